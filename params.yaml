@@ -1,0 +1,50 @@
+# The demo's settings. docs/params.md has each key's default, and says which stages it reruns.
+format: 1  # the version of this file's layout
+corpus:
+  path: data/intents  # a JSONL file, or a folder of them in which test.jsonl[.gz] is held out
+model:
+  name: HuggingFaceTB/SmolLM2-135M-Instruct  # the base model: a hub name or a folder
+sample:
+  seed: 0  # shuffles and splits the records
+  test_share: 0.1  # share of requests held out, unless the corpus has a test file
+  validation_share: 0.03  # share of requests held out for tuning
+  finetune_records: 1400  # how many training records fine-tuning sees; null for all
+  shard_megabytes: 32  # how much text one worker holds at a time
+prices:
+  system: 1  # price of a token of the system prompt
+  user: 1  # price of any other token that the model reads
+  answer: 7.4  # price of a token that the model writes
+  head_share: null  # the output head's share of a written token's cost; null takes it from the model's config
+protect:
+  decisions: auto  # fields whose value never shares a token with its envelope: auto, a list, or [] for none
+  copies: true  # text that the answer copies from the prompt keeps its ordinary split
+mine:
+  words: true  # propose words that the base splits
+  lines: true  # propose whole lines
+  phrases: true  # propose repeated runs of words
+  sentences: true  # propose whole sentences
+  structures: true  # propose punctuated runs: JSON, tags, code
+estimate:
+  gains: auto  # exact, sample or estimator; auto is exact wherever that is affordable
+  records: null  # size of the sample; null for as many as are affordable
+select:
+  method: vocabx  # how the vocabulary is chosen
+  new_tokens: 160  # cap on all new entries
+  subwords: null  # cap on new merges inside words; null lets the criterion divide the budget
+  macros: null  # cap on tokens for whole words and phrases; null lets the criterion divide the budget
+  prune: true  # drop base tokens that save less than their rows cost
+  min_records: 8  # a new token must stand in this many distinct fine-tuning records
+finetune:
+  epochs: 1  # passes over the fine-tuning records
+  batch_size: 8  # records a step
+  learning_rate: 0.0005  # peak rate of the body
+  embedding_rate: 0.0005  # peak rate of the token rows
+  frozen_share: 0.4  # share of the layers, from the bottom, that do not train
+  row_tokens: 640  # most tokens in one forward pass; lower it to save memory
+  seed: 0  # orders the records
+serve:
+  split: test  # the held-out records to measure on: test or validation
+  timed_requests: 50  # requests that cost is measured on
+  quality_requests: 1000  # requests that quality is measured on
+  batch_size: 64  # requests at a time while measuring quality
+  max_answer_tokens: null  # cut answers off here; null for well above the longest logged one

@@ -1,0 +1,1 @@
+"""From request logs to conversations, their splits, their rendered text and its protected spans."""

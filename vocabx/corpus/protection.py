@@ -1,0 +1,115 @@
+"""Tell which parts of a request new tokens must leave alone: decisions, and text that the answer copies."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from vocabx.corpus.chat import Prompt, Span
+from vocabx.corpus.fields import Value, values_of
+from vocabx.corpus.logs import Conversation
+from vocabx.errors import VocabxError
+from vocabx.params import Protect
+
+SURVEYED_RECORDS = 5000
+MAX_DECISION_VALUES = 200
+MIN_USES_PER_VALUE = 3
+MAX_LABEL_CHARACTERS = 100
+COPIED_FIELD_SHARE = 0.8
+NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
+
+class Protected(NamedTuple):
+    decisions: list[Value]
+    copied: list[Span]  # values of the answer that the prompt holds
+    sources: list[Span]  # where the prompt holds them
+    free: list[Span]  # other values, which may quote the prompt in part
+
+
+@dataclass(frozen=True)
+class Protection:
+    decisions: frozenset[str]
+    envelope: frozenset[str]  # fields whose value is fixed by its position
+    copies: bool
+
+    def spans(self, prompt: Prompt, answer: str) -> Protected:
+        found = Protected([], [], [], [])
+        if not (self.decisions or self.copies):
+            return found
+        for value in values_of(answer):
+            if not value.text or value.field in self.envelope:
+                continue
+            if value.field in self.decisions:
+                found.decisions.append(value)
+            elif self.copies:
+                sources = [span for within in prompt.contents for span in _occurrences(value.text, prompt.text, within)]
+                found.sources.extend(sources)
+                (found.copied if sources else found.free).append((value.start, value.end))
+        return found
+
+
+@dataclass
+class _Survey:
+    """What one field holds over the records."""
+
+    uses: int = 0
+    copied: int = 0
+    by_position: defaultdict[tuple[str | int, ...], set[str]] = field(default_factory=lambda: defaultdict(set))
+
+    @property
+    def fixed(self) -> bool:
+        return self.uses >= MIN_USES_PER_VALUE and all(len(values) == 1 for values in self.by_position.values())
+
+    @property
+    def decides(self) -> bool:
+        values = set[str]().union(*self.by_position.values())
+        few = len(values) <= min(MAX_DECISION_VALUES, self.uses / MIN_USES_PER_VALUE)
+        labels = few and max(map(len, values)) <= MAX_LABEL_CHARACTERS
+        scores = all(map(NUMBER.fullmatch, values))
+        return (labels or scores) and not self.fixed and self.copied < COPIED_FIELD_SHARE * self.uses
+
+
+def find_protection(conversations: Iterable[Conversation], options: Protect) -> Protection:
+    surveys: defaultdict[str, _Survey] = defaultdict(_Survey)
+    for context, answer in conversations if options.decisions or options.copies else ():
+        request = "\n".join(message.content for message in context if message.role != "system")
+        for value in values_of(answer):
+            survey = surveys[value.field]
+            survey.uses += 1
+            survey.copied += any(_occurrences(value.text, request, (0, len(request))))
+            survey.by_position[value.path].add(value.text)
+    if isinstance(options.decisions, list):
+        decisions = {name for wanted in options.decisions for name in _named(wanted, list(surveys))}
+    else:
+        decisions = {name for name, survey in surveys.items() if survey.decides}
+    envelope = {name for name, survey in surveys.items() if survey.fixed} - decisions
+    return Protection(frozenset(decisions), frozenset(envelope), options.copies)
+
+
+def _named(wanted: str, fields: Sequence[str]) -> list[str]:
+    if named := [name for name in fields if f".{name}".endswith(f".{wanted}")]:
+        return named
+    raise VocabxError(
+        f"protect.decisions names the field {wanted!r}, which the answers lack; "
+        f"choose from {', '.join(sorted(fields)[:50])}"
+    )
+
+
+def _occurrences(value: str, text: str, within: Span) -> Iterator[Span]:
+    """Where `value` stands in `text`, in any letter case and not as part of a longer word or number."""
+    if not value or len(value) > within[1] - within[0]:
+        return
+    # lower() changes the length of one letter only.
+    value, part = (s.replace("İ", "i").lower() for s in (value, text[slice(*within)]))
+    start = part.find(value)
+    while start >= 0:
+        end = start + len(value)
+        if not _joined(part[start - 1 : start], value[0]) and not _joined(value[-1], part[end : end + 1]):
+            yield within[0] + start, within[0] + end
+        start = part.find(value, end)
+
+
+def _joined(left: str, right: str) -> bool:
+    """Scripts without letter case often lack spaces too, so there a value may begin anywhere."""
+    return (left.islower() and right.islower()) or (left.isdigit() and right.isdigit())

@@ -1,0 +1,24 @@
+"""Where a project keeps each stage's output. A test holds dvc.yaml to these paths."""
+
+from pathlib import Path
+
+FORMAT = 1  # of params.yaml and of the reports other than metrics.json
+
+
+class Layout:
+    def __init__(self, root: Path = Path()) -> None:
+        self.params = root / "params.yaml"
+        self.fingerprints = root / "data/fingerprints"
+        self.splits = root / "data/splits"
+        self.candidates = root / "data/candidates"
+        self.counts = root / "data/counts"
+        self.estimates = root / "data/estimates"
+        self.models = root / "models"
+        self.tokenizer = root / "models/tokenizer"
+        self.resized = root / "models/resized"
+        self.reports = root / "reports"
+        self.vocabulary = root / "reports/vocabulary.json"
+        self.new_tokens = root / "reports/new_tokens.csv"
+        self.metrics = root / "reports/metrics.json"
+        self.serving = root / "reports/serving.json"
+        self.answers = root / "reports/answers.jsonl"

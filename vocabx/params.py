@@ -1,0 +1,126 @@
+"""The keys of params.yaml, with their defaults and limits. docs/params.md explains each."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import model_validator as validator
+
+Price = Annotated[float, Field(ge=0, le=1e6)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Method = Literal["vocabx", "fvt", "mwt", "inplace", "inplace-crossword", "adaptivocab"]
+
+MAX_NEW_TOKENS = 200_000
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Corpus(Section):
+    path: str = "data/intents"
+
+
+class Model(Section):
+    name: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+class Sample(Section):
+    seed: NonNegativeInt = 0
+    test_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    validation_share: Annotated[float, Field(ge=0, le=0.4)] = 0.0
+    finetune_records: PositiveInt | None = None
+    shard_megabytes: Annotated[float, Field(gt=0, le=256)] = 32
+
+
+class Prices(Section):
+    system: Price = 1
+    user: Price = 1
+    answer: Price = 7.4
+    head_share: Share | None = None
+
+    @validator(mode="after")
+    def _something_costs(self) -> Self:
+        if not self.answer:
+            raise ValueError("prices.answer must be above 0")
+        return self
+
+
+def _fields(value: Any) -> Any:
+    if value == "auto" or (isinstance(value, list) and all(isinstance(field, str) for field in value)):
+        return value
+    raise ValueError("give auto, or a list of fields such as [intent], or [] for none")
+
+
+class Protect(Section):
+    decisions: Annotated[Literal["auto"] | list[str], BeforeValidator(_fields)] = "auto"
+    copies: bool = True
+
+
+class Mine(Section):
+    words: bool = True
+    lines: bool = True
+    phrases: bool = True
+    sentences: bool = True
+    structures: bool = True
+
+
+class Estimate(Section):
+    gains: Literal["auto", "exact", "sample", "estimator"] = "auto"
+    records: PositiveInt | None = None
+
+
+class Select(Section):
+    method: Method = "vocabx"
+    new_tokens: Annotated[int, Field(ge=0, le=MAX_NEW_TOKENS)] = 2000
+    subwords: NonNegativeInt | None = None
+    macros: NonNegativeInt | None = None
+    prune: bool = True
+    min_records: PositiveInt = 8
+
+    @validator(mode="after")
+    def _layers_fit(self) -> Self:
+        for layer, cap in (("subwords", self.subwords), ("macros", self.macros)):
+            if cap is not None and cap > self.new_tokens:
+                raise ValueError(
+                    f"select.{layer} ({cap}) is above select.new_tokens ({self.new_tokens}), the cap on all new "
+                    "entries; lower the one or raise the other"
+                )
+        return self
+
+
+class Finetune(Section):
+    epochs: PositiveInt = 1
+    batch_size: PositiveInt = 8
+    learning_rate: PositiveFloat = 3e-4
+    embedding_rate: PositiveFloat = 9e-4
+    frozen_share: Share = 0.0
+    row_tokens: PositiveInt = 640
+    seed: NonNegativeInt = 0
+
+
+class Serve(Section):
+    split: Literal["test", "validation"] = "test"
+    timed_requests: PositiveInt = 50
+    quality_requests: PositiveInt = 1000
+    batch_size: PositiveInt = 64
+    max_answer_tokens: PositiveInt | None = None
+
+
+class Params(Section):
+    format: Literal[1] = 1
+    corpus: Corpus = Corpus()
+    model: Model = Model()
+    sample: Sample = Sample()
+    prices: Prices = Prices()
+    protect: Protect = Protect()
+    mine: Mine = Mine()
+    estimate: Estimate = Estimate()
+    select: Select = Select()
+    finetune: Finetune = Finetune()
+    serve: Serve = Serve()
+
+    @validator(mode="after")
+    def _split_exists(self) -> Self:
+        if self.serve.split == "validation" and not self.sample.validation_share:
+            raise ValueError("serve.split is validation, but sample.validation_share is 0; raise it, say to 0.05")
+        return self

@@ -1,0 +1,24 @@
+"""Show progress on standard error: a bar on a terminal, a line now and then in a log."""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import track
+
+Item = TypeVar("Item")
+LINE_EVERY_SECONDS = 30
+
+
+def tracked(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    console = Console(stderr=True)
+    if console.is_terminal:
+        yield from track(items, description, total, console=console, refresh_per_second=1)
+        return
+    started = shown = time.monotonic()
+    for done, item in enumerate(items, start=1):
+        yield item
+        if done == total or time.monotonic() - shown > LINE_EVERY_SECONDS:
+            shown = time.monotonic()
+            console.print(f"{description}: {done}/{total} in {shown - started:.0f} s", highlight=False)
