@@ -1,0 +1,66 @@
+"""The vocabulary alone, without DVC or weights."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vocabx.errors import VocabxError
+from vocabx.files import write_files
+from vocabx.layout import Layout
+from vocabx.prediction import Prediction
+from vocabx.settings import make_params
+
+if TYPE_CHECKING:
+    from vocabx.steps import Steps
+
+Location = str | os.PathLike[str]
+
+
+def build(
+    corpus: Location,
+    *,
+    model: Location,
+    out: Location,
+    test: Location | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> Prediction:
+    """Build a tokenizer folder at `out` from the logs in `corpus`, and predict its saving on held-out records.
+
+    `model` is a hub name or a folder. With `test`, all of `corpus` is for training. `settings` changes params by
+    their dotted keys, as in `{"select.new_tokens": 500}`. Bad input raises `VocabxError` and leaves `out` as it was.
+    """
+    target = Path(out).expanduser()
+    _require_own_folder(target)
+    with counted(corpus, model, test, settings or {}) as steps:
+        prediction = steps.select()
+        layout = steps.layout
+        write_files([layout.vocabulary, layout.new_tokens, *layout.tokenizer.iterdir()], target)
+    return prediction
+
+
+@contextmanager
+def counted(corpus: Location, model: Location, test: Location | None, settings: Mapping[str, object]) -> Iterator["Steps"]:
+    """The stages before select, run in a scratch folder."""
+    params = make_params({**settings, "corpus.path": os.fspath(corpus), "model.name": os.fspath(model)})
+    # Imported late, so that `import vocabx` and a refusal are quick.
+    from vocabx.preflight import check
+    from vocabx.steps import Steps
+
+    with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
+        steps = Steps(params, Layout(Path(scratch)))
+        steps.base = check(params)
+        steps.sample(None if test is None else Path(test).expanduser())
+        steps.mine()
+        steps.count()
+        steps.estimate()
+        yield steps
+
+
+def _require_own_folder(target: Path) -> None:
+    if target.exists() and not target.is_dir():
+        raise VocabxError(f"{target} is a file; name a folder for the tokenizer")
+    if (target / "tokenizer.json").exists() and not (target / "vocabulary.json").exists():
+        raise VocabxError(f"{target} holds a tokenizer that `vocabx build` did not write; name another folder")

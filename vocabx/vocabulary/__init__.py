@@ -1,0 +1,1 @@
+"""From conversations to a tokenizer folder: mining, counting, estimating, selecting and pruning. No torch here."""

@@ -1,0 +1,84 @@
+"""Write macros and subword merges as a plain tokenizer: the anchored form.
+
+The base's BPE stays, with the new merges after its own. Each macro is an entry of the vocabulary, and a pattern
+ahead of the base's makes it one pre-token, which `ignore_merges` turns into one id. A macro begins and ends
+where the base cuts too, so text that no new token covers keeps the base's split.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+
+import polars as pl
+import regex
+
+from vocabx.vocabulary.base import Base
+from vocabx.vocabulary.bpe import Merge
+from vocabx.vocabulary.draft import Draft, splitting
+from vocabx.vocabulary.mining import Mined
+from vocabx.vocabulary.patterns import literal, longest_of
+from vocabx.vocabulary.words import START
+
+INSIDE_NUMBER = r"(?<=\p{N})\p{N}"
+
+
+def spelled_merges(base: Base, merges: Iterable[Merge]) -> list[list[str]]:
+    return [["".join(base.tokens[token] for token in side) for side in merge[:2]] for merge in merges]
+
+
+def anchored_draft(base: Base, mined: Mined, macros: Sequence[Sequence[int]], merges: Iterable[Merge]) -> Draft:
+    """`macros` are runs of word numbers."""
+    family, words = base.family, mined.words
+    word_texts = words["text"].to_list()
+    texts = ["".join(word_texts[word] for word in macro) for macro in macros]
+    new_merges = spelled_merges(base, merges)
+    entries = [*map("".join, new_merges), *map(family.spelling, texts)]
+
+    alone = pl.int_range(pl.len()).is_in([macro[0] for macro in macros if len(macro) == 1])
+    anchors = words.filter(pl.col("anchored") & (pl.col("forced") | alone))
+    phrases = [text for text, macro in zip(texts, macros, strict=True) if len(macro) > 1]
+    alternatives = list(_anchored(anchors))
+    if phrases:
+        alternatives.append(f"(?!{_no_start(mined.findings['opening'])}){longest_of(phrases)}(?:{family.boundary})")
+    alternatives += [*_unreachable(base), family.word]
+
+    spans_layout = any(layout in text for layout in "\n\t" for text in texts)
+    return Draft(
+        tokens=list(dict.fromkeys(base.tokens + entries)),
+        merges=base.spec["model"]["merges"] + new_merges,
+        pre_tokenizer=splitting(base, "|".join(alternatives)),
+        ignore_merges=True,
+        absorbed=family.layout_tokens if spans_layout else frozenset(),
+    )
+
+
+def _anchored(anchors: pl.DataFrame) -> Iterator[str]:
+    by_context = defaultdict(list)
+    for text, before, after in anchors.select("text", "before", "after").iter_rows():
+        by_context[before, after].append(text)
+    for (before, after), texts in sorted(by_context.items()):
+        behind = before if before in ("", START) else f"(?<={before})"
+        yield behind + longest_of(texts) + (after and f"(?={after})")
+
+
+def _no_start(opening: Sequence[str]) -> str:
+    """No macro starts inside a number, or in the words that end the prompt: it could run on into the answer."""
+    whole = "".join(opening)
+    offsets = [0, *accumulate(map(len, opening))][:-1]
+    in_opening = [f"(?<={START}{literal(whole[:offset])}){literal(whole[offset:])}" for offset in offsets]
+    return "|".join([INSIDE_NUMBER, *in_opening])
+
+
+def _unreachable(base: Base) -> Iterator[str]:
+    """Cut the words that the base has an entry for but never reaches, lest `ignore_merges` reach it."""
+    if base.spec["model"]["ignore_merges"]:
+        return
+    word, tokenize = regex.compile(base.family.word), base.tokenizer.model.tokenize
+    for token in base.tokens[: base.own_size]:
+        if len(pieces := tokenize(token)) > 1 and token not in base.added:
+            text, first = (
+                base.tokenizer.decoder.decode([part]) if base.family.byte_level else part
+                for part in (token, pieces[0].value)
+            )
+            if word.fullmatch(text) and text.startswith(first):
+                yield f"{literal(first)}(?={literal(text[len(first) :])}(?:{base.family.boundary}))"

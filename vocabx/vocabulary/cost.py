@@ -1,0 +1,67 @@
+"""What a request costs: `read + answer price * written * (1 - h + h * rows / base rows)`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from vocabx.corpus.chat import ChatFormat, encode
+from vocabx.corpus.splits import Record
+from vocabx.params import Prices
+from vocabx.vocabulary.base import Base
+from vocabx.vocabulary.text import ANSWER, SYSTEM, USER, Floats, Longs
+
+BATCH = 1000
+
+
+@dataclass(frozen=True)
+class Tariff:
+    prices: Prices
+    head_share: float
+    base_rows: int
+
+    @classmethod
+    def of(cls, prices: Prices, base: Base) -> "Tariff":
+        return cls(prices, base.head_share if prices.head_share is None else prices.head_share, base.rows)
+
+    def by_role(self, rows: int) -> Floats:
+        """The price of a token in each role, for a model whose head has `rows`."""
+        head = 1 - self.head_share + self.head_share * rows / self.base_rows
+        return np.array([self.prices.system, self.prices.user, self.prices.answer * head])
+
+    def row(self, written: float) -> float:
+        """What one more row of the head costs over `written` tokens."""
+        return self.prices.answer * written * self.head_share / self.base_rows
+
+
+class Usage(NamedTuple):
+    by_role: Floats  # for each token, its occurrences in each role
+    records: Longs  # for each token, the distinct records that hold it
+    requests: int
+
+    @property
+    def per_request(self) -> Floats:
+        """Tokens in each role."""
+        return np.asarray(self.by_role.sum(axis=0) / self.requests)
+
+
+def measure_usage(tokenizer: Tokenizer, chat: ChatFormat, records: Iterable[Record]) -> Usage:
+    """Count the tokens of `records` with the real tokenizer."""
+    size = tokenizer.get_vocab_size()
+    by_role, holding, requests = np.zeros(size * 3), np.zeros(size, dtype=np.int64), 0
+    remaining = iter(records)
+    while batch := list(islice(remaining, BATCH)):
+        encoded = encode(tokenizer, chat, [record.conversation for record in batch])
+        copies = np.array([record.copies for record in batch])
+        ids = np.fromiter(chain.from_iterable(e.prompt + e.answer for e in encoded), dtype=np.int64)
+        lengths = np.array([(e.system_tokens, len(e.prompt) - e.system_tokens, len(e.answer)) for e in encoded])
+        roles = np.repeat(np.tile([SYSTEM, USER, ANSWER], len(batch)), lengths.ravel())
+        owners = np.repeat(np.arange(len(batch)), lengths.sum(axis=1))
+        by_role += np.bincount(ids * 3 + roles, copies[owners], minlength=size * 3)
+        keys = np.sort(owners * size + ids)
+        holding += np.bincount(keys[np.diff(keys, prepend=-1) > 0] % size, minlength=size)
+        requests += int(copies.sum())
+    return Usage(by_role.reshape(size, 3), holding, requests)

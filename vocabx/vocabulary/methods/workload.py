@@ -1,0 +1,66 @@
+"""The priced text that the search runs on: the training set, or a sample with stand-ins for what it lacks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from vocabx.vocabulary.counting import count_macros
+from vocabx.vocabulary.methods.problem import Problem
+from vocabx.vocabulary.parse import Parse, new_parse
+from vocabx.vocabulary.text import BREAK, ROLE, ROLE_NAMES, Floats, Ints, Ragged, Text
+from vocabx.vocabulary.trie import build_trie
+
+MIN_STAND_IN = 0.5  # expected occurrences
+import os
+X = lambda k, d: float(os.environ.get(k, d))
+
+
+@dataclass(frozen=True)
+class Workload:
+    macros: pl.Series
+    parse: Parse
+    words: Ints
+    word_prices: Floats  # each word's summed price over the training set; 0 for words that count as unseen
+
+    def uncovered(self, word_prices: Floats) -> Floats:
+        """The part of `word_prices` that no chosen macro covers."""
+        parse = self.parse
+        plain = parse.visited & (parse.choice < 0)
+        left, total = (np.bincount(self.words, w, len(word_prices)) for w in (parse.prices * plain, parse.prices))
+        return word_prices * np.divide(left, total, out=np.ones(len(total)), where=total > 0)
+
+
+def priced(counts: pl.DataFrame, role_prices: Floats) -> Floats:
+    return np.asarray(counts.select(ROLE_NAMES).to_numpy() @ role_prices)
+
+
+def workload(problem: Problem, role_prices: Floats, discount: float) -> Workload:
+    gains, shares = problem.estimates.plan["gains"], problem.estimates.shares
+    macros, counts = problem.mined.macros["items"].gather(shares["row"]), problem.counts.macros[shares["row"]]
+    text = problem.estimates.sample(problem.mined)
+    word_prices = priced(problem.counts.words, role_prices)
+    if gains == "sample":
+        word_prices *= np.bincount(text.words, minlength=len(word_prices)) > 0
+    if gains == "estimator":
+        weights = shares["share"].to_numpy() * ~shares["seen"].to_numpy()
+        text = Text.joined([text, _stand_ins(Ragged.of(macros), counts, weights)])
+
+    trie = build_trie(Ragged.of(macros))
+    prices = role_prices[text.marks & ROLE] * text.copies[text.records]
+    parse = new_parse(text, trie, prices, problem.options.min_records if gains == "exact" else 0, discount)
+    if gains != "exact":
+        present = count_macros(text, trie, parse.longest)[:, : len(ROLE_NAMES)] @ role_prices
+        np.divide(priced(counts, role_prices), present, out=parse.scales, where=present > 0)
+    return Workload(macros, parse, text.words, word_prices)
+
+
+def _stand_ins(macros: Ragged, counts: pl.DataFrame, shares: Floats) -> Text:
+    """Each candidate as a record of its own in each role, with as many copies as it stands alone."""
+    alone = counts.select(ROLE_NAMES).to_numpy() * shares[:, None]
+    rows, roles = np.nonzero(alone >= MIN_STAND_IN)
+    runs = Ragged.cut(macros.items, macros.starts[rows], macros.lengths[rows])
+    records = np.repeat(np.arange(len(rows), dtype=np.int32), runs.lengths)
+    marks = roles.astype(np.uint8)[records]
+    marks[runs.starts[:-1]] |= BREAK
+    return Text(runs.items, marks, records, alone[rows, roles], np.ones(len(rows), bool))

@@ -1,0 +1,29 @@
+"""Build regular expressions that mean the same to `tokenizers` (Oniguruma) and to the `regex` module."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from os.path import commonprefix
+
+END_OF_TEXT = r"(?![\s\S])"
+NEVER = "(?!)"
+_ESCAPES = {ord(c): "\\" + c for c in "\\^$.|?*+()[]{}"} | {code: f"\\x{code:02x}" for code in range(32)}
+
+
+def literal(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def longest_of(texts: Iterable[str]) -> str:
+    """Match any of `texts`, longest first. Shaped as a trie, so the time does not grow with their number."""
+    ordered = sorted(set(texts))
+    return _branches(ordered) if ordered else NEVER
+
+
+def _branches(texts: Sequence[str]) -> str:
+    ends_here = texts[0] == ""
+    branches = []
+    for _, alike in groupby(texts[ends_here:], key=lambda text: text[0]):
+        group = list(alike)
+        stem = commonprefix(group)
+        branches.append(literal(stem) + (_branches([text[len(stem) :] for text in group]) if len(group) > 1 else ""))
+    return f"(?:{'|'.join(branches)}{'|' * ends_here})"

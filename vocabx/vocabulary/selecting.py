@@ -1,0 +1,66 @@
+"""The select stage: choose a vocabulary, prune it, and predict what it saves on held-out records."""
+
+import numpy as np
+import polars as pl
+from tokenizers import Tokenizer
+
+from vocabx.prediction import Prediction
+from vocabx.vocabulary.cost import Usage, measure_usage
+from vocabx.vocabulary.draft import Draft, tokenizer_of
+from vocabx.vocabulary.methods import METHODS, Problem
+from vocabx.vocabulary.origins import base_pieces
+from vocabx.vocabulary.pruning import pruned
+from vocabx.vocabulary.text import ANSWER
+
+
+def choose(problem: Problem) -> Tokenizer:
+    draft = METHODS[problem.options.method](problem)
+    return tokenizer_of(problem.base, prune(problem, draft) if problem.options.prune else draft)
+
+
+def prune(problem: Problem, draft: Draft) -> Draft:
+    base = problem.base
+    usage = measure_usage(tokenizer_of(base, draft), base.chat, problem.records())
+    copied = problem.mined.words["tokens"].filter(problem.counts.words["violations"] > 0).explode().drop_nulls()
+    return pruned(base, draft, usage, problem.tariff, {base.tokens[token] for token in copied} & set(draft.tokens))
+
+
+def held_out_usage(problem: Problem, tokenizer: Tokenizer, split: str) -> Usage:
+    return measure_usage(tokenizer, problem.base.chat, problem.splits.records(split))
+
+
+def predict(problem: Problem, tokenizer: Tokenizer, usage: Usage, base_usage: Usage) -> Prediction:
+    base, tariff, size = problem.base, problem.tariff, tokenizer.get_vocab_size()
+    tokens, base_tokens = usage.per_request, base_usage.per_request
+    return Prediction(
+        predicted_cost_cut=cut(tokens @ tariff.by_role(size), base_tokens @ tariff.by_role(base.rows)),
+        token_cut=cut(tokens.sum(), base_tokens.sum()),
+        prompt_tokens=round(float(tokens[:ANSWER].sum()), 2),
+        base_prompt_tokens=round(float(base_tokens[:ANSWER].sum()), 2),
+        answer_tokens=round(float(tokens[ANSWER]), 2),
+        base_answer_tokens=round(float(base_tokens[ANSWER]), 2),
+        vocab_size=size,
+        base_vocab_size=base.own_size,
+        new_tokens=len(tokenizer.get_vocab().keys() - set(base.tokens[: base.own_size])),
+        requests=usage.requests,
+    )
+
+
+def cut(new: float, old: float) -> float:
+    return round(100 * (1 - float(new) / float(old)), 2)
+
+
+def savings(problem: Problem, tokenizer: Tokenizer, usage: Usage) -> pl.DataFrame:
+    """Each new token, with the price that it saves a held-out request, largest first."""
+    ids = [number for token, number in tokenizer.get_vocab().items() if token not in problem.base.ids]
+    pieces = base_pieces(problem.base, tokenizer)
+    replaced = np.array([len(pieces[number]) for number in ids], dtype=np.int64)
+    uses = usage.by_role[ids] / usage.requests
+    columns = {
+        "id": pl.Series(ids, dtype=pl.Int64),
+        "text": pl.Series([tokenizer.decode([number]) for number in ids], dtype=pl.String),
+        "base_tokens": replaced,
+        "uses": uses.sum(axis=1).round(4),
+        "saving": (uses @ problem.tariff.by_role(problem.base.rows) * (replaced - 1)).round(4),
+    }
+    return pl.DataFrame(columns).sort("saving", "id", descending=[True, False])

@@ -1,0 +1,223 @@
+"""Cut rendered requests into the base's words, and mark each with its role and its protection."""
+
+import unicodedata
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, count
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import regex
+
+from vocabx.corpus.chat import ChatFormat, Span
+from vocabx.corpus.fields import Value
+from vocabx.corpus.logs import Conversation, Message
+from vocabx.corpus.protection import Protection
+from vocabx.corpus.splits import records_of
+from vocabx.vocabulary.base import Base
+from vocabx.vocabulary.families import Family
+from vocabx.vocabulary.patterns import literal, longest_of
+from vocabx.vocabulary.text import ANSWER, BREAK, COPIED, DECISION_EDGE, QUOTED, ROLE, USER, Flags, Longs, Text
+
+QUOTE_WORDS = 4  # a shared run this long is taken for a quotation, not for chance
+START = r"\A"
+SCORE = regex.compile(r"[0-9]+(\.[0-9]+)?")
+
+
+class Anchored(NamedTuple):
+    """Text that is a word only in one context. No macro holds it together with anything else."""
+
+    text: str
+    before: str = ""  # a pattern
+    after: str = ""  # a pattern
+    forced: bool = False  # cut out even if it gets no token of its own
+    added: bool = False  # an added token, which is cut out before any pattern applies
+
+
+Word = str | Anchored
+
+
+@dataclass(frozen=True)
+class Splitter:
+    family: Family
+    chat: ChatFormat
+    protection: Protection
+    added: Sequence[str]  # added tokens that are matched in any text, and that no macro can span
+
+    @classmethod
+    def of(cls, base: Base, protection: Protection) -> "Splitter":
+        added = [text for text, token in base.added.items() if not token["special"]]
+        return cls(base.family, base.chat, protection, sorted(set(added) - base.family.layout_tokens))
+
+    @cached_property
+    def _word(self) -> regex.Pattern:
+        # A number is one word here, so that no token takes part of it.
+        return regex.compile((r"\p{N}+|" if self.family.byte_level else "[0-9]+|") + self.family.word)
+
+    @cached_property
+    def _added(self) -> regex.Pattern:
+        return regex.compile(f"({longest_of(self.added)})")
+
+    @cached_property
+    def opening(self) -> str:
+        """The text between the last added token of a prompt and the answer, such as `assistant\\n`."""
+        tail: str = regex.split(longest_of([*self.chat.controls, *self.added]), self.chat.closing)[-1]
+        return self.family.normalised(tail)
+
+    def plain_words(self, text: str) -> list[str]:
+        return list(self._word.findall(self.family.normalised(text)))
+
+    def words(self, text: str) -> list[Word]:
+        words: list[Word] = []
+        for number, part in enumerate(self._added.split(text)):
+            words += [Anchored(part, added=True)] if number % 2 else self.plain_words(part)
+        return words
+
+    def prompt_words(self, text: str) -> list[Word]:
+        """As `words`, for a piece that follows a control token."""
+        words: list[Word] = []
+        for number, part in enumerate(self._added.split(text)):
+            if number % 2:
+                words.append(Anchored(part, added=True))
+            elif self.opening and self.family.normalised(part).startswith(self.opening):
+                words += [Anchored(self.opening, before=START), *self.plain_words(part[len(self.opening) :])]
+            else:
+                words += self.plain_words(part)
+        return words
+
+    def answer_words(self, answer: str, decisions: Sequence[Value]) -> list[Word]:
+        words = self.words(answer)
+        if not decisions:
+            return words
+        cuts = [0, *accumulate(len(text_of(word)) for word in words)]
+        words, done = [], 0
+        for value in decisions:
+            for start, word in self._anchors(answer, value, cuts):
+                start = max(start, done)
+                words += [*self.words(answer[done:start]), word]
+                done = start + len(word.text)
+        return words + self.words(answer[done:])
+
+    def _anchors(self, answer: str, value: Value, cuts: Sequence[int]) -> Iterator[tuple[int, Anchored]]:
+        """The words that give a score a token in its field alone, or part a decision from the marks around it."""
+        text = self.family.normalised(answer)
+        lead = max(value.lead, *(text.rfind(layout, 0, value.start) + 1 for layout in "\n\t"))
+        first = max(cut for cut in cuts if cut <= value.start)
+        fused_start = bool(answer[first : value.start].strip())
+        fused_end = value.end not in cuts and bool(answer[value.end].strip())
+        decision = text[value.start : value.end]
+        if (fused_start or fused_end) and answer[value.end : value.end + 1] == '"':
+            if fused_start:
+                lead = min(lead, first)
+                after = literal(decision + '"')
+                yield first, Anchored(text[first : value.start], literal(text[lead:first]), after, forced=True)
+            yield value.start, Anchored(decision, literal(text[lead : value.start]), '"', forced=True)
+        elif SCORE.fullmatch(decision) and len(decision) > 1 and ":" in text[lead : value.start]:
+            yield value.start, Anchored(decision, literal(text[lead : value.start]), r"(?!\.?\p{N})")
+
+
+def text_of(word: Word) -> str:
+    return word if isinstance(word, str) else word.text
+
+
+def split_shard(splitter: Splitter, shard: pl.DataFrame) -> tuple[list[Word], Text]:
+    """The distinct words of `shard`, and its text as numbers into them."""
+    numbers: defaultdict[Word, int] = defaultdict(count().__next__)
+    seen: dict[str, list[int]] = {}
+    words = array("i")
+    places: defaultdict[str, list[Span]] = defaultdict(list)  # in characters from the start of the shard
+    origin = 0
+
+    def note(kind: str, spans: Sequence[Span], offset: int) -> None:
+        places[kind] += [(offset + start, offset + end) for start, end in spans]
+
+    for conversation, _, _ in records_of(shard):
+        context, answer = _composed(conversation) if splitter.family.composes else conversation
+        prompt = splitter.chat.prompt(context)
+        protected = splitter.protection.spans(prompt, answer)
+        for _, text, control in prompt.pieces:
+            if text not in seen:
+                seen[text] = [numbers[w] for w in ([Anchored(text, added=True)] if control else splitter.prompt_words(text))]
+            words.extend(seen[text])
+        words.extend(map(numbers.__getitem__, splitter.answer_words(answer, protected.decisions)))
+        words.append(numbers[Anchored(splitter.chat.end_token, added=True)])
+
+        answer_start = origin + len(prompt.text)
+        end = answer_start + len(answer) + len(splitter.chat.end_token)
+        note("record", [(origin, end)], 0)
+        note("user", [(origin + prompt.system_end, answer_start)], 0)
+        note("answer", [(answer_start, end)], 0)
+        note("decision", [(value.start, value.end) for value in protected.decisions], answer_start)
+        note("copied", protected.copied, answer_start)
+        note("copied", protected.sources, origin)
+        if protected.free:
+            note("free", protected.free, answer_start)
+            note("spoken", prompt.contents, origin)
+        origin = end
+    return list(numbers), _marked(list(numbers), np.array(words, dtype=np.int32), places, shard)
+
+
+def _composed(conversation: Conversation) -> Conversation:
+    context = tuple(Message(role, unicodedata.normalize("NFC", content)) for role, content in conversation.context)
+    return Conversation(context, unicodedata.normalize("NFC", conversation.answer))
+
+
+def _marked(table: Sequence[Word], words: np.ndarray, places: dict[str, list[Span]], shard: pl.DataFrame) -> Text:
+    ends = np.cumsum(np.array([len(text_of(word)) for word in table])[words])
+
+    def bounds(kind: str) -> tuple[Longs, Longs]:
+        """For each span, the first word that it touches and the first after it."""
+        spans = np.array(places[kind], dtype=np.int64).reshape(-1, 2)
+        spans = spans[spans[:, 0] < spans[:, 1]]
+        return np.searchsorted(ends, spans[:, 0], side="right"), np.searchsorted(ends, spans[:, 1]) + 1
+
+    def within(kind: str) -> Flags:
+        firsts, afters = (np.bincount(side, minlength=len(words) + 1) for side in bounds(kind))
+        return np.cumsum(firsts - afters)[:-1] > 0
+
+    marks = np.zeros(len(words) + 1, dtype=np.uint8)
+    marks[:-1][within("user")] = USER
+    marks[:-1][within("answer")] = ANSWER
+    anchored = np.flatnonzero(np.array([isinstance(word, Anchored) for word in table])[words])
+    marks[np.concatenate((anchored, anchored + 1, *bounds("answer"), *bounds("record")))] |= BREAK
+    marks[np.concatenate(bounds("decision"))] |= DECISION_EDGE
+    marks[:-1][within("copied")] |= COPIED
+    firsts, afters = bounds("record")
+    records = np.repeat(np.arange(len(firsts), dtype=np.int32), afters - firsts)
+    text = Text(words, marks[:-1], records, shard["copies"].to_numpy().astype(float), shard["finetuned"].to_numpy().copy())
+    if places["free"]:
+        text.marks[_quoted(text, within("free") | within("spoken"))] |= QUOTED
+    return text
+
+
+def _quoted(text: Text, open_to_quoting: Flags) -> Longs:
+    """The places in any run of QUOTE_WORDS words that stands in both the prompt and the answer of one record."""
+    windows = np.lib.stride_tricks.sliding_window_view(open_to_quoting, min(QUOTE_WORDS, len(open_to_quoting)))
+    starts = np.flatnonzero(windows.sum(axis=1) == QUOTE_WORDS)
+    keys = text.records[starts].astype(np.uint64)
+    for offset in range(QUOTE_WORDS):
+        keys = keys * np.uint64(0x9E3779B97F4A7C15) + text.words[starts + offset].astype(np.uint64)
+    runs = pl.DataFrame({"start": starts, "key": keys, "written": text.marks[starts] & ROLE == ANSWER})
+    both_sides = pl.col("key").is_in(pl.col("key").filter("written").implode()) & pl.col("key").is_in(
+        pl.col("key").filter(~pl.col("written")).implode()
+    )
+    return (runs.filter(both_sides)["start"].to_numpy()[:, None] + np.arange(QUOTE_WORDS)).ravel()
+
+
+def word_table(base: Base, words: Sequence[Word]) -> pl.DataFrame:
+    """One row for each word: its text, its anchors if any, and its base tokens."""
+    rows = [(word, "", "", False, False) if isinstance(word, str) else tuple(word) for word in words]
+    table = pl.DataFrame(rows, schema=Anchored._fields, orient="row")
+    raw = table["text"] if base.family.byte_level else table["text"].str.replace_all("▁", " ")
+    tokens = []
+    for start in range(0, len(table), 50_000):
+        encodings = base.complete.encode_batch_fast(raw[start : start + 50_000].to_list(), add_special_tokens=False)
+        tokens += [encoding.ids for encoding in encodings]
+    for number in np.flatnonzero(table["added"].to_numpy()):
+        tokens[number] = [base.ids[table["text"][int(number)]]]
+    anchored = pl.Series([isinstance(word, Anchored) for word in words])
+    return table.with_columns(anchored=anchored, tokens=pl.Series(tokens, dtype=pl.List(pl.Int32)))
