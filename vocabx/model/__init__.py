@@ -1,0 +1,1 @@
+"""Resize a model to a new vocabulary, and fine-tune it. This code takes ids and tensors."""

@@ -1,0 +1,24 @@
+"""A model folder's way from conversations to ids, and back to text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from vocabx.corpus.chat import encode
+from vocabx.corpus.logs import Conversation
+from vocabx.vocabulary.base import chat_format, load_tokenizer
+
+
+class Codec:
+    def __init__(self, folder: Path) -> None:
+        self.tokenizer = load_tokenizer(folder)
+        self.chat = chat_format(folder, self.tokenizer, str(folder))
+        self.end_id: int = self.tokenizer.token_to_id(self.chat.end_token)
+        # What plain text starts from.
+        self.start_id: int = self.tokenizer.token_to_id(self.chat.named_tokens.get("bos_token", self.chat.end_token))
+
+    def examples(self, conversations: Sequence[Conversation]) -> list[tuple[list[int], list[int]]]:
+        """The ids of each prompt and answer."""
+        return [(e.prompt or [self.start_id], e.answer) for e in encode(self.tokenizer, self.chat, conversations)]
+
+    def text(self, ids: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(list(ids), skip_special_tokens=False))

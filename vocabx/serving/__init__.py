@@ -1,0 +1,1 @@
+"""Run both models on an engine, and measure cost and quality."""

@@ -1,0 +1,30 @@
+"""The transformers engine. Concurrent requests are one batch."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from vocabx.model.codec import Codec
+from vocabx.model.loading import end_ids, load_model
+from vocabx.serving.exchange import Reply, Request
+from vocabx.serving.greedy import decode_greedily
+
+
+class InProcess:
+    def __init__(self, folder: Path) -> None:
+        self.codec = Codec(folder)
+        self.model = load_model(folder, training=False)
+        self.end_ids = {self.codec.end_id, *end_ids(self.model)}
+
+    def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:
+        replies = {}
+        order = sorted(range(len(requests)), key=lambda number: len(requests[number].ids))  # for less padding
+        for start in range(0, len(order), concurrency):
+            numbers = order[start : start + concurrency]
+            prompts = [requests[number].ids for number in numbers]
+            decoded = decode_greedily(self.model, prompts, end_ids=self.end_ids, max_tokens=requests[0].max_tokens)
+            seconds = decoded.prefill_seconds + decoded.decode_seconds
+            for number, ids in zip(numbers, decoded.answers, strict=True):
+                ended = ids[-1] in self.end_ids
+                text = self.codec.text(ids[:-1] if ended else ids)
+                replies[number] = Reply(text, len(ids), ended, seconds, decoded.prefill_seconds)
+        return [replies[number] for number in range(len(requests))]

@@ -1,0 +1,50 @@
+"""What an engine is asked, and what it gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from vocabx.corpus.logs import Conversation, Message
+from vocabx.model.codec import Codec
+
+
+class Request(NamedTuple):
+    context: tuple[Message, ...]  # empty for plain text, which is continued from `lead`
+    lead: str
+    ids: list[int]
+    max_tokens: int
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    tokens: int = 0  # written, the end token included
+    ended: bool = False  # by its end token, not by the limit
+    seconds: float = 0.0
+    prefill_seconds: float = 0.0
+    failure: str | None = None
+
+
+class Engine(Protocol):
+    def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:
+        """Greedy replies, in order, with `concurrency` requests under way at once."""
+
+
+def requests_for(codec: Codec, conversations: Sequence[Conversation], max_tokens: int | None) -> list[Request]:
+    """Unless given, the limit is well above the longest logged answer, in this vocabulary's tokens."""
+    examples = codec.examples(conversations)
+    max_tokens = max_tokens or int(1.25 * max(len(answer) for _, answer in examples)) + 8
+    leads = [lead_of(conversation) for conversation in conversations]
+    lead_ids = codec.tokenizer.encode_batch_fast(leads, add_special_tokens=False)
+    return [
+        Request(conversation.context, lead, prompt + encoding.ids, max_tokens)
+        for conversation, lead, encoding, (prompt, _) in zip(conversations, leads, lead_ids, examples, strict=True)
+    ]
+
+
+def lead_of(conversation: Conversation) -> str:
+    """Plain text has no prompt, so the model is given its first half, up to a space."""
+    if conversation.context:
+        return ""
+    half = conversation.answer[: len(conversation.answer) // 2]
+    return half.rpartition(" ")[0] or half
