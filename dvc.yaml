@@ -1,0 +1,125 @@
+# Every stage depends on the fingerprints of the code it runs; see docs/architecture.md.
+stages:
+  fingerprint:
+    desc: Check the params, and note the library's code, the base model and the machine.
+    cmd: python -m stages.fingerprint
+    always_changed: true
+    outs:
+      - data/fingerprints/corpus.json: &note {cache: false, persist: true}
+      - data/fingerprints/vocabulary.json: *note
+      - data/fingerprints/model.json: *note
+      - data/fingerprints/serving.json: *note
+      - data/fingerprints/tokenizer.json: *note
+      - data/fingerprints/weights.json: *note
+      - data/fingerprints/hardware.json: *note
+
+  sample:
+    desc: Fold and split the logs.
+    cmd: python -m stages.sample
+    deps:
+      - stages/sample.py
+      - data/fingerprints/corpus.json
+      - ${corpus.path}
+    params: [corpus, sample]
+    outs: [data/splits]
+
+  mine:
+    desc: List the candidates for new tokens.
+    cmd: python -m stages.mine
+    deps:
+      - stages/mine.py
+      - data/fingerprints/corpus.json
+      - data/fingerprints/vocabulary.json
+      - data/fingerprints/tokenizer.json
+      - data/splits
+    params: [model, protect, mine, select.min_records]
+    outs: [data/candidates]
+
+  count:
+    desc: Count each candidate over the whole training set.
+    cmd: python -m stages.count
+    deps:
+      - stages/count.py
+      - data/fingerprints/vocabulary.json
+      - data/candidates
+    outs: [data/counts]
+
+  estimate:
+    desc: Fit a share for the candidates that the sample lacks.
+    cmd: python -m stages.estimate
+    deps:
+      - stages/estimate.py
+      - data/fingerprints/vocabulary.json
+      - data/splits
+      - data/candidates
+      - data/counts
+    params: [estimate, select.min_records]
+    outs: [data/estimates]
+
+  select:
+    desc: Choose and prune the vocabulary.
+    cmd: python -m stages.select
+    deps:
+      - stages/select.py
+      - data/fingerprints/corpus.json
+      - data/fingerprints/vocabulary.json
+      - data/fingerprints/tokenizer.json
+      - data/splits
+      - data/candidates
+      - data/counts
+      - data/estimates
+    params: [prices, select, serve.split]
+    outs:
+      - models/tokenizer
+      - reports/vocabulary.json
+      - reports/new_tokens.csv
+
+  resize:
+    desc: Give the base model the new vocabulary's rows.
+    cmd: python -m stages.resize
+    deps:
+      - stages/resize.py
+      - data/fingerprints/model.json
+      - data/fingerprints/tokenizer.json
+      - data/fingerprints/weights.json
+      - models/tokenizer
+    outs: [models/resized]
+
+  fine-tune:
+    foreach:
+      adapted: {start: models/resized}
+      control: {start: data/fingerprints/weights.json}
+    do:
+      desc: Train one side on the answers.
+      cmd: python -m stages.fine_tune ${key}
+      deps:
+        - stages/fine_tune.py
+        - data/fingerprints/corpus.json
+        - data/fingerprints/model.json
+        - data/fingerprints/tokenizer.json
+        - data/splits
+        - ${item.start}
+      params: [finetune]
+      outs:
+        - models/${key}
+
+  serve-benchmark:
+    desc: Measure cost and quality of both sides.
+    cmd: python -m stages.serve_benchmark
+    deps:
+      - stages/serve_benchmark.py
+      - data/fingerprints/corpus.json
+      - data/fingerprints/model.json
+      - data/fingerprints/serving.json
+      - data/fingerprints/hardware.json
+      - data/splits
+      - models/adapted
+      - models/control
+      - reports/vocabulary.json
+    params: [serve]
+    # Kept while the stage runs, so that the last result outlives a failed benchmark.
+    outs:
+      - reports/serving.json: *note
+      - reports/answers.jsonl: {persist: true}
+    metrics:
+      - reports/metrics.json: *note

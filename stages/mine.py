@@ -1,0 +1,7 @@
+"""Training conversations to words and candidates."""
+
+from stages import run
+from vocabx.steps import Steps
+
+if __name__ == "__main__":
+    run(lambda params, layout: Steps(params, layout).mine())

@@ -1,0 +1,77 @@
+"""The `vocabx` command."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vocabx import api, pipeline
+from vocabx.errors import plain_errors
+from vocabx.files import read_json
+from vocabx.layout import Layout
+from vocabx.report import tables
+from vocabx.settings import load_params, parse_settings, save_settings
+
+app = typer.Typer(
+    help="From request logs to the cheapest vocabulary that keeps a model's quality.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="Change a param; may be repeated.")
+]
+Corpus = Annotated[Path, typer.Argument(help="A JSONL file, gzipped or not, or a folder of them.")]
+Model = Annotated[str, typer.Option(metavar="NAME_OR_FOLDER", help="The base model, on the hub or on disk.")]
+Test = Annotated[Path | None, typer.Option(metavar="FILE", help="Held-out records; all of CORPUS is then for training.")]
+
+
+@app.command()
+def run(
+    stage: Annotated[str | None, typer.Argument(help=f"One of {', '.join(pipeline.STAGES)}.")] = None,
+    settings: Settings = None,
+) -> None:
+    """Run the pipeline, up to STAGE if given. Settings are written to params.yaml."""
+    from vocabx.preflight import check
+
+    layout, changes = Layout(), parse_settings(settings or ())
+    pipeline.require_stage(stage)
+    check(load_params(layout.params, changes))
+    if changes:
+        save_settings(layout.params, changes)
+    if code := pipeline.reproduce(*([stage] if stage else [])):
+        raise typer.Exit(code)
+    if stage in (None, "serve-benchmark"):
+        tables.show_project(layout, tokens=False)
+    elif stage == "select":
+        tables.show_prediction(read_json(layout.vocabulary))
+
+
+@app.command()
+def show() -> None:
+    """Print the last result, and the new tokens that save most."""
+    tables.show_project(Layout(), tokens=True)
+
+
+@app.command()
+def build(
+    corpus: Corpus,
+    model: Model,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The tokenizer folder to write.")],
+    test: Test = None,
+    settings: Settings = None,
+) -> None:
+    """Build the vocabulary alone, without DVC or weights, and predict its saving."""
+    api.build(corpus, model=model, out=out, test=test, settings=parse_settings(settings or ()))
+    tables.show_new_tokens(out.expanduser() / "new_tokens.csv")
+    tables.show_prediction(read_json(out.expanduser() / "vocabulary.json"))
+    print(f"Wrote {out / 'tokenizer.json'}")
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    with plain_errors():
+        app()

@@ -1,0 +1,98 @@
+"""Results as tables for the terminal."""
+
+import csv
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from vocabx.errors import VocabxError
+from vocabx.files import read_json
+from vocabx.layout import Layout
+
+SHOWN_TOKENS = 10
+SHOWN_CHARACTERS = 48
+METRIC_NAMES = {"exact_match": "exact match", "field_f1": "field F1", "valid_json": "valid JSON", "chrf": "chrF"}
+
+
+def show(title: str, columns: Iterable[str], rows: Iterable[Iterable[object]], caption: str = "") -> None:
+    table = Table(box=box.SIMPLE_HEAD)
+    for number, column in enumerate(columns):
+        table.add_column(column, justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(str, row))
+    # Tokens are users' text: brackets and colons in them are not markup.
+    Console(markup=False, emoji=False, highlight=False).print(title, table, caption, sep="\n", end="\n" * bool(caption))
+
+
+def show_project(layout: Layout, *, tokens: bool) -> None:
+    if not layout.vocabulary.is_file():
+        raise VocabxError(f"there is no {layout.vocabulary} yet; run `vocabx run` in the top folder of the project")
+    vocabulary = read_json(layout.vocabulary)
+    serving = read_json(layout.serving) if layout.serving.is_file() else None
+    if tokens:
+        show_new_tokens(layout.new_tokens)
+    if serving and serving["vocabulary"] == vocabulary:
+        show_measurement(serving)
+    else:
+        show_prediction(vocabulary)
+
+
+def show_prediction(vocabulary: Mapping[str, Any]) -> None:
+    rows = [
+        (label, _number(vocabulary[key]), _number(vocabulary[f"base_{key}"]))
+        for label, key in (("prompt tokens", "prompt_tokens"), ("answer tokens", "answer_tokens"), ("entries", "vocab_size"))
+    ]
+    caption = (
+        f"Predicted cost cut {vocabulary['predicted_cost_cut']:.1f}%, token cut {vocabulary['token_cut']:.1f}%, with "
+        f"{vocabulary['new_tokens']:,} new tokens.\nDecisions: {', '.join(vocabulary['decisions']) or 'none'}."
+    )
+    show(f"Prediction on {vocabulary['requests']:,} held-out requests", ("", "adapted", "base"), rows, caption)
+
+
+def show_measurement(serving: Mapping[str, Any]) -> None:
+    def pair(label: str, values: Mapping[str, Any], key: str | None = None) -> list[str]:
+        return [label, *(_number(values[side][key] if key else values[side]) for side in ("adapted", "control"))]
+
+    def change(value: float, interval: list[float]) -> str:
+        return f"{value:+.1f} ({interval[0]:+.1f} to {interval[1]:+.1f})"
+
+    vocabulary, cost = serving["vocabulary"], serving["cost"]
+    rows = [
+        pair("ms a request", serving["timing"], "milliseconds_per_request"),
+        pair("prompt tokens", serving["tokens"], "prompt"),
+        pair("answer tokens", serving["tokens"], "answer"),
+        pair("vocabulary", {"adapted": vocabulary["vocab_size"], "control": vocabulary["base_vocab_size"]}),
+        *(
+            [*pair(METRIC_NAMES[name], scores), change(scores["difference"], scores["interval"])]
+            for name, scores in serving["quality"].items()
+        ),
+        pair("never stopped", serving["unfinished"]),
+    ]
+    title = f"{serving['timing']['adapted']['requests']} requests timed, {serving['requests']:,} scored ({serving['split']} set)"
+    caption = (
+        f"Measured cost cut {cost['cut']:.1f}% ({cost['interval'][0]:.1f} to {cost['interval'][1]:.1f}); "
+        f"predicted {vocabulary['predicted_cost_cut']:.1f}%."
+    )
+    show(title, ("", "adapted", "control", "difference (95% interval)"), rows, caption)
+
+
+def show_new_tokens(path: Path) -> None:
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = [
+            (_quoted(row["text"]), row["base_tokens"], f"{float(row['uses']):.2f}", f"{float(row['saving']):.2f}")
+            for row in islice(csv.DictReader(file), SHOWN_TOKENS)
+        ]
+    show("New tokens that save most, per held-out request", ("token", "replaces", "uses", "saving"), rows)
+
+
+def _quoted(text: str) -> str:
+    return repr(text[:SHOWN_CHARACTERS]) + "…" * (len(text) > SHOWN_CHARACTERS)
+
+
+def _number(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.1f}"
