@@ -8,7 +8,7 @@ sample:
   seed: 0  # shuffles and splits the records
   test_share: 0.1  # share of requests held out, unless the corpus has a test file
   validation_share: 0.03  # share of requests held out for tuning
-  finetune_records: 1400  # how many training records fine-tuning sees; null for all
+  finetune_records: 1200  # how many training records fine-tuning sees; null for all
   shard_megabytes: 32  # how much text one worker holds at a time
 prices:
   system: 1  # price of a token of the system prompt
@@ -46,5 +46,5 @@ serve:
   split: test  # the held-out records to measure on: test or validation
   timed_requests: 50  # requests that cost is measured on
   quality_requests: 1000  # requests that quality is measured on
-  batch_size: 64  # requests at a time while measuring quality
+  batch_size: 128  # requests at a time while measuring quality
   max_answer_tokens: null  # cut answers off here; null for well above the longest logged one

@@ -1,5 +1,7 @@
 """Load a causal language model on the best device at hand, and save it as an ordinary transformers folder."""
 
+import ctypes
+import platform
 import shutil
 import sys
 from pathlib import Path
@@ -9,11 +11,13 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 from transformers.utils import logging
 
 TOKENIZER_FILES = ("tokenizer*.json", "special_tokens_map.json", "chat_template.jinja", "plain_tokenizer.py")
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def load_model(folder: Path, *, training: bool) -> PreTrainedModel:
     """Weights are 32-bit, except for serving on a GPU: most CPUs have no fast 16-bit arithmetic."""
     logging.disable_progress_bar()
+    _keep_freed_memory()
     on_gpu = torch.cuda.is_available()
     dtype = torch.bfloat16 if on_gpu and not training else torch.float32
     model: PreTrainedModel = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
@@ -42,3 +46,10 @@ def attention_span(model: PreTrainedModel) -> int:
     if kinds - {"full_attention", "sliding_attention"}:
         return 0
     return getattr(config, "sliding_window", None) or sys.maxsize
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system at once, so each step would page its tensors in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, 2**30)
