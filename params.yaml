@@ -39,6 +39,7 @@ finetune:
   batch_size: 8  # records a step
   learning_rate: 0.0005  # peak rate of the body
   embedding_rate: 0.0005  # peak rate of the token rows
+  new_row_rate: 0.005  # peak rate of the rows of new tokens
   frozen_share: 0.4  # share of the layers, from the bottom, that do not train
   row_tokens: 640  # most tokens in one forward pass; lower it to save memory
   seed: 0  # orders the records

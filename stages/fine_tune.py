@@ -13,6 +13,7 @@ from vocabx.model.loading import load_model, save_model
 from vocabx.model.packing import Example
 from vocabx.params import Params
 from vocabx.progress import tracked
+from vocabx.vocabulary.base import load_tokenizer
 
 
 def fine_tune(params: Params, layout: Layout) -> None:
@@ -22,7 +23,9 @@ def fine_tune(params: Params, layout: Layout) -> None:
     records = Splits(layout.splits).records("train", params.sample.finetune_records)
     examples = [Example(*pair) for pair in codec.examples([record.conversation for record in records])]
     model = load_model(start, training=True)
-    steps = train(model, examples, params.finetune)
+    known = load_tokenizer(model_folder(params.model.name)).get_vocab()
+    new_ids = sorted(number for token, number in codec.tokenizer.get_vocab().items() if token not in known)
+    steps = train(model, examples, new_ids, params.finetune)
     losses = list(tracked(steps, f"fine-tuning {side}", step_count(len(examples), params.finetune)))
     last = losses[-max(1, len(losses) // 10) :]
     print(f"{side}: loss per answer {sum(last) / len(last):.2f} over the last tenth of the steps")

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,9 +14,12 @@ from vocabx.prediction import Prediction
 from vocabx.settings import make_params
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from vocabx.steps import Steps
 
 Location = str | os.PathLike[str]
+BUDGETS = (250, 2000, 8000)
 
 
 def build(
@@ -41,8 +44,25 @@ def build(
     return prediction
 
 
+def comparison(
+    corpus: Location, model: Location, test: Location | None, budgets: Sequence[int], settings: Mapping[str, object]
+) -> "pl.DataFrame":
+    """Without `budgets`: the `select.new_tokens` of `settings` if it has one, or else `BUDGETS`."""
+    if "select.method" in settings:
+        raise VocabxError("compare runs every method; leave out select.method")
+    given = [make_params(settings).select.new_tokens] if "select.new_tokens" in settings else []
+    budgets = sorted({*budgets, *given} or BUDGETS)
+    make_params({**settings, "select.new_tokens": budgets[-1]})
+    from vocabx.vocabulary.comparing import compare
+
+    with counted(corpus, model, test, {**settings, "select.new_tokens": budgets[0]}) as steps:
+        return compare(steps.problem(), budgets, steps.params.serve.split)
+
+
 @contextmanager
-def counted(corpus: Location, model: Location, test: Location | None, settings: Mapping[str, object]) -> Iterator["Steps"]:
+def counted(
+    corpus: Location, model: Location, test: Location | None, settings: Mapping[str, object]
+) -> Iterator["Steps"]:
     """The stages before select, run in a scratch folder."""
     params = make_params({**settings, "corpus.path": os.fspath(corpus), "model.name": os.fspath(model)})
     # Imported late, so that `import vocabx` and a refusal are quick.

@@ -8,7 +8,7 @@ import typer
 
 from vocabx import api, pipeline
 from vocabx.errors import plain_errors
-from vocabx.files import read_json
+from vocabx.files import read_json, replacing
 from vocabx.layout import Layout
 from vocabx.report import tables
 from vocabx.settings import load_params, parse_settings, save_settings
@@ -26,7 +26,9 @@ Settings = Annotated[
 ]
 Corpus = Annotated[Path, typer.Argument(help="A JSONL file, gzipped or not, or a folder of them.")]
 Model = Annotated[str, typer.Option(metavar="NAME_OR_FOLDER", help="The base model, on the hub or on disk.")]
-Test = Annotated[Path | None, typer.Option(metavar="FILE", help="Held-out records; all of CORPUS is then for training.")]
+Test = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Held-out records; all of CORPUS is then for training.")
+]
 
 
 @app.command()
@@ -69,6 +71,33 @@ def build(
     tables.show_new_tokens(out.expanduser() / "new_tokens.csv")
     tables.show_prediction(read_json(out.expanduser() / "vocabulary.json"))
     print(f"Wrote {out / 'tokenizer.json'}")
+
+
+@app.command()
+def compare(
+    corpus: Corpus,
+    model: Model,
+    test: Test = None,
+    budgets: Annotated[
+        list[int] | None,
+        typer.Option(
+            "--budget", min=1, metavar="N", help="A cap on new tokens; may be repeated. [default: 250, 2000, 8000]"
+        ),
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where compare.csv and compare.svg go.")] = Path("reports"),
+    settings: Settings = None,
+) -> None:
+    """Predict the saving of every method at several budgets, as a table and a plot."""
+    from vocabx.report.plots import plot_comparison
+
+    out = out.expanduser()
+    out.mkdir(parents=True, exist_ok=True)
+    comparison = api.comparison(corpus, model, test, budgets or [], parse_settings(settings or ()))
+    with replacing(out / "compare.csv") as draft:
+        comparison.write_csv(draft)
+    plot_comparison(comparison, out / "compare.svg")
+    tables.show_comparison(comparison.to_dicts())
+    print(f"Wrote {out / 'compare.csv'} and {out / 'compare.svg'}")
 
 
 def main() -> None:

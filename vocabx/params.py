@@ -7,7 +7,7 @@ from pydantic import model_validator as validator
 
 Price = Annotated[float, Field(ge=0, le=1e6)]
 Share = Annotated[float, Field(ge=0, lt=1)]
-Method = Literal["vocabx", "fvt", "mwt", "inplace", "inplace-crossword", "adaptivocab"]
+Method = Literal["vocabx", "merges", "fvt", "mwt", "inplace", "inplace-crossword", "adaptivocab"]
 
 MAX_NEW_TOKENS = 200_000
 
@@ -93,6 +93,7 @@ class Finetune(Section):
     batch_size: PositiveInt = 8
     learning_rate: PositiveFloat = 3e-4
     embedding_rate: PositiveFloat = 9e-4
+    new_row_rate: PositiveFloat = 5e-3
     frozen_share: Share = 0.0
     row_tokens: PositiveInt = 640
     seed: NonNegativeInt = 0

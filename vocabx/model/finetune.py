@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from transformers import PreTrainedModel
@@ -20,8 +21,10 @@ def step_count(examples: int, recipe: Finetune) -> int:
     return recipe.epochs * math.ceil(examples / recipe.batch_size)
 
 
-def train(model: PreTrainedModel, examples: Sequence[Example], recipe: Finetune) -> Iterator[float]:
-    """Take the steps one by one, yielding each one's loss per answer."""
+def train(
+    model: PreTrainedModel, examples: Sequence[Example], new_ids: Sequence[int], recipe: Finetune
+) -> Iterator[float]:
+    """Take the steps one by one, yielding each one's loss per answer. `new_ids` are the tokens that the base lacks."""
     _require_fit(model, examples)
     torch.manual_seed(recipe.seed)
     layers = model.get_decoder().layers
@@ -50,7 +53,8 @@ def train(model: PreTrainedModel, examples: Sequence[Example], recipe: Finetune)
         if not math.isfinite(total):
             raise VocabxError("the fine-tuning loss is no longer finite; lower finetune.learning_rate")
         torch.nn.utils.clip_grad_norm_(body + tables, MAX_GRADIENT_NORM)
-        optimizer.step()
+        with _longer_step(tables, new_ids, recipe.new_row_rate / recipe.embedding_rate):
+            optimizer.step()
         schedule.step()
         optimizer.zero_grad()
         yield total
@@ -68,6 +72,16 @@ def answer_loss(model: PreTrainedModel, row: Row) -> torch.Tensor:
             use_cache=False,
         ).logits[0]
     return torch.nn.functional.cross_entropy(logits.float(), row.targets.to(device), reduction="sum")
+
+
+@contextmanager
+def _longer_step(tables: Sequence[torch.Tensor], ids: Sequence[int], factor: float) -> Iterator[None]:
+    """Stretch what the block does to these rows: an optimizer has one rate for a whole table."""
+    rows = torch.tensor(ids, dtype=torch.long, device=tables[0].device)
+    before = [table.data[rows] for table in tables]
+    yield
+    for table, old in zip(tables, before, strict=True):
+        table.data[rows] = old.lerp(table.data[rows], factor)
 
 
 def _require_fit(model: PreTrainedModel, examples: Sequence[Example]) -> None:

@@ -1,7 +1,7 @@
 """Results as tables for the terminal."""
 
 import csv
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from vocabx.layout import Layout
 
 SHOWN_TOKENS = 10
 SHOWN_CHARACTERS = 48
+NEAR_BEST = 2  # points of cost cut
 METRIC_NAMES = {"exact_match": "exact match", "field_f1": "field F1", "valid_json": "valid JSON", "chrf": "chrF"}
 
 
@@ -45,7 +46,11 @@ def show_project(layout: Layout, *, tokens: bool) -> None:
 def show_prediction(vocabulary: Mapping[str, Any]) -> None:
     rows = [
         (label, _number(vocabulary[key]), _number(vocabulary[f"base_{key}"]))
-        for label, key in (("prompt tokens", "prompt_tokens"), ("answer tokens", "answer_tokens"), ("entries", "vocab_size"))
+        for label, key in (
+            ("prompt tokens", "prompt_tokens"),
+            ("answer tokens", "answer_tokens"),
+            ("entries", "vocab_size"),
+        )
     ]
     caption = (
         f"Predicted cost cut {vocabulary['predicted_cost_cut']:.1f}%, token cut {vocabulary['token_cut']:.1f}%, with "
@@ -79,6 +84,22 @@ def show_measurement(serving: Mapping[str, Any]) -> None:
         f"predicted {vocabulary['predicted_cost_cut']:.1f}%."
     )
     show(title, ("", "adapted", "control", "difference (95% interval)"), rows, caption)
+
+
+def show_comparison(results: Sequence[Mapping[str, Any]]) -> None:
+    cuts: dict[str, dict[int, float]] = {}
+    for result in results:
+        cuts.setdefault(result["method"], {})[result["budget"]] = result["predicted_cost_cut"]
+    ranked = sorted(cuts, key=lambda method: -sum(cuts[method].values()))
+    rows = [(method, *(f"{cut:.1f}" for cut in cuts[method].values())) for method in ranked]
+    ours = cuts["vocabx"]
+    enough = min(budget for budget, cut in ours.items() if cut >= max(ours.values()) - NEAR_BEST)
+    caption = (
+        f"vocabx cuts {ours[enough]:.1f}% at {enough:,}, the smallest of these caps within {NEAR_BEST} points of its best.\n"
+        "Only vocabx and merges obey protect.* and select.min_records, which trade saving for quality."
+    )
+    title = f"Predicted cost cut (%) on {results[0]['requests']:,} held-out requests, by cap on new tokens"
+    show(title, ("method", *(f"{budget:,}" for budget in ours)), rows, caption)
 
 
 def show_new_tokens(path: Path) -> None:

@@ -7,45 +7,39 @@ where the base cuts too, so text that no new token covers keeps the base's split
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 import polars as pl
-import regex
 
 from vocabx.vocabulary.base import Base
 from vocabx.vocabulary.bpe import Merge
 from vocabx.vocabulary.draft import Draft, splitting
-from vocabx.vocabulary.mining import Mined
 from vocabx.vocabulary.patterns import literal, longest_of
 from vocabx.vocabulary.words import START
 
 INSIDE_NUMBER = r"(?<=\p{N})\p{N}"
 
 
-def spelled_merges(base: Base, merges: Iterable[Merge]) -> list[list[str]]:
-    return [["".join(base.tokens[token] for token in side) for side in merge[:2]] for merge in merges]
-
-
-def anchored_draft(base: Base, mined: Mined, macros: Sequence[Sequence[int]], merges: Iterable[Merge]) -> Draft:
-    """`macros` are runs of word numbers."""
-    family, words = base.family, mined.words
+def anchored_draft(
+    base: Base, words: pl.DataFrame, opening: Sequence[str], macros: Sequence[Sequence[int]], merges: Iterable[Merge]
+) -> Draft:
+    """`macros` are runs of rows of `words`, and `opening` the words that end a prompt."""
+    family = base.family
     word_texts = words["text"].to_list()
     texts = ["".join(word_texts[word] for word in macro) for macro in macros]
-    new_merges = spelled_merges(base, merges)
-    entries = [*map("".join, new_merges), *map(family.spelling, texts)]
 
     alone = pl.int_range(pl.len()).is_in([macro[0] for macro in macros if len(macro) == 1])
     anchors = words.filter(pl.col("anchored") & (pl.col("forced") | alone))
     phrases = [text for text, macro in zip(texts, macros, strict=True) if len(macro) > 1]
     alternatives = list(_anchored(anchors))
     if phrases:
-        alternatives.append(f"(?!{_no_start(mined.findings['opening'])}){longest_of(phrases)}(?:{family.boundary})")
+        alternatives.append(f"(?!{_no_start(opening)}){longest_of(phrases)}(?:{family.boundary})")
     alternatives += [*_unreachable(base), family.word]
 
     spans_layout = any(layout in text for layout in "\n\t" for text in texts)
-    return Draft(
-        tokens=list(dict.fromkeys(base.tokens + entries)),
-        merges=base.spec["model"]["merges"] + new_merges,
+    return replace(
+        Draft.of(base).with_merges(base, merges).with_entries(map(family.spelling, texts)),
         pre_tokenizer=splitting(base, "|".join(alternatives)),
         ignore_merges=True,
         absorbed=family.layout_tokens if spans_layout else frozenset(),
@@ -73,7 +67,7 @@ def _unreachable(base: Base) -> Iterator[str]:
     """Cut the words that the base has an entry for but never reaches, lest `ignore_merges` reach it."""
     if base.spec["model"]["ignore_merges"]:
         return
-    word, tokenize = regex.compile(base.family.word), base.tokenizer.model.tokenize
+    word, tokenize = base.family.words, base.tokenizer.model.tokenize
     for token in base.tokens[: base.own_size]:
         if len(pieces := tokenize(token)) > 1 and token not in base.added:
             text, first = (

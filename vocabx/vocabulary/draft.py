@@ -1,14 +1,16 @@
 """A vocabulary as a change to its base, and the tokenizer folder that it becomes."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from tokenizers import Tokenizer
 
 from vocabx.files import write_json
 from vocabx.vocabulary.base import Base, tokenizer_config
+from vocabx.vocabulary.bpe import Merge
 
 # Transformers overrides the tokenizer class of these model types, and with it the file's pre-tokenizer, unless
 # the folder names a class of its own.
@@ -31,11 +33,24 @@ class Draft:
     # Added tokens that become ordinary entries, since new tokens span them.
     absorbed: frozenset[str] = frozenset()
 
+    @classmethod
+    def of(cls, base: Base) -> Self:
+        model = base.spec["model"]
+        return cls(base.tokens, model["merges"], base.spec["pre_tokenizer"], model["ignore_merges"])
+
+    def with_merges(self, base: Base, merges: Iterable[Merge]) -> Self:
+        pairs = [["".join(base.tokens[token] for token in side) for side in merge[:2]] for merge in merges]
+        return replace(self.with_entries(map("".join, pairs)), merges=self.merges + pairs)
+
+    def with_entries(self, tokens: Iterable[str]) -> Self:
+        return replace(self, tokens=list(dict.fromkeys([*self.tokens, *tokens])))
+
 
 def splitting(base: Base, *patterns: str) -> dict[str, Any] | None:
     """A pre-tokenizer that cuts out the matches of each pattern in turn."""
     steps: list[dict[str, Any]] = [
-        {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False} for pattern in patterns
+        {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+        for pattern in patterns
     ]
     if base.family.byte_level:
         steps.append({"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False})

@@ -52,7 +52,9 @@ def eligible(counts: pl.DataFrame, min_records: int) -> Flags:
     return counts.select(wanted).to_series().to_numpy()
 
 
-def write_estimates(mined: Mined, counts: Counts, options: Estimate, min_records: int, total: int, folder: Path) -> None:
+def write_estimates(
+    mined: Mined, counts: Counts, options: Estimate, min_records: int, total: int, folder: Path
+) -> None:
     """`total` is the number of training records."""
     exact = options.gains == "exact"
     sample = _sample(mined, total if exact else options.records or total, None if exact else AFFORDABLE_WORDS)

@@ -7,6 +7,7 @@ base would cut too: a macro ends there, so the text after it keeps the base's sp
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import regex
@@ -49,6 +50,10 @@ class Family:
     composes: bool = False  # normalises to NFC
     # Added tokens that are only line breaks or tabs. `word` finds them too, so a macro can span them.
     layout_tokens: frozenset[str] = frozenset()
+
+    @cached_property
+    def words(self) -> regex.Pattern:
+        return regex.compile(self.word)
 
     def normalised(self, text: str) -> str:
         """`text` as the patterns see it, place for place (NFC is applied earlier, as it moves places)."""

@@ -18,7 +18,6 @@ from vocabx.corpus.splits import Splits
 from vocabx.files import read_json, write_json
 from vocabx.params import Mine, Protect
 from vocabx.vocabulary.base import Base
-from vocabx.vocabulary.families import BYTE_TOKEN
 from vocabx.vocabulary.miners import MINERS, View
 from vocabx.vocabulary.text import Flags, Ragged, Text
 from vocabx.vocabulary.words import Splitter, Word, split_shard, word_table
@@ -84,7 +83,6 @@ def write_mined(base: Base, splits: Splits, protect: Protect, miners: Mine, min_
         text.save(folder / f"text-{shard:05}.arrays")
         uses = np.bincount(text.words, minlength=len(numbers)) + np.pad(uses, (0, len(numbers) - len(uses)))
     words = word_table(base, list(numbers))
-    words = words.with_columns(splittable=_splittable(base, words))
     words.write_parquet(folder / "words.parquet")
     _subwords(words, uses, min_records).write_parquet(folder / "subwords.parquet")
 
@@ -134,16 +132,6 @@ def _numbers_stay_whole(runs: Ragged, words: pl.DataFrame) -> Flags:
     enclosed = ~bare[runs.items[runs.starts[:-1]]] & ~bare[runs.items[runs.starts[1:] - 1]]
     index = enclosed & (runs.sums(has(r"\p{N}\p{N}")) == 0) & (runs.sums(has(r"\p{N}")) == 1)
     return (runs.sums(has(r"\p{N}")) == 0) | (runs.sums(has(r"\p{L}")) > 0) | index
-
-
-def _splittable(base: Base, words: pl.DataFrame) -> pl.Series:
-    """Whether merges may be learned inside each word."""
-    free = ~words["anchored"] & ~words["text"].str.contains(r"\p{N}")
-    if base.family.byte_level:
-        return free
-    # The decoder knows fallback bytes only one by one.
-    fallback = np.array([bool(BYTE_TOKEN.fullmatch(token)) for token in base.tokens])
-    return free & pl.Series(Ragged.of(words["tokens"]).sums(fallback) == 0)
 
 
 def _subwords(words: pl.DataFrame, uses: np.ndarray, min_records: int) -> pl.DataFrame:

@@ -65,7 +65,9 @@ class Text(NamedTuple):
 
     def first(self, records: int) -> "Text":
         end = int(np.searchsorted(self.records, records))
-        return Text(self.words[:end], self.marks[:end], self.records[:end], self.copies[:records], self.finetuned[:records])
+        return Text(
+            self.words[:end], self.marks[:end], self.records[:end], self.copies[:records], self.finetuned[:records]
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Text"]) -> "Text":

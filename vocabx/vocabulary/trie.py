@@ -24,9 +24,9 @@ class Trie(NamedTuple):
 
 def build_trie(candidates: Ragged) -> Trie:
     lengths = candidates.lengths.astype(np.int32)
-    slots = 16
-    while (built := _build(candidates.items, candidates.starts, max(slots, 1 << len(lengths).bit_length() + 1))) is None:
-        slots = max(slots, 1 << len(lengths).bit_length() + 1) * 2
+    slots = 4 << len(lengths).bit_length()
+    while (built := _build(candidates.items, candidates.starts, slots)) is None:
+        slots *= 2
     return Trie(*built, lengths)
 
 

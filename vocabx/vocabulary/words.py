@@ -19,9 +19,9 @@ from vocabx.corpus.logs import Conversation, Message
 from vocabx.corpus.protection import Protection
 from vocabx.corpus.splits import records_of
 from vocabx.vocabulary.base import Base
-from vocabx.vocabulary.families import Family
+from vocabx.vocabulary.families import BYTE_TOKEN, Family
 from vocabx.vocabulary.patterns import literal, longest_of
-from vocabx.vocabulary.text import ANSWER, BREAK, COPIED, DECISION_EDGE, QUOTED, ROLE, USER, Flags, Longs, Text
+from vocabx.vocabulary.text import ANSWER, BREAK, COPIED, DECISION_EDGE, QUOTED, ROLE, USER, Flags, Longs, Ragged, Text
 
 QUOTE_WORDS = 4  # a shared run this long is taken for a quotation, not for chance
 START = r"\A"
@@ -141,7 +141,9 @@ def split_shard(splitter: Splitter, shard: pl.DataFrame) -> tuple[list[Word], Te
         protected = splitter.protection.spans(prompt, answer)
         for _, text, control in prompt.pieces:
             if text not in seen:
-                seen[text] = [numbers[w] for w in ([Anchored(text, added=True)] if control else splitter.prompt_words(text))]
+                seen[text] = [
+                    numbers[w] for w in ([Anchored(text, added=True)] if control else splitter.prompt_words(text))
+                ]
             words.extend(seen[text])
         words.extend(map(numbers.__getitem__, splitter.answer_words(answer, protected.decisions)))
         words.append(numbers[Anchored(splitter.chat.end_token, added=True)])
@@ -188,7 +190,9 @@ def _marked(table: Sequence[Word], words: np.ndarray, places: dict[str, list[Spa
     marks[:-1][within("copied")] |= COPIED
     firsts, afters = bounds("record")
     records = np.repeat(np.arange(len(firsts), dtype=np.int32), afters - firsts)
-    text = Text(words, marks[:-1], records, shard["copies"].to_numpy().astype(float), shard["finetuned"].to_numpy().copy())
+    text = Text(
+        words, marks[:-1], records, shard["copies"].to_numpy().astype(float), shard["finetuned"].to_numpy().copy()
+    )
     if places["free"]:
         text.marks[_quoted(text, within("free") | within("spoken"))] |= QUOTED
     return text
@@ -209,7 +213,7 @@ def _quoted(text: Text, open_to_quoting: Flags) -> Longs:
 
 
 def word_table(base: Base, words: Sequence[Word]) -> pl.DataFrame:
-    """One row for each word: its text, its anchors if any, and its base tokens."""
+    """One row for each word: its text, its anchors if any, its base tokens, and whether they may be merged."""
     rows = [(word, "", "", False, False) if isinstance(word, str) else tuple(word) for word in words]
     table = pl.DataFrame(rows, schema=Anchored._fields, orient="row")
     raw = table["text"] if base.family.byte_level else table["text"].str.replace_all("▁", " ")
@@ -220,4 +224,15 @@ def word_table(base: Base, words: Sequence[Word]) -> pl.DataFrame:
     for number in np.flatnonzero(table["added"].to_numpy()):
         tokens[number] = [base.ids[table["text"][int(number)]]]
     anchored = pl.Series([isinstance(word, Anchored) for word in words])
-    return table.with_columns(anchored=anchored, tokens=pl.Series(tokens, dtype=pl.List(pl.Int32)))
+    table = table.with_columns(anchored=anchored, tokens=pl.Series(tokens, dtype=pl.List(pl.Int32)))
+    return table.with_columns(splittable=_splittable(base, table))
+
+
+def _splittable(base: Base, words: pl.DataFrame) -> pl.Series:
+    """Whether merges may be learned inside each word."""
+    free = ~words["anchored"] & ~words["text"].str.contains(r"\p{N}")
+    if base.family.byte_level:
+        return free
+    # The decoder knows fallback bytes only one by one.
+    fallback = np.array([bool(BYTE_TOKEN.fullmatch(token)) for token in base.tokens])
+    return free & pl.Series(Ragged.of(words["tokens"]).sums(fallback) == 0)

@@ -1,11 +1,18 @@
-"""The values of `select.method`."""
+"""The values of `select.method`. The references ignore prices, protection and `select.min_records`, as published."""
 
 from collections.abc import Callable
 
 from vocabx.vocabulary.draft import Draft
-from vocabx.vocabulary.methods import search
+from vocabx.vocabulary.methods import fvt, inplace, merges, ngrams, search
 from vocabx.vocabulary.methods.problem import Problem
 
-METHODS: dict[str, Callable[[Problem], Draft]] = {
-    "vocabx": search.select,
+Method = Callable[[Problem], Draft]
+
+REFERENCES: dict[str, Method] = {
+    "fvt": fvt.retrained,
+    "mwt": ngrams.multi_word,
+    "inplace": inplace.within_words,
+    "inplace-crossword": inplace.across_words,
+    "adaptivocab": ngrams.adaptivocab,
 }
+METHODS: dict[str, Method] = {"vocabx": search.select, "merges": merges.select, **REFERENCES}

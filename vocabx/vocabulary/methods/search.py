@@ -20,7 +20,15 @@ from vocabx.vocabulary.text import ANSWER, ROLE, Floats, Longs, Ragged
 
 DISCOUNT = X("D", 1.0)
 # Each round's size, as a share of the budget, and how far beyond that it grows before it drops.
-ROUNDS = [(0.1, 0.3), (0.3, 0.3), (0.6, 0.3), *[(1.0, X("O", 0.3))] * int(X("R", 4)), (1.0, 0.1), (1.0, 0.03), (1.0, 0.01)]
+ROUNDS = [
+    (0.1, 0.3),
+    (0.3, 0.3),
+    (0.6, 0.3),
+    *[(1.0, X("O", 0.3))] * int(X("R", 4)),
+    (1.0, 0.1),
+    (1.0, 0.03),
+    (1.0, 0.01),
+]
 
 
 class _Subwords:
@@ -56,8 +64,7 @@ class _Subwords:
 def select(problem: Problem) -> Draft:
     options, budget = problem.options, problem.budget
     max_subwords, max_macros = (budget if cap is None else cap for cap in (options.subwords, options.macros))
-    in_use = problem.mined.words["tokens"].explode().n_unique()
-    role_prices = problem.tariff.by_role(rows=budget + (in_use if options.prune else len(problem.base.tokens)))
+    role_prices = problem.role_prices
     work = workload(problem, role_prices, DISCOUNT)
     parse = work.parse
     subwords = _Subwords(problem, role_prices)
@@ -74,7 +81,9 @@ def select(problem: Problem) -> Draft:
         room = size - len(merges) - int(parse.chosen.sum())
         weights = work.uncovered(work.word_prices)
         whole = single_words[parse.chosen[single]]
-        weights[whole] += np.minimum(work.word_prices[whole], X("W", 1) * cheapest / np.maximum(lengths[whole] - X("K", 1), 1))
+        weights[whole] += np.minimum(
+            work.word_prices[whole], X("W", 1) * cheapest / np.maximum(lengths[whole] - X("K", 1), 1)
+        )
         offered = min(len(merges) + room + spare, max_subwords)
         merges, lengths = subwords.learn(weights, offered, floor)
         if X("PRE", 0) and False:
@@ -85,5 +94,19 @@ def select(problem: Problem) -> Draft:
         kept, cheapest = shrink(parse, np.array([m.worth for m in merges]), size, max_macros, floor)
         del merges[kept:]
         if X("V", 0):
-            print(size, kept, parse.chosen[single].sum(), parse.chosen.sum(), round(cheapest, 1), round(floor, 1), round(reparse(parse)[0]))
-    return anchored_draft(problem.base, problem.mined, work.macros.filter(parse.chosen).to_list(), merges)
+            print(
+                size,
+                kept,
+                parse.chosen[single].sum(),
+                parse.chosen.sum(),
+                round(cheapest, 1),
+                round(floor, 1),
+                round(reparse(parse)[0]),
+            )
+    return anchored_draft(
+        problem.base,
+        problem.mined.words,
+        problem.mined.findings["opening"],
+        work.macros.filter(parse.chosen).to_list(),
+        merges,
+    )

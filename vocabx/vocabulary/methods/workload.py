@@ -13,6 +13,7 @@ from vocabx.vocabulary.trie import build_trie
 
 MIN_STAND_IN = 0.5  # expected occurrences
 import os
+
 X = lambda k, d: float(os.environ.get(k, d))
 
 

@@ -1,0 +1,58 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import vocabx
+from tests import samples, tiny
+from vocabx.vocabulary.base import Base
+
+os.environ |= {"HF_HUB_OFFLINE": "1", "DO_NOT_TRACK": "1", "DVC_NO_ANALYTICS": "1", "RAY_USAGE_STATS_ENABLED": "0"}
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+REAL = os.environ.get("VOCABX_TOKENIZERS")
+BASES = [*tiny.FAMILIES, *(f"real-{family}" for family in tiny.FAMILIES if REAL and Path(REAL, family).is_dir())]
+
+
+@pytest.fixture(scope="session", params=BASES)
+def base(request, tmp_path_factory):
+    """Each family's tokenizer: the tiny one, and the real one if VOCABX_TOKENIZERS holds it."""
+    if request.param.startswith("real-"):
+        return Base(str(Path(REAL, request.param.removeprefix("real-"))))
+    return Base(str(tiny.write_tokenizer(request.param, tmp_path_factory.mktemp(request.param))))
+
+
+@pytest.fixture(scope="session")
+def qwen(tmp_path_factory):
+    return tiny.write_tokenizer("qwen3", tmp_path_factory.mktemp("qwen"))
+
+
+@pytest.fixture(scope="session")
+def logs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("logs")
+    return {
+        "tickets": samples.write_log(folder / "tickets.jsonl", samples.tickets(200)),
+        "essays": samples.write_log(folder / "essays.jsonl", samples.essays(200)),
+        "mixed": samples.write_log(
+            folder / "mixed.jsonl", samples.tickets(100), samples.essays(80), samples.passages(80)
+        ),
+    }
+
+
+@pytest.fixture(scope="session")
+def built(logs, tmp_path_factory):
+    """Build a tokenizer folder, once for each set of arguments. Write `select.prune` as `select__prune`."""
+
+    @cache
+    def build(model, corpus, **settings):
+        out = tmp_path_factory.mktemp("built")
+        changes = {key.replace("__", "."): list(v) if isinstance(v, tuple) else v for key, v in settings.items()}
+        vocabx.build(logs[corpus], model=model, out=out, settings={"select.new_tokens": 150, **changes})
+        return out
+
+    return build

@@ -1,0 +1,62 @@
+"""Seeded, made-up request logs."""
+
+import json
+import random
+
+SYSTEM = "You are the ticket desk. Answer in JSON, and nothing else."
+TOPICS = ["RefundRequest", "DeliveryDelay", "PasswordReset"]
+CITIES = ["Zürich", "São Paulo", "Đà Nẵng", "Almaty", "Oslo", "Quito", "Český Krumlov", "Perth"]
+PHRASES = [
+    "thank you for your patience",
+    "the café is closed on Sundays",
+    "đi đâu čeká déjà vu",
+    "pharmacokinetics of acetylsalicylic acid",
+    "қазақстан республикасының астанасы",
+    "wait , what ? it 's fine .",
+    "see section 12 of the agreement",
+    "\n    if item is None:\n        return items[0]\n",
+    "日本語のテキスト",
+]
+FILLER = ["red", "slow", "garden", "it's", "window", "Paper", "seven", "2048", "under", "stone", "(a)", "--", "river"]
+TRAINING_TEXT = [
+    "The system tells the user that the assistant will answer in the order of the requests.",
+    'You are the desk, and nothing else: {"topic": "city", "score": 120, "items": [1, 2]}',
+    "thank you for your time; the garden is closed on the river side, under the window.\n\nSee the section.",
+    "def first(items):\n    if not items:\n        return None\n    return items[0]\n",
+    "It's slow , isn't it ?  Prices: 100, 2048 and 120.\n\t\tмама мыла раму",
+]
+
+
+def chat(request, answer, system=SYSTEM):
+    turns = [("system", system), ("user", request), ("assistant", answer)]
+    return {"messages": [{"role": role, "content": content} for role, content in turns if content is not None]}
+
+
+def prose(rng, parts):
+    return " ".join(rng.choice(PHRASES if rng.random() < 0.5 else FILLER) for _ in range(parts))
+
+
+def tickets(count, seed=0):
+    """Structured answers: a label, a score, a field that never changes, and a value copied from the request."""
+    rng = random.Random(seed)
+    for number in range(count):
+        city = rng.choice(CITIES)
+        answer = {"version": "v2", "topic": rng.choice(TOPICS), "score": rng.choice([40, 120, 160]), "city": city}
+        yield chat(f"Ticket {number} from {city}: {prose(rng, 2)}", json.dumps(answer, ensure_ascii=False))
+
+
+def essays(count, seed=0):
+    rng = random.Random(seed)
+    for number in range(count):
+        yield chat(f"Tell me about {rng.choice(FILLER)} {number}", prose(rng, 8))
+
+
+def passages(count, seed=0):
+    rng = random.Random(seed)
+    return ({"text": prose(rng, 8)} for _ in range(count))
+
+
+def write_log(path, *records):
+    lines = [json.dumps(record, ensure_ascii=False) + "\n" for part in records for record in part]
+    path.write_text("".join(lines), encoding="utf-8")
+    return path

@@ -1,0 +1,31 @@
+"""Every method at several budgets, scored on the same held-out records."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+import polars as pl
+
+from vocabx.progress import tracked
+from vocabx.vocabulary import selecting
+from vocabx.vocabulary.methods import METHODS, Problem
+
+
+def compare(problem: Problem, budgets: Sequence[int], split: str) -> pl.DataFrame:
+    """One row for each method and budget, with the fields of its `Prediction`."""
+    methods = [name for name in METHODS if name != "merges" or problem.base.family.byte_level]
+    base_usage = selecting.held_out_usage(problem, problem.base.tokenizer, split)
+    _ = problem.unsplit  # once, for all the copies below
+
+    def rows() -> Iterator[dict[str, object]]:
+        for budget in budgets:
+            for method in methods:
+                posed = problem.choosing(method=method, new_tokens=budget)
+                tokenizer = selecting.choose(posed)
+                usage = selecting.held_out_usage(posed, tokenizer, split)
+                yield {
+                    "method": method,
+                    "budget": budget,
+                    **asdict(selecting.predict(posed, tokenizer, usage, base_usage)),
+                }
+
+    return pl.DataFrame(list(tracked(rows(), "comparing", len(methods) * len(budgets))))
