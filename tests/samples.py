@@ -23,7 +23,7 @@ TRAINING_TEXT = [
     'You are the desk, and nothing else: {"topic": "city", "score": 120, "items": [1, 2]}',
     "thank you for your time; the garden is closed on the river side, under the window.\n\nSee the section.",
     "def first(items):\n    if not items:\n        return None\n    return items[0]\n",
-    "It's slow , isn't it ?  Prices: 100, 2048 and 120.\n\t\tмама мыла раму",
+    "It's slow , isn't it ?  Prices: 100, 2048, 160 and 120.\n\t\tмама мыла раму",
 ]
 
 

@@ -57,7 +57,12 @@ def test_each_reference_has_its_own_kind_of_token(qwen, built):
         True,
     )
     assert (
-        max(len(base.family.words.findall(text)) for text in new_texts(folders["mwt"]) if not text[-1].isdigit()) <= 3
+        max(
+            len(base.family.words.findall(text))
+            for text in new_texts(folders["mwt"])
+            if not any(map(str.isdigit, text))
+        )
+        <= 3
     )
     swapped = load_tokenizer(built(qwen, "mixed", select__method="adaptivocab", select__new_tokens=20, **UNPROTECTED))
     assert swapped.get_vocab_size() == base.own_size

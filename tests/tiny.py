@@ -103,7 +103,7 @@ def _llama():
     tokenizer = _trained(_split(r"\p{N}{1,3}"), pre_tokenizers.ByteLevel.alphabet(), ignore_merges=True)
     tokenizer.add_special_tokens(["<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"])
     tokenizer.post_processor = processors.Sequence(
-        [processors.ByteLevel(), _starting_with(tokenizer, "<|begin_of_text|>")]
+        [processors.ByteLevel(trim_offsets=False), _starting_with(tokenizer, "<|begin_of_text|>")]
     )
     named = {"bos_token": "<|begin_of_text|>", "eos_token": "<|eot_id|>", "clean_up_tokenization_spaces": True}
     return tokenizer, named | {"tokenizer_class": "PreTrainedTokenizerFast", "chat_template": LLAMA}

@@ -17,7 +17,7 @@ PACKAGE = Path(__file__).parent
 CODE = {
     "corpus": (["corpus/*.py", "params.py", "files.py"], []),
     "vocabulary": (["vocabulary/**/*.py", "steps.py"], ["tokenizers", "scikit-learn"]),
-    "model": (["model/*.py", "vocabulary/base.py"], ["tokenizers", "torch", "transformers"]),
+    "model": (["model/*.py", "vocabulary/base.py", "vocabulary/origins.py"], ["tokenizers", "torch", "transformers"]),
     "serving": (["serving/**/*.py"], ["sacrebleu"]),
 }
 

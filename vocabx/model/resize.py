@@ -4,6 +4,7 @@ This works on the checkpoint's files, so tied weights stay tied and every tensor
 """
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,24 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from vocabx.errors import VocabxError
-from vocabx.files import read_json, write_json
+from vocabx.files import read_json, write_files, write_json
+from vocabx.hub import model_folder
+from vocabx.vocabulary.base import Base, load_tokenizer
+from vocabx.vocabulary.origins import base_pieces
 
 INDEXED_BY_TOKEN = re.compile(r"embed_tokens|embed_in|embed_out|lm_head|wte|word_embeddings|tok_embeddings")
 ID_KEY = re.compile(r"(token_(id|ids|index)|suppress_tokens|words_ids)$")
 INDEX = "model.safetensors.index.json"
+
+
+def write_resized(model: str, tokenizer_folder: Path, folder: Path) -> None:
+    """Write the base `model` with the vocabulary in `tokenizer_folder`."""
+    weights = model_folder(model, weights=True)
+    base, tokenizer = Base(model), load_tokenizer(tokenizer_folder)
+    own = base.tokenizer.get_vocab()
+    new_ids = {own[token]: number for token, number in tokenizer.get_vocab().items() if token in own}
+    resize_model(weights, base_pieces(base, tokenizer), new_ids, folder)
+    write_files(tokenizer_folder.iterdir(), folder)
 
 
 def resize_model(base: Path, pieces: Sequence[Sequence[int]], new_ids: Mapping[int, int], folder: Path) -> None:
@@ -46,13 +60,18 @@ def resize_model(base: Path, pieces: Sequence[Sequence[int]], new_ids: Mapping[i
 
 
 def new_rows(table: torch.Tensor, pieces: Sequence[Sequence[int]]) -> torch.Tensor:
-    """Each row is the mean of its pieces' rows; with no piece in the table, the mean of all."""
+    """Each row is a mean of its pieces' rows; with no piece in the table, the mean of all.
+
+    A piece counts less the more new tokens hold it, so tokens that differ in one word start well apart.
+    """
     present = [[piece for piece in own if piece < len(table)] for own in pieces]
     rows = table[torch.tensor([own[0] if own else 0 for own in present])]
     overall = table.mean(0, dtype=torch.float32)
+    holders = Counter(piece for own in present if len(own) > 1 for piece in set(own))
     for row, own in enumerate(present):
         if len(own) != 1:
-            rows[row] = table[own].mean(0, dtype=torch.float32) if own else overall
+            weights = torch.tensor([1 / holders[piece] for piece in own])
+            rows[row] = weights / weights.sum() @ table[own].float() if own else overall
     return rows
 
 

@@ -19,6 +19,7 @@ from vocabx.vocabulary.patterns import literal, longest_of
 from vocabx.vocabulary.words import START
 
 INSIDE_NUMBER = r"(?<=\p{N})\p{N}"
+LEADING_BLANKS = START + r"(?:\s\s|[\r\n])"
 
 
 def anchored_draft(
@@ -56,11 +57,11 @@ def _anchored(anchors: pl.DataFrame) -> Iterator[str]:
 
 
 def _no_start(opening: Sequence[str]) -> str:
-    """No macro starts inside a number, or in the words that end the prompt: it could run on into the answer."""
+    """No macro starts inside a number, nor where the end of a prompt and the start of an answer could share a word."""
     whole = "".join(opening)
     offsets = [0, *accumulate(map(len, opening))][:-1]
     in_opening = [f"(?<={START}{literal(whole[:offset])}){literal(whole[offset:])}" for offset in offsets]
-    return "|".join([INSIDE_NUMBER, *in_opening])
+    return "|".join([INSIDE_NUMBER, LEADING_BLANKS, *in_opening])
 
 
 def _unreachable(base: Base) -> Iterator[str]:

@@ -116,7 +116,9 @@ class Splitter:
                 after = literal(decision + '"')
                 yield first, Anchored(text[first : value.start], literal(text[lead:first]), after, forced=True)
             yield value.start, Anchored(decision, literal(text[lead : value.start]), '"', forced=True)
-        elif SCORE.fullmatch(decision) and len(decision) > 1 and ":" in text[lead : value.start]:
+        elif (
+            SCORE.fullmatch(decision) and not self.family.words.fullmatch(decision) and ":" in text[lead : value.start]
+        ):
             yield value.start, Anchored(decision, literal(text[lead : value.start]), r"(?!\.?\p{N})")
 
 

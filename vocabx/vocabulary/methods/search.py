@@ -16,7 +16,7 @@ from vocabx.vocabulary.estimating import eligible
 from vocabx.vocabulary.methods.problem import Problem
 from vocabx.vocabulary.methods.workload import X, priced, workload
 from vocabx.vocabulary.parse import grow, reparse, shrink, worths
-from vocabx.vocabulary.text import ANSWER, ROLE, Floats, Longs, Ragged
+from vocabx.vocabulary.text import Floats, Longs, Ragged
 
 DISCOUNT = X("D", 1.0)
 # Each round's size, as a share of the budget, and how far beyond that it grows before it drops.
@@ -57,8 +57,9 @@ class _Subwords:
         return merges, lengths
 
     def _penalty(self, run: Run, _places: Longs) -> float:
-        taken = "".join(self.base.tokens[token] for token in run) in self.base.ids
-        return math.inf if taken else self.luck.get(run, math.inf)
+        spelled = "".join(self.base.tokens[token] for token in run)
+        blank = not spelled.strip(self.base.family.spelling(" \t\r\n"))  # could join a prompt to its answer
+        return math.inf if blank or spelled in self.base.ids else self.luck.get(run, math.inf)
 
 
 def select(problem: Problem) -> Draft:

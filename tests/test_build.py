@@ -1,0 +1,128 @@
+"""`vocabx build` and `vocabx.build`: reproducible wherever the work runs, and clear about bad input."""
+
+import json
+import shutil
+import sys
+
+import pytest
+from tokenizers import Tokenizer, models
+
+import vocabx
+from tests import commands, samples, tiny
+
+SHARDED = {"sample.shard_megabytes": 0.02, "select.new_tokens": 150}
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_build_needs_neither_torch_nor_dvc_and_prints_the_saving(qwen, logs, tmp_path):
+    run = commands.vocabx(
+        "build", logs["tickets"], "--model", qwen, "--out", "out", cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1"
+    )
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert "tokenizers" in imported
+    assert not imported & {"torch", "dvc", "prefect"}
+    cut = json.loads((tmp_path / "out/vocabulary.json").read_bytes())["predicted_cost_cut"]
+    assert f"Predicted cost cut {cut:.1f}%" in run.stdout
+
+
+def test_the_same_bytes_from_one_process_and_from_several(qwen, logs, tmp_path):
+    settings = [f"--set={key}={value}" for key, value in SHARDED.items()]
+    for workers in "12":
+        arguments = ("build", logs["mixed"], "--model", qwen, "--out", tmp_path / workers, *settings)
+        assert commands.vocabx(*arguments, VOCABX_WORKERS=workers, PYTHONHASHSEED=workers).returncode == 0
+    assert contents(tmp_path / "1") == contents(tmp_path / "2")
+
+
+def test_the_same_bytes_from_a_ray_cluster(qwen, logs, tmp_path, monkeypatch):
+    import ray
+
+    monkeypatch.setenv("VOCABX_WORKERS", "1")
+    vocabx.build(logs["mixed"], model=qwen, out=tmp_path / "here", settings=SHARDED)
+    cluster = ray.init(
+        "local", num_cpus=2, include_dashboard=False, object_store_memory=10**8, _node_ip_address="127.0.0.1"
+    )
+    try:
+        monkeypatch.setenv("VOCABX_RAY_ADDRESS", cluster.address_info["address"])
+        monkeypatch.setenv("VOCABX_WORKERS", "not read on a cluster")
+        vocabx.build(logs["mixed"], model=qwen, out=tmp_path / "there", settings=SHARDED)
+    finally:
+        ray.shutdown()
+    assert contents(tmp_path / "here") == contents(tmp_path / "there")
+
+
+def test_without_ray_the_message_says_how_to_get_it(qwen, logs, tmp_path, monkeypatch):
+    monkeypatch.setenv("VOCABX_RAY_ADDRESS", "127.0.0.1:1")
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with pytest.raises(vocabx.VocabxError, match="pip install"):
+        vocabx.build(logs["tickets"], model=qwen, out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"select.new_token": 5}, "unknown key select.new_token; did you mean select.new_tokens"),
+        ({"select.new_tokens": -1}, "select.new_tokens cannot be -1"),
+        ({"select.new_tokens": 10, "select.macros": 11}, r"select.macros \(11\) is above select.new_tokens"),
+        ({"select.method": "best"}, "select.method cannot be 'best'.*'vocabx'"),
+        ({"select.min_records": 1000}, "select.min_records is 1000, but fine-tuning sees only 180"),
+        ({"prices.answer": float("nan")}, "prices.answer cannot be nan"),
+        ({"protect.decisions": "topic"}, r"protect.decisions cannot be 'topic'.*\[intent\]"),
+    ],
+)
+def test_a_bad_setting_is_named(qwen, logs, tmp_path, settings, message):
+    with pytest.raises(vocabx.VocabxError, match=message):
+        vocabx.build(logs["tickets"], model=qwen, out=tmp_path, settings=settings)
+
+
+@pytest.mark.parametrize(("records", "message"), [(0, "holds no records"), (4, "at least 10")])
+def test_too_few_records(qwen, tmp_path, records, message):
+    with pytest.raises(vocabx.VocabxError, match=f"log.jsonl.*{message}"):
+        vocabx.build(
+            samples.write_log(tmp_path / "log.jsonl", samples.essays(records)), model=qwen, out=tmp_path / "out"
+        )
+
+
+def test_a_budget_below_the_missing_bytes(logs, tmp_path):
+    with pytest.raises(vocabx.VocabxError, match="lacks 2 of the 256 bytes"):
+        vocabx.build(
+            logs["tickets"],
+            model=tiny.write_tokenizer("smollm2", tmp_path),
+            out=tmp_path / "out",
+            settings={"select.new_tokens": 1},
+        )
+
+
+def test_chats_need_a_template_and_plain_text_does_not(logs, tmp_path):
+    model = tiny.write_tokenizer("qwen3", tmp_path / "model")
+    (model / "tokenizer_config.json").write_text('{"eos_token": "<|im_end|>"}')
+    with pytest.raises(vocabx.VocabxError, match="has no chat template"):
+        vocabx.build(logs["tickets"], model=model, out=tmp_path / "out")
+    plain = samples.write_log(tmp_path / "plain.jsonl", samples.passages(100))
+    assert vocabx.build(plain, model=model, out=tmp_path / "out").token_cut > 50
+
+
+def test_another_kind_of_tokenizer_is_refused_by_name(logs, tmp_path):
+    Tokenizer(models.WordPiece({"[UNK]": 0})).save(str(tmp_path / "tokenizer.json"))
+    with pytest.raises(vocabx.VocabxError, match=r"WordPiece.*not of a supported kind"):
+        vocabx.build(logs["tickets"], model=tmp_path, out=tmp_path / "out")
+
+
+def test_the_base_model_is_never_overwritten(qwen, logs):
+    with pytest.raises(vocabx.VocabxError, match="name another folder"):
+        vocabx.build(logs["tickets"], model=qwen, out=qwen)
+
+
+@pytest.mark.parametrize(("fault", "message"), [("line", "log.jsonl, line 201"), ("model", "no/such-model")])
+def test_the_command_fails_with_one_message_and_loses_nothing(qwen, logs, built, tmp_path, fault, message):
+    out = shutil.copytree(built(qwen, "tickets"), tmp_path / "out")
+    (tmp_path / "log.jsonl").write_bytes(logs["tickets"].read_bytes() + b"oops")
+    run = commands.vocabx(
+        "build", tmp_path / "log.jsonl", "--model", qwen if fault == "line" else message, "--out", out
+    )
+    assert run.returncode == 1
+    assert len(run.stderr.splitlines()) == 1
+    assert message in run.stderr
+    assert contents(out) == contents(built(qwen, "tickets"))
