@@ -14,6 +14,7 @@ prices:
   system: 1  # price of a token of the system prompt
   user: 1  # price of any other token that the model reads
   answer: 7.4  # price of a token that the model writes
+  request: 0  # price of a request apart from its tokens
   head_share: null  # the output head's share of a written token's cost; null takes it from the model's config
 protect:
   decisions: auto  # fields whose value never shares a token with its envelope: auto, a list, or [] for none
@@ -28,7 +29,7 @@ estimate:
   gains: auto  # exact, sample or estimator; auto is exact wherever that is affordable
   records: null  # size of the sample; null for as many as are affordable
 select:
-  method: vocabx  # how the vocabulary is chosen
+  method: vocabx  # vocabx, merges (for plain text in llama.cpp), or a reference method
   new_tokens: 160  # cap on all new entries
   subwords: null  # cap on new merges inside words; null lets the criterion divide the budget
   macros: null  # cap on tokens for whole words and phrases; null lets the criterion divide the budget
@@ -44,8 +45,21 @@ finetune:
   row_tokens: 640  # most tokens in one forward pass; lower it to save memory
   seed: 0  # orders the records
 serve:
+  engine: transformers  # transformers, llama.cpp, vllm, or openai for servers that you run
   split: test  # the held-out records to measure on: test or validation
   timed_requests: 50  # requests that cost is measured on
   quality_requests: 1000  # requests that quality is measured on
   batch_size: 128  # requests at a time while measuring quality
   max_answer_tokens: null  # cut answers off here; null for well above the longest logged one
+  concurrency: 1  # requests under way at once while measuring cost
+  prefix_cache: false  # whether the server reuses a prompt's opening; the same on both sides
+  price_per_hour: 1.0  # what the machine costs, in your currency
+  precision: f16  # llama.cpp's weights: f16 or q8_0
+  program: null  # where llama-server or vllm is; null looks on PATH
+  arguments: []  # more arguments for that program
+  start_seconds: 600  # how long it may take to start
+  timeout_seconds: 120  # how long one request to a server may take
+  adapted_url: null  # for openai: the adapted model's address; the key comes from OPENAI_API_KEY
+  adapted_model: adapted  # for openai: its name there
+  control_url: null  # for openai: the control's address
+  control_model: control  # for openai: its name there

@@ -133,7 +133,11 @@ def test_the_flow_follows_dvcs_graph(project, monkeypatch):
 
 def test_dvc_yaml_and_the_layout_name_the_same_outputs():
     declared = (ROOT / "dvc.yaml").read_text()
-    assert [path for name, path in vars(Layout()).items() if name != "params" and path.as_posix() not in declared] == []
+    assert [
+        path
+        for name, path in vars(Layout()).items()
+        if name not in ("params", "calibration") and path.as_posix() not in declared
+    ] == []
 
 
 def test_every_param_has_a_comment_and_is_documented():

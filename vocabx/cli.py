@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from vocabx import api, pipeline
-from vocabx.errors import plain_errors
-from vocabx.files import read_json, replacing
-from vocabx.layout import Layout
+from vocabx.errors import VocabxError, plain_errors
+from vocabx.files import read_json, replacing, write_json
+from vocabx.layout import FORMAT, Layout
+from vocabx.params import Precision
 from vocabx.report import tables
 from vocabx.settings import load_params, parse_settings, save_settings
 
@@ -98,6 +99,40 @@ def compare(
     plot_comparison(comparison, out / "compare.svg")
     tables.show_comparison(comparison.to_dicts())
     print(f"Wrote {out / 'compare.csv'} and {out / 'compare.svg'}")
+
+
+@app.command()
+def export(
+    model: Annotated[Path, typer.Argument(help="A Llama or Qwen3 model folder.")] = Path("models/adapted"),
+    precision: Annotated[Precision, typer.Option(case_sensitive=False, help="Of the weights.")] = "f16",
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the file goes.")] = Path("models/gguf"),
+) -> None:
+    """Write a finished model as a GGUF file for llama.cpp."""
+    if not (model := model.expanduser()).is_dir():
+        raise VocabxError(f"there is no model at {model}; run `vocabx run fine-tune`, or name a model folder")
+    from vocabx.serving import gguf_file
+
+    written = gguf_file.export(model, precision, out.expanduser())
+    print(f"Wrote {written}")
+    if written.name.endswith(".ids-only.gguf"):
+        print(f"{gguf_file.IDS_ONLY}\nFor a file that takes plain text, set select.method=merges.")
+
+
+@app.command()
+def calibrate(settings: Settings = None) -> None:
+    """Time serve.engine at serve.concurrency, fit the prices, and write them to params.yaml."""
+    from vocabx.corpus.splits import first_records
+    from vocabx.preflight import check
+    from vocabx.serving import calibration
+
+    layout, changes = Layout(), parse_settings(settings or ())
+    params = load_params(layout.params, changes)
+    check(params)
+    result = calibration.calibrate(params, first_records(Path(params.corpus.path).expanduser()), layout.models)
+    write_json(layout.calibration, {"format": FORMAT, "serve": params.serve.model_dump(), **result})
+    save_settings(layout.params, changes | {f"prices.{name}": price for name, price in result["prices"].items()})
+    tables.show_calibration(result)
+    print(f"Wrote the prices to {layout.params}; `vocabx run` now selects by them.")
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """The one error that is the user's to fix, and how programs report it."""
 
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ class VocabxError(Exception):
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """End the program with one message, and no traceback, on a fault that is not a bug."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that servers and scratch folders are cleared
     try:
         yield
     except (VocabxError, OSError) as error:

@@ -21,4 +21,5 @@ class Layout:
         self.new_tokens = root / "reports/new_tokens.csv"
         self.metrics = root / "reports/metrics.json"
         self.serving = root / "reports/serving.json"
+        self.calibration = root / "reports/calibration.json"
         self.answers = root / "reports/answers.jsonl"

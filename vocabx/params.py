@@ -1,15 +1,27 @@
 """The keys of params.yaml, with their defaults and limits. docs/params.md explains each."""
 
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 from pydantic import model_validator as validator
 
 Price = Annotated[float, Field(ge=0, le=1e6)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Method = Literal["vocabx", "merges", "fvt", "mwt", "inplace", "inplace-crossword", "adaptivocab"]
+Precision = Literal["f16", "q8_0"]
 
 MAX_NEW_TOKENS = 200_000
+SECRET_IN_PARAMS = "params are committed, so they cannot hold a key; put it in OPENAI_API_KEY"
 
 
 class Section(BaseModel):
@@ -36,6 +48,7 @@ class Prices(Section):
     system: Price = 1
     user: Price = 1
     answer: Price = 7.4
+    request: Price = 0
     head_share: Share | None = None
 
     @validator(mode="after")
@@ -99,12 +112,54 @@ class Finetune(Section):
     seed: NonNegativeInt = 0
 
 
+def _address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not url.isprintable():
+        raise ValueError("write an address such as http://127.0.0.1:8000/v1")
+    if "@" in parts.netloc or parts.query:
+        raise ValueError(SECRET_IN_PARAMS)
+    return url
+
+
+def _argument(value: Any) -> Any:
+    if str(value).startswith(("--api-key", "--hf-token")):
+        raise ValueError(SECRET_IN_PARAMS)
+    return str(value) if isinstance(value, int | float) else value
+
+
 class Serve(Section):
+    engine: Literal["transformers", "llama.cpp", "vllm", "openai"] = "transformers"
     split: Literal["test", "validation"] = "test"
     timed_requests: PositiveInt = 50
     quality_requests: PositiveInt = 1000
     batch_size: PositiveInt = 64
     max_answer_tokens: PositiveInt | None = None
+    concurrency: Annotated[int, Field(ge=1, le=256)] = 1
+    prefix_cache: bool = False
+    price_per_hour: PositiveFloat = 1.0
+    precision: Precision = "f16"
+    program: str | None = None
+    arguments: list[Annotated[str, BeforeValidator(_argument)]] = []
+    start_seconds: PositiveFloat = 600
+    timeout_seconds: PositiveFloat = 120
+    adapted_url: Annotated[str, AfterValidator(_address)] | None = None
+    adapted_model: str = "adapted"
+    control_url: Annotated[str, AfterValidator(_address)] | None = None
+    control_model: str = "control"
+
+    @validator(mode="after")
+    def _engine_fits(self) -> Self:
+        if self.engine == "openai" and not (self.adapted_url and self.control_url):
+            raise ValueError("serve.engine openai needs serve.adapted_url and serve.control_url; set both")
+        if self.engine == "transformers" and self.prefix_cache:
+            raise ValueError(
+                "serve.prefix_cache is true, but transformers has no such cache; choose another serve.engine"
+            )
+        if self.timed_requests < self.concurrency:
+            raise ValueError(
+                f"serve.timed_requests is below serve.concurrency; raise it, say to {16 * self.concurrency}"
+            )
+        return self
 
 
 class Params(Section):

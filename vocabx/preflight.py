@@ -2,15 +2,21 @@
 
 from pathlib import Path
 
-from vocabx.corpus.logs import log_files, read_log
+from vocabx.corpus.splits import first_records
 from vocabx.params import Params
+from vocabx.serving.engines.programs import PROGRAMS, find_program
 from vocabx.vocabulary.base import Base
 
 
 def check(params: Params) -> Base:
-    train_files, _ = log_files(Path(params.corpus.path).expanduser())
+    if params.serve.engine in PROGRAMS:
+        find_program(params.serve)
+    [first] = first_records(Path(params.corpus.path).expanduser(), 1)
     base = Base(params.model.name)
     base.free_entries(params.select.new_tokens)
-    if first := next(read_log(train_files[0]), None):
-        base.chat.prompt(first.context)
+    base.chat.prompt(first.context)
+    if params.serve.engine == "llama.cpp":
+        from vocabx.serving.gguf_file import require_exportable  # slow to import
+
+        require_exportable(base.folder)
     return base

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from vocabx.errors import VocabxError
 from vocabx.files import replacing
-from vocabx.params import Params
+from vocabx.params import SECRET_IN_PARAMS, Params
 
 SECTIONS = Params().model_dump(exclude={"format"})
 KEYS = [f"{section}.{key}" for section, values in SECTIONS.items() for key in values]
@@ -86,6 +86,8 @@ def _validated(content: Any, source: str) -> Params:
         problem = error["msg"].removeprefix("Value error, ")
         if error["type"] == "extra_forbidden":
             problem = _unknown(name)
+        elif problem == SECRET_IN_PARAMS:
+            problem = f"{name}: {problem}"
         elif name == "format":
             problem = f"format {error['input']!r} is not one that this vocabx knows; upgrade vocabx"
         elif len(error["loc"]) > 1:

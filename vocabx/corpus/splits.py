@@ -52,6 +52,14 @@ def records_of(shard: pl.DataFrame) -> Iterator[Record]:
     return (Record(Conversation.from_json(text), copies, finetuned) for text, copies, finetuned in shard.iter_rows())
 
 
+def first_records(corpus: Path, count: int = 1000) -> list[Conversation]:
+    """A quick look at the training logs, without splitting them."""
+    files, _ = log_files(corpus)
+    if records := list(islice((record for path in files for record in read_log(path)), count)):
+        return records
+    raise VocabxError(f"{corpus} holds no records; add one JSON record a line")
+
+
 def write_splits(corpus: Path, test: Path | None, options: Sample, folder: Path) -> None:
     train_files, test_files = log_files(corpus)
     if test is not None:

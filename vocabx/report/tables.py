@@ -66,9 +66,18 @@ def show_measurement(serving: Mapping[str, Any]) -> None:
     def change(value: float, interval: list[float]) -> str:
         return f"{value:+.1f} ({interval[0]:+.1f} to {interval[1]:+.1f})"
 
-    vocabulary, cost = serving["vocabulary"], serving["cost"]
+    def joined(label: str, mark: str, *keys: str) -> list[str]:
+        return [label, *(mark.join(f"{own[f'{key}_milliseconds']:.0f}" for key in keys) for own in timing.values())]
+
+    def counted(label: str, key: str) -> list[str]:
+        return [label, *(f"{own[key]} + {serving[key][side]}" for side, own in timing.items())]
+
+    vocabulary, cost, timing, options = (serving[key] for key in ("vocabulary", "cost", "timing", "serve"))
     rows = [
-        pair("ms a request", serving["timing"], "milliseconds_per_request"),
+        pair("cost a million requests", cost["per_million_requests"]),
+        pair("requests a second", timing, "requests_per_second"),
+        joined("prefill + decode, ms", " + ", "prefill", "decode"),
+        joined("latency p50/90/99, ms", "/", "p50", "p90", "p99"),
         pair("prompt tokens", serving["tokens"], "prompt"),
         pair("answer tokens", serving["tokens"], "answer"),
         pair("vocabulary", {"adapted": vocabulary["vocab_size"], "control": vocabulary["base_vocab_size"]}),
@@ -76,14 +85,19 @@ def show_measurement(serving: Mapping[str, Any]) -> None:
             [*pair(METRIC_NAMES[name], scores), change(scores["difference"], scores["interval"])]
             for name, scores in serving["quality"].items()
         ),
-        pair("never stopped", serving["unfinished"]),
+        counted("never stopped", "unfinished"),
+        counted("failed", "failed"),
     ]
-    title = f"{serving['timing']['adapted']['requests']} requests timed, {serving['requests']:,} scored ({serving['split']} set)"
+    title = (
+        f"{timing['adapted']['requests']} timed + {serving['requests']:,} scored {options['split']} requests on {options['engine']}\n"
+        f"(concurrency {options['concurrency']}, prefix cache {'on' if options['prefix_cache'] else 'off'}, "
+        f"machine at {options['price_per_hour']:g} an hour)"
+    )
     caption = (
         f"Measured cost cut {cost['cut']:.1f}% ({cost['interval'][0]:.1f} to {cost['interval'][1]:.1f}); "
         f"predicted {vocabulary['predicted_cost_cut']:.1f}%."
     )
-    show(title, ("", "adapted", "control", "difference (95% interval)"), rows, caption)
+    show(title, ("", "adapted", "control", "change (95% range)"), rows, caption)
 
 
 def show_comparison(results: Sequence[Mapping[str, Any]]) -> None:
@@ -100,6 +114,16 @@ def show_comparison(results: Sequence[Mapping[str, Any]]) -> None:
     )
     title = f"Predicted cost cut (%) on {results[0]['requests']:,} held-out requests, by cap on new tokens"
     show(title, ("method", *(f"{budget:,}" for budget in ours)), rows, caption)
+
+
+def show_calibration(calibration: Mapping[str, Any]) -> None:
+    error = calibration["error"]
+    caption = (
+        f"A price of 1 is {calibration['milliseconds_per_user_token']:g} ms. The fit is off by {error['mean']}% "
+        f"on average, and {error['worst']}% at worst."
+    )
+    rows = [(f"prices.{name}", f"{price:g}") for name, price in calibration["prices"].items()]
+    show(f"Prices fitted to {len(calibration['probes'])} timings", ("param", "value"), rows, caption)
 
 
 def show_new_tokens(path: Path) -> None:

@@ -1,57 +1,63 @@
 """Put the same requests to the adapted model and its control, and compare time and quality."""
 
-import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from vocabx.corpus.logs import Conversation
+from vocabx.errors import VocabxError
+from vocabx.model.codec import Codec
 from vocabx.params import Serve
 from vocabx.progress import tracked
-from vocabx.serving.exchange import Engine, Reply, Request
+from vocabx.serving import timing
+from vocabx.serving.engines.table import ENGINES
+from vocabx.serving.exchange import ADAPTED, CONTROL, SIDES, Reply, Served, Side, lead_of, requests_for
+from vocabx.serving.intervals import draws, interval
 from vocabx.serving.quality import metrics_for
 from vocabx.vocabulary.text import Floats
 
-SIDES = ADAPTED, CONTROL = "adapted", "control"
-WARM_UP_ROUNDS = 2
-RESAMPLES = 2000
-
-
-class Side(NamedTuple):
-    engine: Engine
-    requests: Sequence[Request]
-
-
-class Round(NamedTuple):
-    seconds: float
-    replies: list[Reply]
+MAX_FAILED_SHARE = 0.1
 
 
 class Outcome(NamedTuple):
     details: dict[str, Any]
-    replies: dict[str, list[Reply]]  # to the requests that quality was taken on
+    answers: list[dict[str, str]]  # for each request that quality was taken on: the logged answer, and each side's
 
 
-def run_benchmark(sides: Mapping[str, Side], references: Sequence[str], options: Serve) -> Outcome:
-    rounds = timed_rounds(sides, options.timed_requests, 1)
-    references = references[: options.quality_requests]
-    replies = {name: _answers(name, side, len(references), options.batch_size) for name, side in sides.items()}
-    tokens = {
-        name: {
-            "prompt": _mean([len(request.ids) for request in side.requests[: len(references)]]),
-            "answer": _mean([reply.tokens for reply in replies[name]]),
-        }
-        for name, side in sides.items()
-    }
+def run_benchmark(folders: Mapping[str, Path], conversations: Sequence[Conversation], options: Serve) -> Outcome:
+    """`folders` holds the model of each side."""
+    references = [c.answer.removeprefix(lead_of(c)) for c in conversations[: options.quality_requests]]
+    with ExitStack() as engines:
+        sides = {}
+        for name in SIDES:
+            requests = requests_for(Codec(folders[name]), conversations, options.max_answer_tokens)
+            engine = engines.enter_context(ENGINES[options.engine](Served.of(name, folders[name], requests), options))
+            sides[name] = Side(engine, requests)
+        rounds = timing.timed_rounds(sides, options.timed_requests, options.concurrency)
+        replies = {name: _answers(name, side, len(references), options.batch_size) for name, side in sides.items()}
+    answered = {name: [reply for reply in replies[name] if not reply.failure] for name in SIDES}
     details = {
-        "cost": compare_cost(rounds),
-        "timing": {name: _timing(rounds[name]) for name in SIDES},
-        "tokens": tokens,
+        "timing": {name: timing.summary(rounds[name]) for name in SIDES},
+        "cost": timing.compare_cost(rounds, options.price_per_hour),
+        "tokens": {
+            name: {
+                "prompt": _mean([r.read for r in answered[name]]),
+                "answer": _mean([r.written for r in answered[name]]),
+            }
+            for name in SIDES
+        },
         "quality": compare_quality(replies, references),
         "requests": len(references),
-        "unfinished": {name: sum(not reply.ended for reply in replies[name]) for name in SIDES},
+        "unfinished": {name: sum(not reply.ended for reply in answered[name]) for name in SIDES},
+        "failed": {name: len(references) - len(answered[name]) for name in SIDES},
     }
-    return Outcome(details, replies)
+    answers = [
+        {"reference": text} | {name: replies[name][n].text for name in SIDES} for n, text in enumerate(references)
+    ]
+    return Outcome(details, answers)
 
 
 def headline(details: Mapping[str, Any], vocabulary: Mapping[str, Any]) -> dict[str, float]:
@@ -70,37 +76,16 @@ def headline(details: Mapping[str, Any], vocabulary: Mapping[str, Any]) -> dict[
     }
 
 
-def timed_rounds(sides: Mapping[str, Side], requests: int, concurrency: int) -> dict[str, list[Round]]:
-    """The sides take turns, and turns at going first, so a drift in the machine's speed falls on both."""
-    for side in sides.values():
-        side.engine.answer(side.requests[-WARM_UP_ROUNDS * concurrency :], concurrency)
-    requests = min(requests, len(sides[ADAPTED].requests))
-    starts = range(0, requests, concurrency)
-    rounds: dict[str, list[Round]] = {name: [] for name in SIDES}
-    for number, start in enumerate(tracked(starts, "timing", len(starts))):
-        for name in SIDES[:: -1 if number % 2 else 1]:
-            engine, queue = sides[name]
-            started = time.perf_counter()
-            replies = engine.answer(queue[start : min(start + concurrency, requests)], concurrency)
-            rounds[name].append(Round(time.perf_counter() - started, replies))
-    return rounds
-
-
-def compare_cost(rounds: Mapping[str, Sequence[Round]]) -> dict[str, Any]:
-    adapted, control = (np.array([r.seconds for r in rounds[name]]) for name in SIDES)
-    # An answer that did not finish saves nothing, however soon it came.
-    spoiled = np.array([not all(reply.ended for reply in r.replies) for r in rounds[ADAPTED]])
-    adapted = np.where(spoiled, np.maximum(adapted, control), adapted)
-    draws = _draws(len(adapted))
-    cuts = 100 - 100 * adapted[draws].sum(axis=1) / control[draws].sum(axis=1)
-    return {"cut": round(100 - 100 * adapted.sum() / control.sum(), 2), "interval": _interval(cuts)}
-
-
 def compare_quality(replies: Mapping[str, Sequence[Reply]], references: Sequence[str]) -> dict[str, dict[str, Any]]:
     compared = {}
     for name, metric in metrics_for(references).items():
         adapted, control = (
-            np.array([metric(reply.text, wanted) for reply, wanted in zip(replies[side], references, strict=True)])
+            np.array(
+                [
+                    0.0 if r.failure else metric(r.text, wanted)
+                    for r, wanted in zip(replies[side], references, strict=True)
+                ]
+            )
             for side in SIDES
         )
         differences = adapted - control
@@ -108,7 +93,7 @@ def compare_quality(replies: Mapping[str, Sequence[Reply]], references: Sequence
             ADAPTED: _mean(adapted),
             CONTROL: _mean(control),
             "difference": _mean(differences),
-            "interval": _interval(differences[_draws(len(references))].mean(axis=1)),
+            "interval": interval(differences[draws(len(references))].mean(axis=1)),
         }
     return compared
 
@@ -120,27 +105,12 @@ def _answers(name: str, side: Side, count: int, batch_size: int) -> list[Reply]:
     replies: dict[int, Reply] = {}
     for batch in tracked(batches, f"{name} answers", len(batches)):
         replies.update(zip(batch, side.engine.answer([side.requests[n] for n in batch], batch_size), strict=True))
+        failures = [reply.failure for reply in replies.values() if reply.failure]
+        if len(failures) > MAX_FAILED_SHARE * count:
+            raise VocabxError(
+                f"{len(failures)} of {len(replies)} requests to the {name} model failed, the last with: {failures[-1]}"
+            )
     return [replies[number] for number in range(count)]
-
-
-def _timing(rounds: Sequence[Round]) -> dict[str, Any]:
-    replies = [reply for r in rounds for reply in r.replies]
-    return {
-        "requests": len(replies),
-        "unfinished": sum(not reply.ended for reply in replies),
-        "milliseconds_per_request": round(1000 * sum(r.seconds for r in rounds) / len(replies), 2),
-        "prefill_milliseconds": _mean([1000 * reply.prefill_seconds for reply in replies]),
-        "decode_milliseconds": _mean([1000 * (reply.seconds - reply.prefill_seconds) for reply in replies]),
-    }
-
-
-def _draws(size: int) -> np.ndarray:
-    """Paired bootstrap: each row draws the same requests for both sides."""
-    return np.random.default_rng(0).integers(size, size=(RESAMPLES, size), dtype=np.int32)
-
-
-def _interval(resampled: Floats) -> list[float]:
-    return [round(float(bound), 2) for bound in np.percentile(resampled, [2.5, 97.5])]
 
 
 def _mean(values: Sequence[float] | Floats) -> float:

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from pathlib import Path
+from typing import NamedTuple, Protocol, Self
 
 from vocabx.corpus.logs import Conversation, Message
 from vocabx.model.codec import Codec
+
+SIDES = ADAPTED, CONTROL = "adapted", "control"
+SPARE_POSITIONS = 16
 
 
 class Request(NamedTuple):
@@ -13,21 +17,42 @@ class Request(NamedTuple):
     lead: str
     ids: list[int]
     max_tokens: int
+    endless: bool = False  # write exactly `max_tokens`, whatever they are
 
 
 @dataclass(frozen=True)
 class Reply:
     text: str = ""
-    tokens: int = 0  # written, the end token included
+    read: int = 0
+    written: int = 0  # the end token included
     ended: bool = False  # by its end token, not by the limit
     seconds: float = 0.0
     prefill_seconds: float = 0.0
+    lost_seconds: float = 0.0  # on attempts that failed, and on waits between them
+    retries: int = 0
     failure: str | None = None
 
 
 class Engine(Protocol):
     def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:
         """Greedy replies, in order, with `concurrency` requests under way at once."""
+
+
+class Served(NamedTuple):
+    """What an engine is started with."""
+
+    side: str
+    folder: Path
+    positions: int  # enough for any of the requests and its answer
+
+    @classmethod
+    def of(cls, side: str, folder: Path, requests: Sequence[Request]) -> Self:
+        return cls(side, folder, max(len(request.ids) + request.max_tokens for request in requests) + SPARE_POSITIONS)
+
+
+class Side(NamedTuple):
+    engine: Engine
+    requests: Sequence[Request]
 
 
 def requests_for(codec: Codec, conversations: Sequence[Conversation], max_tokens: int | None) -> list[Request]:

@@ -1,4 +1,4 @@
-"""What a request costs: `read + answer price * written * (1 - h + h * rows / base rows)`."""
+"""What a request costs: `request + read + answer price * written * (1 - h + h * rows / base rows)`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -31,6 +31,10 @@ class Tariff:
         """The price of a token in each role, for a model whose head has `rows`."""
         head = 1 - self.head_share + self.head_share * rows / self.base_rows
         return np.array([self.prices.system, self.prices.user, self.prices.answer * head])
+
+    def request(self, tokens: Floats, rows: int) -> float:
+        """The cost of a request with this many `tokens` in each role."""
+        return float(self.prices.request + tokens @ self.by_role(rows))
 
     def row(self, written: float) -> float:
         """What one more row of the head costs over `written` tokens."""

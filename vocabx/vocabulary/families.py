@@ -39,6 +39,7 @@ _SMOL_BOUNDARY = (
     rf"{_AFTER_WORD_OR_NUMBER}|(?<={_MARK})(?<!')(?!{_MARK})|(?<=')(?![stmdrvl]|{_MARK})"
     rf"|(?<={_MARK}'| ')(?=\p{{L}})|(?<=\s)(?=\p{{N}}|\s[^\s\p{{N}}])|(?<=[^\S ])(?=\S)|{END_OF_TEXT}"
 )
+SUPERBPE = (r"\p{N}+", r"(?=(\d{3})+(?!\d))")  # llama.cpp's cuts for merges across words
 _ASCII_MARK = r"[!-/:-@\[-`{-~]"
 
 
@@ -100,6 +101,19 @@ def recognise(spec: dict[str, Any], name: str) -> Family:
         f"the tokenizer of {name} ({kind}) is not of a supported kind; "
         "use a model that tokenizes as SmolLM2, Qwen3, Llama-3.1 or Gemma-3 does"
     )
+
+
+def llama_cpp_name(spec: dict[str, Any]) -> str | None:
+    """llama.cpp's name for how this tokenizer cuts text, if that is one of the ways built into it."""
+    steps = (spec["pre_tokenizer"] or {}).get("pretokenizers", [])
+    cuts = tuple(step["pattern"].get("Regex") if step["type"] == "Split" else step["type"] for step in steps)
+    names = {
+        (*SUPERBPE, "ByteLevel", False): "superbpe",
+        ("Digits", "ByteLevel", False): "smollm",
+        (_SPLIT_WORDS[0], "ByteLevel", False): "qwen2",
+        (_SPLIT_WORDS[1], "ByteLevel", True): "llama-bpe",
+    }
+    return names.get((*cuts, spec["model"]["ignore_merges"]))
 
 
 def _gemma(spec: dict[str, Any]) -> Family:

@@ -24,6 +24,6 @@ def _branches(texts: Sequence[str]) -> str:
     branches = []
     for _, alike in groupby(texts[ends_here:], key=lambda text: text[0]):
         group = list(alike)
-        stem = commonprefix(group)
+        stem = commonprefix(group)  # noqa: RUF071 (these are not paths)
         branches.append(literal(stem) + (_branches([text[len(stem) :] for text in group]) if len(group) > 1 else ""))
     return f"(?:{'|'.join(branches)}{'|' * ends_here})"

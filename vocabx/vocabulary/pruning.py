@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -87,7 +88,7 @@ def _last_merges(base: Base, draft: Draft) -> Callable[[str], tuple[str, ...]]:
         """The two parts from which BPE builds `token`; none if it does not."""
         parts = list(token) if token in merged else []
         while len(parts) > 2:
-            rank, place = min((ranks.get(pair, len(ranks)), n) for n, pair in enumerate(zip(parts, parts[1:])))
+            rank, place = min((ranks.get(pair, len(ranks)), n) for n, pair in enumerate(pairwise(parts)))
             if rank == len(ranks):
                 return ()
             parts[place : place + 2] = [parts[place] + parts[place + 1]]

@@ -33,7 +33,7 @@ def predict(problem: Problem, tokenizer: Tokenizer, usage: Usage, base_usage: Us
     base, tariff, size = problem.base, problem.tariff, tokenizer.get_vocab_size()
     tokens, base_tokens = usage.per_request, base_usage.per_request
     return Prediction(
-        predicted_cost_cut=cut(tokens @ tariff.by_role(size), base_tokens @ tariff.by_role(base.rows)),
+        predicted_cost_cut=cut(tariff.request(tokens, size), tariff.request(base_tokens, base.rows)),
         token_cut=cut(tokens.sum(), base_tokens.sum()),
         prompt_tokens=round(float(tokens[:ANSWER].sum()), 2),
         base_prompt_tokens=round(float(base_tokens[:ANSWER].sum()), 2),

@@ -1,4 +1,4 @@
-"""The transformers engine. Concurrent requests are one batch."""
+"""The transformers engine. Concurrent requests are one batch, which reads their common opening once."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,14 +17,17 @@ class InProcess:
 
     def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:
         replies = {}
+        ends = set() if requests[0].endless else self.end_ids
         order = sorted(range(len(requests)), key=lambda number: len(requests[number].ids))  # for less padding
         for start in range(0, len(order), concurrency):
             numbers = order[start : start + concurrency]
             prompts = [requests[number].ids for number in numbers]
-            decoded = decode_greedily(self.model, prompts, end_ids=self.end_ids, max_tokens=requests[0].max_tokens)
+            decoded = decode_greedily(self.model, prompts, end_ids=ends, max_tokens=requests[0].max_tokens)
             seconds = decoded.prefill_seconds + decoded.decode_seconds
             for number, ids in zip(numbers, decoded.answers, strict=True):
-                ended = ids[-1] in self.end_ids
+                ended = ids[-1] in ends
                 text = self.codec.text(ids[:-1] if ended else ids)
-                replies[number] = Reply(text, len(ids), ended, seconds, decoded.prefill_seconds)
+                replies[number] = Reply(
+                    text, len(requests[number].ids), len(ids), ended, seconds, decoded.prefill_seconds
+                )
         return [replies[number] for number in range(len(requests))]

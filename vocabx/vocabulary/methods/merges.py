@@ -14,12 +14,11 @@ from vocabx.errors import VocabxError
 from vocabx.vocabulary.bpe import Merge, Merger, Run
 from vocabx.vocabulary.draft import Draft, splitting
 from vocabx.vocabulary.estimating import MAX_QUOTED_SHARE
+from vocabx.vocabulary.families import SUPERBPE
 from vocabx.vocabulary.methods.problem import Problem
 from vocabx.vocabulary.text import ANSWER, COPIED, DECISION_EDGE, QUOTED, ROLE, Longs
 from vocabx.vocabulary.unsplit import joinable, unsplit
 
-# What llama.cpp does for `tokenizer.ggml.pre = superbpe`.
-SUPERBPE = (r"\p{N}+", r"(?=(\d{3})+(?!\d))")
 DIGIT = regex.compile(r"\p{N}")
 
 

@@ -1,0 +1,107 @@
+"""The engines that speak OpenAI's protocol: a server that the user runs, and vLLM started here."""
+
+import json
+import os
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from vocabx.errors import VocabxError
+from vocabx.model.codec import Codec
+from vocabx.params import Serve
+from vocabx.serving.engines.client import connected
+from vocabx.serving.engines.process import running
+from vocabx.serving.engines.programs import find_program
+from vocabx.serving.exchange import Engine, Reply, Request, Served
+
+GPU_SHARE = "0.4"  # both sides are up at once
+QUIET_VLLM = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_API_KEY": ""}
+
+
+@contextmanager
+def serving_elsewhere(served: Served, options: Serve) -> Iterator[Engine]:
+    url, model = httpx.URL(getattr(options, f"{served.side}_url")), getattr(options, f"{served.side}_model")
+    key = os.environ.get("OPENAI_API_KEY", "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise VocabxError("OPENAI_API_KEY holds characters that a key cannot; set it again")
+    root = url.copy_with(path=url.path.rstrip("/").removesuffix("/chat/completions") or "/v1")
+    ask = _Completions(Codec(served.folder), model, send_ids=False)
+    with connected(ask, str(root), options.concurrency, options.timeout_seconds, key) as engine:
+        yield engine
+
+
+@contextmanager
+def serving_with_vllm(served: Served, options: Serve) -> Iterator[Engine]:
+    command = [
+        *(find_program(options), "serve", str(served.folder.resolve())),
+        *("--served-model-name", served.side, "--max-model-len", str(served.positions)),
+        *("--gpu-memory-utilization", GPU_SHARE, "--generation-config", "vllm"),
+        "--enable-prefix-caching" if options.prefix_cache else "--no-enable-prefix-caching",
+        *options.arguments,
+    ]
+    ask, slots = (
+        _Completions(Codec(served.folder), served.side, send_ids=True),
+        max(options.concurrency, options.batch_size),
+    )
+    with (
+        running(command, QUIET_VLLM, options.start_seconds) as server,
+        connected(ask, server, slots, options.timeout_seconds) as engine,
+    ):
+        engine.client.base_url = httpx.URL(f"{server.url}/v1")
+        yield engine
+
+
+@dataclass(frozen=True)
+class _Completions:
+    """Streamed, since the wait for the first token is the only measure of prefill that the protocol gives."""
+
+    codec: Codec
+    model: str
+    send_ids: bool
+
+    async def __call__(self, client: httpx.AsyncClient, request: Request) -> Reply:
+        body: dict[str, Any] = {"model": self.model, "max_tokens": request.max_tokens, "temperature": 0}
+        body |= {"stream": True, "stream_options": {"include_usage": True}} | (
+            {"ignore_eos": True} if request.endless else {}
+        )
+        if request.context and not self.send_ids:
+            path, body["messages"] = "chat/completions", [message._asdict() for message in request.context]
+        else:
+            path, body["prompt"] = "completions", request.ids if self.send_ids else request.lead
+        started, first = time.perf_counter(), 0.0
+        text, reason, usage = "", None, {}
+        async with client.stream("POST", path, json=body) as response:
+            async for chunk in _chunks(response):
+                usage = chunk.get("usage") or usage
+                for choice in chunk["choices"]:
+                    part = choice.get("delta") or choice.get("message") or {"content": choice.get("text")}
+                    text += part.get("content") or ""
+                    reason = choice.get("finish_reason") or reason
+                    first = first or (time.perf_counter() - started if text or reason else 0.0)
+        if reason not in ("stop", "length"):
+            raise ValueError(f"its finish_reason is {reason!r}")
+        ended = reason == "stop"
+        written = (
+            usage.get("completion_tokens") or len(self.codec.tokenizer.encode(text, add_special_tokens=False)) + ended
+        )
+        return Reply(
+            text, int(usage.get("prompt_tokens") or len(request.ids)), int(written), ended, prefill_seconds=first
+        )
+
+
+async def _chunks(response: httpx.Response) -> AsyncIterator[Any]:
+    if response.is_success and response.headers.get("content-type", "").startswith("text/event-stream"):
+        pending = b""
+        async for data in response.aiter_bytes():
+            # Not aiter_lines, which also breaks at characters such as U+2028 inside an answer.
+            *lines, pending = (pending + data).split(b"\n")
+            for line in lines:
+                if line.startswith(b"data:") and (payload := line.removeprefix(b"data:").strip()) != b"[DONE]":
+                    yield json.loads(payload)
+    else:
+        await response.aread()
+        yield response.raise_for_status().json()

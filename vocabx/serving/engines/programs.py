@@ -1,0 +1,22 @@
+"""Find the server program of an engine."""
+
+import shutil
+from pathlib import Path
+
+from vocabx.errors import VocabxError
+from vocabx.params import Serve
+
+PROGRAMS = {
+    "llama.cpp": ("llama-server", "conda install -c conda-forge llama.cpp"),
+    "vllm": ("vllm", "pip install vllm"),
+}
+
+
+def find_program(options: Serve) -> str:
+    name, install = PROGRAMS[options.engine]
+    if found := shutil.which(Path(options.program).expanduser() if options.program else name):
+        return str(Path(found).absolute())
+    missing = (
+        f"serve.program is {options.program}, which is not a program" if options.program else f"{name} is not on PATH"
+    )
+    raise VocabxError(f"{missing}; install it with `{install}`, or set serve.program to where {name} is")
