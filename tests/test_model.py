@@ -134,7 +134,7 @@ def test_batched_decoding_agrees_with_generate(folders):
 
 
 def test_training_is_seeded_learns_and_spares_frozen_layers(folders):
-    recipe = Finetune(epochs=15, batch_size=2, learning_rate=0.01, frozen_share=0.5)
+    recipe = Finetune(epochs=15, batch_size=2, learning_rate=0.01, embedding_rate=0.01, frozen_share=0.5)
     start, first, second = (load_model(folders[1], training=True) for _ in range(3))
     losses = list(train(first, EXAMPLES, [], recipe))
     assert losses == list(train(second, EXAMPLES, [], recipe))

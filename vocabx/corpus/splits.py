@@ -68,12 +68,13 @@ def write_splits(corpus: Path, test: Path | None, options: Sample, folder: Path)
     with tempfile.TemporaryFile(dir=folder) as spool:
         parts = {"train": _index(train_files, spool, options.seed)}
         requests = parts["train"]["request"].unique().sort()
+        total = len(requests)
         if test_files:
             parts["test"] = _index(test_files, spool, options.seed)
         for split, share in (("test", options.test_share), ("validation", options.validation_share)):
             if split not in parts:
                 # By request, so that no prompt stands on both sides.
-                taken = min(int(np.ceil(share * len(requests))), MAX_HELD_OUT_REQUESTS)
+                taken = min(int(np.ceil(share * total)), MAX_HELD_OUT_REQUESTS)
                 held = pl.col("request").is_in(requests[:taken].implode())
                 parts[split], parts["train"] = parts["train"].filter(held), parts["train"].filter(~held)
                 requests = requests[taken:]

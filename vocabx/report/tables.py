@@ -89,7 +89,8 @@ def show_measurement(serving: Mapping[str, Any]) -> None:
         counted("failed", "failed"),
     ]
     title = (
-        f"{timing['adapted']['requests']} timed + {serving['requests']:,} scored {options['split']} requests on {options['engine']}\n"
+        f"{timing['adapted']['requests']} timed + {serving['requests']:,} scored {options['split']} requests "
+        f"on {options['engine']}\n"
         f"(concurrency {options['concurrency']}, prefix cache {'on' if options['prefix_cache'] else 'off'}, "
         f"machine at {options['price_per_hour']:g} an hour)"
     )
@@ -109,7 +110,8 @@ def show_comparison(results: Sequence[Mapping[str, Any]]) -> None:
     ours = cuts["vocabx"]
     enough = min(budget for budget, cut in ours.items() if cut >= max(ours.values()) - NEAR_BEST)
     caption = (
-        f"vocabx cuts {ours[enough]:.1f}% at {enough:,}, the smallest of these caps within {NEAR_BEST} points of its best.\n"
+        f"vocabx cuts {ours[enough]:.1f}% at {enough:,}, "
+        f"the smallest of these caps within {NEAR_BEST} points of its best.\n"
         "Only vocabx and merges obey protect.* and select.min_records, which trade saving for quality."
     )
     title = f"Predicted cost cut (%) on {results[0]['requests']:,} held-out requests, by cap on new tokens"

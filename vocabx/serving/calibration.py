@@ -35,6 +35,7 @@ from vocabx.vocabulary.pruning import essential_tokens, keeping
 SYSTEM_SCALES, USER_SCALES, ANSWER_SCALES = (0.1, 1.5), (0.5, 1, 2), (0.2, 0.5, 1)
 SMALL_HEAD_SHARE = 0.2
 MIN_LENGTH = 10
+FIRST_TOKENS = 10_000  # where common words are looked for
 REPEATS = 3
 MIN_USER_SHARE = 1e-4  # of a written token's price; the other prices are stated in read tokens, so it cannot be 0
 
@@ -70,7 +71,8 @@ def fit(probes: Sequence[Probe], *, system_apart: bool) -> dict[str, Any]:
     request, *per_read, body, head = model.coef_.tolist()
     if not body:
         raise VocabxError(
-            "the timings do not grow with the answer's length; calibrate on an idle machine, with a server that obeys ignore_eos"
+            "the timings do not grow with the answer's length; "
+            "calibrate on an idle machine, with a server that obeys logit_bias"
         )
     unit = max(per_read[-1], MIN_USER_SHARE * (body + head))
     errors = 100 * np.abs(model.predict(features) / seconds - 1)
@@ -136,15 +138,17 @@ def _rows(folder: Path) -> int:
 
 
 class _RequestMaker:
-    """Requests of chosen lengths, from words that are one token to every side. Only the system prompt recurs."""
+    """Requests of chosen lengths, from words that every side keeps whole. Only the system prompt recurs."""
 
     def __init__(self, codecs: Sequence[Codec]) -> None:
-        tokenizer = codecs[0].tokenizer
-        spelled = [tokenizer.decode([number]) for number in range(min(tokenizer.get_vocab_size(), 10_000))]
-        words = [word for word in spelled if word.startswith(" ") and word[1:].isalpha()]
-        self.words = [
-            w for w in words if all(len(c.tokenizer.encode(w, add_special_tokens=False)) == 1 for c in codecs)
-        ]
+        spelled = codecs[-1].tokenizer.decode_batch([[number] for number in range(FIRST_TOKENS)])
+        lengths = {
+            word: max(len(codec.tokenizer.encode(word, add_special_tokens=False)) for codec in codecs)
+            for word in spelled
+            if word.startswith(" ") and word[1:].isalpha()
+        }
+        shortest = min(lengths.values())
+        self.words = [word for word, length in lengths.items() if length == shortest]
         self.random = random.Random(0)
 
     def request(self, codec: Codec, system: int, user: int, written: int) -> tuple[Request, int]:
@@ -152,10 +156,11 @@ class _RequestMaker:
         [bare] = encode(codec.tokenizer, codec.chat, [Conversation(self._context(codec, 1, 1), "")])
         context = self._context(codec, max(1, system), max(1, user + 1 - len(bare.prompt) + bare.system_tokens))
         [encoded] = encode(codec.tokenizer, codec.chat, [Conversation(context, "")])
+        filler = codec.tokenizer.token_to_id("a")
         if context:
-            return Request(context, "", encoded.prompt, written, endless=True), encoded.system_tokens
+            return Request(context, "", encoded.prompt, written, filler), encoded.system_tokens
         lead = "".join(self.random.choices(self.words, k=user))
-        return Request((), lead, codec.tokenizer.encode(lead).ids, written, endless=True), 0
+        return Request((), lead, codec.tokenizer.encode(lead).ids, written, filler), 0
 
     def _context(self, codec: Codec, system: int, user: int) -> tuple[Message, ...]:
         fixed, fresh = random.Random(system).choices(self.words, k=system), self.random.choices(self.words, k=user)

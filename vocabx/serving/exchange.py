@@ -17,7 +17,11 @@ class Request(NamedTuple):
     lead: str
     ids: list[int]
     max_tokens: int
-    endless: bool = False  # write exactly `max_tokens`, whatever they are
+    filler: int | None = None  # for timing alone: write this token `max_tokens` times
+
+    @property
+    def bias(self) -> dict[str, int]:
+        return {} if self.filler is None else {str(self.filler): 100}
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ class InProcess:
 
     def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:
         replies = {}
-        ends = set() if requests[0].endless else self.end_ids
+        ends = self.end_ids if requests[0].filler is None else set()
         order = sorted(range(len(requests)), key=lambda number: len(requests[number].ids))  # for less padding
         for start in range(0, len(order), concurrency):
             numbers = order[start : start + concurrency]

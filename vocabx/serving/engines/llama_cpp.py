@@ -27,7 +27,7 @@ def serving(served: Served, options: Serve) -> Iterator[Engine]:
         body = {
             "prompt": request.ids,
             "n_predict": request.max_tokens,
-            "ignore_eos": request.endless,
+            "logit_bias": request.bias,
             "temperature": 0,
             "samplers": ["temperature"],
             "cache_prompt": options.prefix_cache,

@@ -66,7 +66,7 @@ class _Completions:
     async def __call__(self, client: httpx.AsyncClient, request: Request) -> Reply:
         body: dict[str, Any] = {"model": self.model, "max_tokens": request.max_tokens, "temperature": 0}
         body |= {"stream": True, "stream_options": {"include_usage": True}} | (
-            {"ignore_eos": True} if request.endless else {}
+            {"logit_bias": request.bias} if request.bias else {}
         )
         if request.context and not self.send_ids:
             path, body["messages"] = "chat/completions", [message._asdict() for message in request.context]
