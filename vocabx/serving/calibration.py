@@ -93,7 +93,8 @@ def fit(probes: Sequence[Probe], *, system_apart: bool) -> dict[str, Any]:
 
 def _small_headed(base: Base, scratch: Path) -> Path:
     """The base model with only its first tokens."""
-    kept = essential_tokens(base) | set(base.tokens[: int(SMALL_HEAD_SHARE * len(base.tokens))])
+    merges = base.spec["model"]["merges"]
+    kept = essential_tokens(base) | set(map("".join, merges[: int(SMALL_HEAD_SHARE * len(merges))]))
     kept |= {token for token in base.tokens if len(token) == 1}
     for name in ("tokenizer", "model"):
         (scratch / name).mkdir()

@@ -1,0 +1,45 @@
+"""In a finished project: do llama.cpp's answers and, where it can tokenize, its ids agree with transformers'?"""
+
+import tempfile
+from pathlib import Path
+
+import httpx
+import typer
+
+from vocabx.corpus.splits import Splits
+from vocabx.layout import Layout
+from vocabx.model.codec import Codec
+from vocabx.params import Precision, Serve
+from vocabx.serving.engines.process import running
+from vocabx.serving.engines.programs import find_program
+from vocabx.serving.engines.table import ENGINES
+from vocabx.serving.exchange import Served, requests_for
+from vocabx.serving.gguf_file import export
+
+
+def main(project: Path, program: str | None = None, precision: Precision = "f16", answers: bool = True) -> None:
+    layout, options = Layout(project), Serve(engine="llama.cpp", program=program, precision=precision)
+    codec = Codec(folder := layout.models / "adapted")
+    conversations = [record.conversation for record in Splits(layout.splits).records("test")]
+    if answers:
+        requests, texts = requests_for(codec, conversations, None), []
+        for name in ("transformers", "llama.cpp"):
+            with ENGINES[name](Served.of("adapted", folder, requests), options) as engine:
+                texts.append([reply.text for reply in engine.answer(requests, 128)])
+        print(f"answers: {sum(a == b for a, b in zip(*texts, strict=True))} of {len(requests)} agree")
+
+    with tempfile.TemporaryDirectory() as scratch, httpx.Client(trust_env=False) as client:
+        if (file := export(folder, precision, Path(scratch))).name.endswith(".ids-only.gguf"):
+            return
+        with running([find_program(options), "--model", str(file)], {}, options.start_seconds) as server:
+            same = 0
+            for (context, answer), (prompt, written) in zip(conversations, codec.examples(conversations), strict=True):
+                whole = codec.chat.prompt(context).text + answer + codec.chat.end_token
+                same += (
+                    client.post(f"{server.url}/tokenize", json={"content": whole}).json()["tokens"] == prompt + written
+                )
+        print(f"ids: {same} of {len(conversations)} agree")
+
+
+if __name__ == "__main__":
+    typer.run(main)

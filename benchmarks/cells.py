@@ -1,0 +1,63 @@
+"""What the vocabulary benchmarks share: the settings, one corpus under one tokenizer, and a Markdown table."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+from tokenizers import Tokenizer
+
+from vocabx import Prediction
+from vocabx.api import counted
+from vocabx.vocabulary import selecting
+from vocabx.vocabulary.cost import Usage
+from vocabx.vocabulary.methods import Problem
+
+CORPORA = ["essay-scores", "contracts", "medical", "science", "news", "python", "kazakh"]
+HEAD_SHARES = {"qwen3": 0.10, "llama3_1": 0.07, "gemma3": 0.17}
+UNPROTECTED = {"protect.decisions": [], "protect.copies": False, "select.min_records": 3, "select.prune": False}
+
+
+@dataclass
+class Cell:
+    problem: Problem
+
+    @cached_property
+    def base_usage(self) -> Usage:
+        return selecting.held_out_usage(self.problem, self.problem.base.tokenizer, "test")
+
+    def score(self, tokenizer: Tokenizer) -> Prediction:
+        usage = selecting.held_out_usage(self.problem, tokenizer, "test")
+        return selecting.predict(self.problem, tokenizer, usage, self.base_usage)
+
+
+@contextmanager
+def cell(
+    corpus: Path, tokenizer: Path, settings: Mapping[str, object], split_seed: int | None = None
+) -> Iterator[Cell]:
+    """With `split_seed`, the held-out records are a tenth of the training file, and the test file is not read."""
+    settings = {
+        **UNPROTECTED,
+        "prices.head_share": HEAD_SHARES[tokenizer.name],
+        "sample.seed": split_seed or 0,
+        **settings,
+    }
+    test = corpus / "test.jsonl.gz" if split_seed is None else None
+    with counted(corpus / "train.jsonl.gz", tokenizer, test, settings) as steps:
+        yield Cell(steps.problem())
+
+
+def flat_cut(result: Prediction) -> float:
+    """The cost cut at 7.4 read tokens to a written one, whatever the size of the head."""
+    new = result.prompt_tokens + 7.4 * result.answer_tokens
+    return selecting.cut(new, result.base_prompt_tokens + 7.4 * result.base_answer_tokens)
+
+
+def print_table(table: pl.DataFrame) -> None:
+    hidden = {"tbl_hide_column_data_types": True, "tbl_hide_dataframe_shape": True}
+    with pl.Config(
+        tbl_formatting="MARKDOWN", tbl_rows=-1, tbl_cols=-1, tbl_width_chars=400, float_precision=1, **hidden
+    ):  # type: ignore[arg-type]
+        print(table, end="\n\n")

@@ -1,0 +1,71 @@
+"""vocabx against the five references, unpruned and pruned."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import polars as pl
+import typer
+
+from benchmarks.cells import CORPORA, HEAD_SHARES, Cell, cell, flat_cut, print_table
+from vocabx.vocabulary import selecting
+from vocabx.vocabulary.draft import tokenizer_of
+from vocabx.vocabulary.methods import REFERENCES, fvt
+
+
+def measure(posed: Cell, budget: int, keep: Path | None) -> dict[str, object]:
+    problem, base = posed.problem.choosing(new_tokens=budget), posed.problem.base
+    pruning = problem.choosing(prune=True)
+    tokenizer = selecting.choose(problem)
+    if keep:
+        keep.mkdir(parents=True, exist_ok=True)
+        tokenizer.save(str(keep / "tokenizer.json"), pretty=False)
+    ours, ours_pruned = posed.score(tokenizer), posed.score(selecting.choose(pruning))
+    drafts = {name: method(problem) for name, method in REFERENCES.items()}
+    theirs = {name: posed.score(tokenizer_of(base, draft)) for name, draft in drafts.items()}
+    best = max(theirs, key=lambda name: flat_cut(theirs[name]))
+    sized_fvt = posed.score(tokenizer_of(base, fvt.retrained(problem, ours_pruned.vocab_size)))
+    published = {name: result.predicted_cost_cut for name, result in (theirs | {"fvt": sized_fvt}).items()}
+    best_pruned = posed.score(tokenizer_of(base, selecting.prune(pruning, drafts[best])))
+    return {
+        "vocabx": flat_cut(ours),
+        **{name: flat_cut(result) for name, result in theirs.items()},
+        "lead": round(flat_cut(ours) - flat_cut(theirs[best]), 2),
+        "pruned": ours_pruned.predicted_cost_cut,
+        "pruned_size": ours_pruned.vocab_size,
+        "best_published": max(published, key=published.__getitem__),
+        "pruned_lead": round(ours_pruned.predicted_cost_cut - max(published.values()), 2),
+        "lead_with_our_pruning": round(ours_pruned.predicted_cost_cut - best_pruned.predicted_cost_cut, 2),
+    }
+
+
+def main(
+    corpora: Path,
+    tokenizers: Path,
+    corpus: list[str] = CORPORA,
+    model: list[str] = list(HEAD_SHARES),  # noqa: B006, B008
+    budget: list[int] = [2000, 8000],  # noqa: B006
+    split_seed: Annotated[int | None, typer.Option(help="Hold out a tenth of the training file instead.")] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for results.csv and our unpruned tokenizers.")] = None,
+) -> None:
+    def rows() -> Iterator[dict[str, object]]:
+        for family in model:
+            for name in corpus:
+                with cell(corpora / name, tokenizers / family, {}, split_seed) as posed:
+                    _ = posed.problem.unsplit  # once, for every budget
+                    for cap in budget:
+                        keep = out and out / f"{family}-{name}-{cap}"
+                        row = {"model": family, "corpus": name, "budget": cap} | measure(posed, cap, keep)
+                        typer.echo(row, err=True)
+                        yield row
+
+    results = pl.DataFrame(list(rows()))
+    if out:
+        results.write_csv(out / "results.csv")
+    print_table(results)
+    leads = pl.col("lead", "pruned_lead", "lead_with_our_pruning")
+    print_table(results.group_by("model", maintain_order=True).agg(leads.mean(), least_lead=pl.col("lead").min()))
+
+
+if __name__ == "__main__":
+    typer.run(main)
