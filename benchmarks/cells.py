@@ -56,8 +56,7 @@ def flat_cut(result: Prediction) -> float:
 
 
 def print_table(table: pl.DataFrame) -> None:
-    hidden = {"tbl_hide_column_data_types": True, "tbl_hide_dataframe_shape": True}
-    with pl.Config(
-        tbl_formatting="MARKDOWN", tbl_rows=-1, tbl_cols=-1, tbl_width_chars=400, float_precision=1, **hidden
-    ):  # type: ignore[arg-type]
-        print(table, end="\n\n")
+    rows = [[f"{value:.1f}" if isinstance(value, float) else str(value) for value in row] for row in table.rows()]
+    for row in (table.columns, ["---"] * table.width, *rows):
+        print("|", " | ".join(row), "|")
+    print()

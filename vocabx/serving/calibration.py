@@ -119,11 +119,11 @@ def _probes(
         for side, folder in folders.items():
             longest = [maker.request(codecs[side], *cells[-1])[0]]
             engines[side] = stack.enter_context(ENGINES[options.engine](Served.of(side, folder, longest), options))
-        for cell in tracked(cells, "calibrating", len(cells)):
+        for system, user, answer in tracked(cells, "calibrating", len(cells)):
             runs: dict[str, list[Probe]] = {side: [] for side in folders}
             for repeat, side in itertools.product(range(REPEATS + 1), folders):
                 # The first of each only warms the engine and its prefix cache.
-                made = [maker.request(codecs[side], *cell[:2], cell[2] if repeat else 1) for _ in range(count)]
+                made = [maker.request(codecs[side], system, user, answer if repeat else 1) for _ in range(count)]
                 result = timed(engines[side], [request for request, _ in made], options.concurrency)
                 if failure := next((reply.failure for reply in result.replies if reply.failure), None):
                     raise VocabxError(f"a request of the calibration failed with: {failure}")

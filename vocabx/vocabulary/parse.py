@@ -48,7 +48,7 @@ def new_parse(text: Text, trie: Trie, prices: Floats, min_records: int, discount
     size, candidates = len(longest), len(trie.parents)
     by_place = (prices, prices.copy(), text.records, longest, np.full(size, NONE, np.int32), np.ones(size, bool))
     by_candidate = (trie.parents, trie.lengths, np.ones(candidates), np.zeros(candidates, bool))
-    places = _index(longest, trie.parents)
+    places: tuple[Longs, Ints] = _index(longest, trie.parents)
     return Parse(*by_place, text.copies, text.finetuned, *by_candidate, *places, min_records, float(discount))
 
 

@@ -27,11 +27,12 @@ def build_trie(candidates: Ragged) -> Trie:
     slots = 4 << len(lengths).bit_length()
     while (built := _build(candidates.items, candidates.starts, slots)) is None:
         slots *= 2
-    return Trie(*built, lengths)
+    edges, ending, parents = built
+    return Trie(edges, ending, parents, lengths)
 
 
 @njit(cache=True, inline="always")
-def _slot(edges: Longs, node: int, item: int) -> tuple[int, int]:
+def _slot(edges: Longs, node: int, item: int) -> tuple[np.int64, np.int64]:
     key = (np.int64(node) << 32) + item
     slot = np.int64((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(33)) & (len(edges) - 1)
     while edges[slot] != key and edges[slot] != EMPTY:

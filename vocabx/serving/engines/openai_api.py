@@ -73,7 +73,8 @@ class _Completions:
         else:
             path, body["prompt"] = "completions", request.ids if self.send_ids else request.lead
         started, first = time.perf_counter(), 0.0
-        text, reason, usage = "", None, {}
+        text, reason = "", None
+        usage: dict[str, int] = {}
         async with client.stream("POST", path, json=body) as response:
             async for chunk in _chunks(response):
                 usage = chunk.get("usage") or usage

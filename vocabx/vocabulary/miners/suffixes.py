@@ -35,7 +35,7 @@ def repeated_runs(words: Ints, walls: Flags, records: Ints, min_records: int, ma
             overlaps += index > low and place - places[index - 1] < length
         last = length == max_length or (length >= LOOP and 2 * overlaps > high - low)
         if length > 1 and (length <= SHORT or (varied_before and (varied_after or last))):
-            found.append((np.int64(first), length, high - low))
+            found.append((int(first), length, high - low))
         if last or (length >= SHORT and not varied_before):
             continue
         if varied_after:
