@@ -30,17 +30,17 @@ estimate:
   records: null  # size of the sample; null for as many as are affordable
 select:
   method: vocabx  # vocabx, merges (for plain text in llama.cpp), or a reference method
-  new_tokens: 160  # cap on all new entries
+  new_tokens: 80  # cap on all new entries
   subwords: null  # cap on new merges inside words; null lets the criterion divide the budget
   macros: null  # cap on tokens for whole words and phrases; null lets the criterion divide the budget
   prune: true  # drop base tokens that save less than their rows cost
-  min_records: 8  # a new token must stand in this many distinct fine-tuning records
+  min_records: 25  # a new token must stand in this many distinct fine-tuning records
 finetune:
   epochs: 1  # passes over the fine-tuning records
   batch_size: 8  # records a step
   learning_rate: 0.0005  # peak rate of the body
   embedding_rate: 0.0005  # peak rate of the token rows
-  new_row_rate: 0.005  # peak rate of the rows of new tokens
+  new_row_rate: 0.003  # peak rate of the rows of new tokens
   frozen_share: 0.4  # share of the layers, from the bottom, that do not train
   row_tokens: 640  # most tokens in one forward pass; lower it to save memory
   seed: 0  # orders the records

@@ -106,7 +106,8 @@ def test_a_finished_folder_loads_to_the_same_ids_and_stops(folders, tmp_path):
     assert codec.end_id in AutoModelForCausalLM.from_pretrained(tmp_path).generation_config.eos_token_id
 
 
-def test_a_packed_row_has_the_loss_of_its_answers_run_apart(folders):
+def test_a_packed_row_has_the_loss_of_its_answers_run_apart(folders, monkeypatch):
+    monkeypatch.setattr("vocabx.model.finetune.has_fast_bfloat16", lambda device: False)
     model = load_model(folders[0], training=False)
     apart = sum(
         model(torch.tensor([[*e.prompt, *e.answer]]), labels=torch.tensor([[-100] * len(e.prompt) + e.answer])).loss

@@ -106,7 +106,7 @@ class Finetune(Section):
     batch_size: PositiveInt = 8
     learning_rate: PositiveFloat = 3e-4
     embedding_rate: PositiveFloat = 9e-4
-    new_row_rate: PositiveFloat = 5e-3
+    new_row_rate: PositiveFloat = 3e-3
     frozen_share: Share = 0.0
     row_tokens: PositiveInt = 640
     seed: NonNegativeInt = 0

@@ -9,7 +9,7 @@ import torch
 from transformers import PreTrainedModel
 
 from vocabx.errors import VocabxError
-from vocabx.model.loading import attention_span
+from vocabx.model.loading import attention_span, has_fast_bfloat16
 from vocabx.model.packing import Example, Row, pack
 from vocabx.params import Finetune
 
@@ -41,8 +41,7 @@ def train(
         optimizer, lambda step: min((step + 1) / warm_up, (steps - step) / max(1, steps - warm_up))
     )
     if len(frozen):
-        # No gradient goes down through the frozen layers, which is where the time is saved.
-        embedding.register_forward_hook(lambda _module, _input, output: output.detach())
+        embedding.register_forward_hook(lambda _module, inputs, output: _only_new_learn(inputs[0], output, new_ids))
     row_tokens = min(recipe.row_tokens, attention_span(model))
     for batch in _batches(examples, recipe):
         total = 0.0
@@ -63,7 +62,7 @@ def train(
 def answer_loss(model: PreTrainedModel, row: Row) -> torch.Tensor:
     """The summed loss of the row's answers. Logits are computed for answer tokens only."""
     device = model.device
-    with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
+    with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):
         logits = model(
             row.ids.to(device),
             position_ids=row.positions.to(device),
@@ -72,6 +71,12 @@ def answer_loss(model: PreTrainedModel, row: Row) -> torch.Tensor:
             use_cache=False,
         ).logits[0]
     return torch.nn.functional.cross_entropy(logits.float(), row.targets.to(device), reduction="sum")
+
+
+def _only_new_learn(ids: torch.Tensor, embedded: torch.Tensor, new_ids: Sequence[int]) -> torch.Tensor:
+    """Below frozen layers only new rows learn, so text without them needs no gradient through those layers."""
+    new = torch.isin(ids, ids.new_tensor(new_ids))
+    return torch.where(new[..., None], embedded, embedded.detach()) if new.any() else embedded.detach()
 
 
 @contextmanager

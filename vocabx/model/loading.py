@@ -19,9 +19,15 @@ def load_model(folder: Path, *, training: bool) -> PreTrainedModel:
     logging.disable_progress_bar()
     _keep_freed_memory()
     on_gpu = torch.cuda.is_available()
-    dtype = torch.bfloat16 if on_gpu and not training else torch.float32
+    dtype = torch.bfloat16 if on_gpu and not training and has_fast_bfloat16(torch.device("cuda")) else torch.float32
     model: PreTrainedModel = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
     return (model.cuda() if on_gpu else model).train(training)
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 def save_model(model: PreTrainedModel, start: Path, end_id: int, folder: Path) -> None:

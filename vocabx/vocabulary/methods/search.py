@@ -83,7 +83,7 @@ def select(problem: Problem) -> Draft:
         weights = work.uncovered(work.word_prices)
         whole = single_words[parse.chosen[single]]
         weights[whole] += np.minimum(
-            work.word_prices[whole], X("W", 1) * cheapest / np.maximum(lengths[whole] - X("K", 1), 1)
+            work.word_prices[whole], (excess > 0.05) * X("W", 1) * cheapest / np.maximum(lengths[whole] - X("K", 1), 1)
         )
         offered = min(len(merges) + room + spare, max_subwords)
         merges, lengths = subwords.learn(weights, offered, floor)

@@ -17,7 +17,7 @@ def repeated_runs(words: Ints, walls: Flags, records: Ints, min_records: int, ma
     size = len(words)
     places = np.arange(size).astype(np.int32)
     keys = np.empty(size, np.int64)
-    found = [(0, 0, 0) for _ in range(0)]
+    found = [(np.int64(0), 0, 0) for _ in range(0)]
     # Each group of places, in rising order, begins with the same `length` words.
     groups = [(0, size, 0)]
     while groups:
@@ -35,7 +35,7 @@ def repeated_runs(words: Ints, walls: Flags, records: Ints, min_records: int, ma
             overlaps += index > low and place - places[index - 1] < length
         last = length == max_length or (length >= LOOP and 2 * overlaps > high - low)
         if length > 1 and (length <= SHORT or (varied_before and (varied_after or last))):
-            found.append((int(first), length, high - low))
+            found.append((np.int64(first), length, high - low))
         if last or (length >= SHORT and not varied_before):
             continue
         if varied_after:
