@@ -19,6 +19,7 @@ prices:
 protect:
   decisions: auto  # fields whose value never shares a token with its envelope: auto, a list, or [] for none
   copies: true  # text that the answer copies from the prompt keeps its ordinary split
+  numbers: auto  # free-standing numbers keep the base's digits; auto is true unless both of the above are off
 mine:
   words: true  # propose words that the base splits
   lines: true  # propose whole lines

@@ -28,7 +28,7 @@ def main(
     corpora: Path,
     tokenizers: Path,
     corpus: list[str] = CORPORA,
-    change: list[str] = list(CHANGES),  # noqa: B006, B008
+    change: list[str] = list(CHANGES),  # noqa: B006
     budget: int = 2000,
     split_seed: int | None = None,
 ) -> None:

@@ -43,7 +43,7 @@ def main(
     corpora: Path,
     tokenizers: Path,
     corpus: list[str] = CORPORA,
-    model: list[str] = list(HEAD_SHARES),  # noqa: B006, B008
+    model: list[str] = list(HEAD_SHARES),  # noqa: B006
     budget: list[int] = [2000, 8000],  # noqa: B006
     split_seed: Annotated[int | None, typer.Option(help="Hold out a tenth of the training file instead.")] = None,
     out: Annotated[Path | None, typer.Option(help="A folder for results.csv and our unpruned tokenizers.")] = None,

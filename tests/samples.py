@@ -53,7 +53,9 @@ def essays(count, seed=0):
 
 def passages(count, seed=0):
     rng = random.Random(seed)
-    return ({"text": prose(rng, 8)} for _ in range(count))
+    for _ in range(count):
+        verb = "".join(rng.choices("бвгжзқлмнпрстаеиоу", k=4)) + "ылады"  # only its ending recurs
+        yield {"text": f"{prose(rng, 8)} {verb}."}
 
 
 def write_log(path, *records):

@@ -134,3 +134,17 @@ def test_compare_writes_a_table_and_a_plot(qwen, logs, tmp_path):
     assert sorted(table.select("method", "budget").rows()) == sorted((m, b) for m in METHODS for b in (20, 60))
     assert (table["new_tokens"] <= table["budget"]).all()
     assert all(method in run.stdout and method in (tmp_path / "reports/compare.svg").read_text() for method in METHODS)
+
+
+def test_a_suffix_joins_the_full_stop_after_it(base, built):
+    tokenizer = load_tokenizer(built(base.name, "mixed", select__macros=40, **UNPROTECTED))
+    if base.family.byte_level or "ы" in base.ids:
+        assert tokenizer.decode(tokenizer.encode(" жазылады.").ids[-1:]).endswith("ы.")
+    assert tokenizer.decode(tokenizer.encode(" жазылады.kz").ids[-1:]) in ("z", "kz", ".kz")
+
+
+def test_numbers_are_free_only_where_protection_is_off(qwen, built):
+    def whole(**settings):
+        return any(text.strip() == "2048" for text in new_texts(built(qwen, "essays", **settings)))
+
+    assert (whole(), whole(**UNPROTECTED), whole(protect__numbers=True, **UNPROTECTED)) == (False, True, False)

@@ -40,14 +40,22 @@ SCRAPS = [
         "Ġ",
         "😀",
     ],
-    *["<think>", "<0x41>", "\u00a0", "\u2028"],
+    *["<think>", " қылады", "ылады.", "(", ".)", "<0x41>", "\u00a0", "\u2028"],
 ]
 texts = st.lists(st.sampled_from(SCRAPS) | st.text(max_size=3), max_size=10).map("".join)
 
 
-@pytest.fixture(scope="module", params=["pruned", "whole"])
+# With nothing to protect, new tokens also take digits and the marks after a word.
+KINDS = {
+    "pruned": {"select__prune": True},
+    "whole": {"select__prune": False},
+    "unprotected": {"select__prune": False, "protect__decisions": (), "protect__copies": False, "select__macros": 40},
+}
+
+
+@pytest.fixture(scope="module", params=KINDS)
 def folder(request, base, built):
-    return built(base.name, "mixed", select__prune=request.param == "pruned")
+    return built(base.name, "mixed", **KINDS[request.param])
 
 
 @pytest.fixture(scope="module")
@@ -105,9 +113,10 @@ def test_no_token_spans_prompt_and_answer(base, stock, request, answer):
     assert first + second == whole or not apart_in_base
 
 
+@pytest.mark.parametrize("folder", ["whole", "unprotected"], indirect=True)
 @given(text=texts)
-def test_text_that_no_new_token_covers_keeps_the_bases_split(base, unpruned, text):
-    before, after = spans(base.complete, text), spans(unpruned, text)
+def test_text_that_no_new_token_covers_keeps_the_bases_split(base, adapted, text):
+    before, after = spans(base.complete, text), spans(adapted, text)
     new = [(start, end) for token, start, end in after if token not in base.ids]
 
     def uncovered(tokens):

@@ -67,6 +67,7 @@ def _fields(value: Any) -> Any:
 class Protect(Section):
     decisions: Annotated[Literal["auto"] | list[str], BeforeValidator(_fields)] = "auto"
     copies: bool = True
+    numbers: Literal["auto"] | bool = "auto"
 
 
 class Mine(Section):

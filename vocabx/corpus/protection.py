@@ -32,6 +32,7 @@ class Protection:
     decisions: frozenset[str]
     envelope: frozenset[str]  # fields whose value is fixed by its position
     copies: bool
+    numbers: bool
 
     def spans(self, prompt: Prompt, answer: str) -> Protected:
         found = Protected([], [], [], [])
@@ -84,7 +85,8 @@ def find_protection(conversations: Iterable[Conversation], options: Protect) -> 
     else:
         decisions = {name for name, survey in surveys.items() if survey.decides}
     envelope = {name for name, survey in surveys.items() if survey.fixed} - decisions
-    return Protection(frozenset(decisions), frozenset(envelope), options.copies)
+    numbers = bool(options.decisions or options.copies) if options.numbers == "auto" else options.numbers
+    return Protection(frozenset(decisions), frozenset(envelope), options.copies, numbers)
 
 
 def _named(wanted: str, fields: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@ where the base cuts too, so text that no new token covers keeps the base's split
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
@@ -15,28 +15,37 @@ import polars as pl
 from vocabx.vocabulary.base import Base
 from vocabx.vocabulary.bpe import Merge
 from vocabx.vocabulary.draft import Draft, splitting
+from vocabx.vocabulary.endings import joined_marks, with_endings
 from vocabx.vocabulary.patterns import literal, longest_of
 from vocabx.vocabulary.words import START
 
-INSIDE_NUMBER = r"(?<=\p{N})\p{N}"
+AFTER_DIGIT = r"(?<=\p{N})"
+INSIDE_NUMBER = AFTER_DIGIT + r"\p{N}"
 LEADING_BLANKS = START + r"(?:\s\s|[\r\n])"
 
 
 def anchored_draft(
-    base: Base, words: pl.DataFrame, opening: Sequence[str], macros: Sequence[Sequence[int]], merges: Iterable[Merge]
+    base: Base,
+    words: pl.DataFrame,
+    macros: Sequence[Sequence[int]],
+    merges: Sequence[Merge],
+    opening: Sequence[str],
+    digits_apart: bool,
 ) -> Draft:
     """`macros` are runs of rows of `words`, and `opening` the words that end a prompt."""
-    family = base.family
-    word_texts = words["text"].to_list()
+    family, word_texts, anchored = base.family, words["text"].to_list(), words["anchored"].to_list()
     texts = ["".join(word_texts[word] for word in macro) for macro in macros]
-
     alone = pl.int_range(pl.len()).is_in([macro[0] for macro in macros if len(macro) == 1])
     anchors = words.filter(pl.col("anchored") & (pl.col("forced") | alone))
-    phrases = [text for text, macro in zip(texts, macros, strict=True) if len(macro) > 1]
-    alternatives = list(_anchored(anchors))
-    if phrases:
-        alternatives.append(f"(?!{_no_start(opening)}){longest_of(phrases)}(?:{family.boundary})")
-    alternatives += [*_unreachable(base), family.word]
+    phrases = [text for text, macro in zip(texts, macros, strict=True) if not anchored[macro[0]]]
+    boundary = f"{AFTER_DIGIT}|{family.boundary}" if digits_apart else family.boundary
+
+    word = family.word
+    if marks := joined_marks(base, merges):
+        phrases += _reached_only_whole(base)
+        word = with_endings(word, marks, phrases, boundary)
+    macro = f"(?!{_no_start(opening, digits_apart)}){longest_of(phrases)}(?:{boundary})"
+    alternatives = [*_anchored(anchors), macro, *_never_reached(base), word]
 
     spans_layout = any(layout in text for layout in "\n\t" for text in texts)
     return replace(
@@ -56,24 +65,21 @@ def _anchored(anchors: pl.DataFrame) -> Iterator[str]:
         yield behind + longest_of(texts) + (after and f"(?={after})")
 
 
-def _no_start(opening: Sequence[str]) -> str:
+def _no_start(opening: Sequence[str], digits_apart: bool) -> str:
     """No macro starts inside a number, nor where the end of a prompt and the start of an answer could share a word."""
     whole = "".join(opening)
     offsets = [0, *accumulate(map(len, opening))][:-1]
     in_opening = [f"(?<={START}{literal(whole[:offset])}){literal(whole[offset:])}" for offset in offsets]
-    return "|".join([INSIDE_NUMBER, LEADING_BLANKS, *in_opening])
+    return "|".join([*([] if digits_apart else [INSIDE_NUMBER]), LEADING_BLANKS, *in_opening])
 
 
-def _unreachable(base: Base) -> Iterator[str]:
+def _never_reached(base: Base) -> Iterator[str]:
     """Cut the words that the base has an entry for but never reaches, lest `ignore_merges` reach it."""
-    if base.spec["model"]["ignore_merges"]:
-        return
-    word, tokenize = base.family.words, base.tokenizer.model.tokenize
-    for token in base.tokens[: base.own_size]:
-        if len(pieces := tokenize(token)) > 1 and token not in base.added:
-            text, first = (
-                base.tokenizer.decoder.decode([part]) if base.family.byte_level else part
-                for part in (token, pieces[0].value)
-            )
-            if word.fullmatch(text) and text.startswith(first):
-                yield f"{literal(first)}(?={literal(text[len(first) :])}(?:{base.family.boundary}))"
+    for text, first in () if base.spec["model"]["ignore_merges"] else base.unmerged_words:
+        if text.startswith(first):
+            yield f"{literal(first)}(?={literal(text[len(first) :])}(?:{base.family.boundary}))"
+
+
+def _reached_only_whole(base: Base) -> list[str]:
+    """The words that the base reaches by `ignore_merges` alone, and so would lose with a mark left on them."""
+    return [text for text, _ in base.unmerged_words] if base.spec["model"]["ignore_merges"] else []

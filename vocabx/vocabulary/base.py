@@ -91,6 +91,23 @@ class Base:
         return tokenizer
 
     @cached_property
+    def unmerged_words(self) -> list[tuple[str, str]]:
+        """The words that have an entry which their merges do not lead to, each with the first piece that they do."""
+        merging = (
+            self.variant(model={"ignore_merges": False}) if self.spec["model"]["ignore_merges"] else self.tokenizer
+        )
+        tokenize, found = merging.model.tokenize, []
+        for token in self.tokens[: self.own_size]:
+            if len(pieces := tokenize(token)) > 1 and token not in self.added:
+                text, first = (
+                    self.tokenizer.decoder.decode([part]) if self.family.byte_level else part
+                    for part in (token, pieces[0].value)
+                )
+                if self.family.words.fullmatch(text) and "\ufffd" not in text:
+                    found.append((text, first))
+        return found
+
+    @cached_property
     def config(self) -> dict[str, Any]:
         config = _optional_json(self.folder / "config.json")
         return config | config.get("text_config", {})

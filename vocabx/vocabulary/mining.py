@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -47,8 +47,8 @@ class Mined:
         return pl.read_parquet(self.folder / "subwords.parquet")
 
     @cached_property
-    def findings(self) -> dict[str, list[str]]:
-        """The decision and envelope fields, and the words that open an answer."""
+    def findings(self) -> dict[str, Any]:
+        """The decision and envelope fields, the words that open an answer, and how numbers were cut."""
         return dict(read_json(self.folder / "findings.json"))
 
     @property
@@ -63,6 +63,7 @@ class _Job(NamedTuple):
     words: pl.DataFrame
     miners: list[str]
     min_records: int
+    numbers_stay_whole: bool
 
 
 def write_mined(base: Base, splits: Splits, protect: Protect, miners: Mine, min_records: int, folder: Path) -> None:
@@ -73,6 +74,7 @@ def write_mined(base: Base, splits: Splits, protect: Protect, miners: Mine, min_
         "decisions": sorted(protection.decisions),
         "envelope": sorted(protection.envelope),
         "opening": splitter.plain_words(splitter.opening),
+        "digits_apart": splitter.digits_apart,
     }
     write_json(folder / "findings.json", findings)
 
@@ -89,7 +91,7 @@ def write_mined(base: Base, splits: Splits, protect: Protect, miners: Mine, min_
     mined = Mined(folder)
     # One shard of several cannot tell what recurs over the whole, so there any repeat is proposed.
     threshold = min_records if len(mined.shard_files) == 1 else min(min_records, 2)
-    job = _Job(words, [name for name in MINERS if getattr(miners, name)], threshold)
+    job = _Job(words, [name for name in MINERS if getattr(miners, name)], threshold, protection.numbers)
     macros = pl.DataFrame(schema={"items": pl.List(pl.Int32), "miner": pl.UInt8, "saving": pl.Int64})
     for proposed in map_shards(_mine_shard, job, mined.texts()):
         merged = pl.concat((macros, proposed)).group_by("items", maintain_order=True)
@@ -109,7 +111,9 @@ def _mine_shard(job: _Job, text: Text) -> pl.DataFrame:
     runs = pl.DataFrame({"start": starts, "length": lengths, "miner": miners, "saving": savings})
     runs = _strongest(runs.filter(~view.copied[starts]), pl.col("length"))
     items = Ragged.cut(text.words, runs["start"].to_numpy(), runs["length"].to_numpy())
-    runs = runs.select(items.series("items"), "miner", "saving").filter(_numbers_stay_whole(items, job.words))
+    runs = runs.select(items.series("items"), "miner", "saving")
+    if job.numbers_stay_whole:
+        runs = runs.filter(_numbers_stay_whole(items, job.words))
     return runs.sort("miner", maintain_order=True).unique("items", keep="first", maintain_order=True)
 
 

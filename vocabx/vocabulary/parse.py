@@ -21,7 +21,7 @@ MAX_DETOUR = 256
 
 class Parse(NamedTuple):
     # For each place of the text:
-    prices: Floats  # of a token that ends here
+    prices: Floats  # of a macro that ends here
     plain: Floats  # of this word, where no macro covers it
     records: Ints
     longest: Ints
@@ -189,10 +189,10 @@ def grow(parse: Parse, macros: Longs, values: Floats, count: int, floor: float) 
 
 
 @njit(cache=True)
-def shrink(parse: Parse, merges: Floats, entries: int, max_macros: int, floor: float) -> tuple[int, float]:
+def shrink(parse: Parse, merges: Floats, entries: int, max_macros: int, floor: float) -> int:
     """Drop the cheapest macro or the last merge until the caps hold and all left are worth more than `floor`.
 
-    `merges` holds the worth of each. Returns how many of them stay, and the worth of the cheapest entry left.
+    `merges` holds the worth of each. Returns how many of them stay.
     """
     changed = np.empty(0)
     heap = [(worth(parse, macro, changed), macro) for macro in np.flatnonzero(parse.chosen)]
@@ -208,7 +208,7 @@ def shrink(parse: Parse, merges: Floats, entries: int, max_macros: int, floor: f
         merge_worth = merges[kept - 1] if kept else np.inf
         cheapest = min(macro_worth, merge_worth)
         if len(heap) + kept <= entries and len(heap) <= max_macros and cheapest > floor:
-            return kept, cheapest
+            return kept
         if macro_worth <= merge_worth or len(heap) > max_macros:
             toggle(parse, heapq.heappop(heap)[1])
         else:

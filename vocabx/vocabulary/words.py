@@ -53,10 +53,15 @@ class Splitter:
         added = [text for text, token in base.added.items() if not token["special"]]
         return cls(base.family, base.chat, protection, sorted(set(added) - base.family.layout_tokens))
 
+    @property
+    def digits_apart(self) -> bool:
+        """Whether each digit is a word. If not, a number is one word, and no token takes part of it."""
+        return not self.protection.numbers and not self.family.words.fullmatch("12")
+
     @cached_property
     def _word(self) -> regex.Pattern:
-        # A number is one word here, so that no token takes part of it.
-        return regex.compile((r"\p{N}+|" if self.family.byte_level else "[0-9]+|") + self.family.word)
+        number = r"\p{N}+|" if self.family.byte_level else "[0-9]+|"
+        return regex.compile(self.family.word if self.digits_apart else number + self.family.word)
 
     @cached_property
     def _added(self) -> regex.Pattern:

@@ -30,7 +30,7 @@ def multi_word(problem: Problem) -> Draft:
     opening = np.flatnonzero(((words["before"] == START) & (words["tokens"].list.len() > 1)).to_numpy())
     ranked = ngrams.series("words").gather(np.argsort(-frequencies, kind="stable")[: problem.budget])
     macros = [*opening[:, None].tolist(), *ranked.to_list()][: problem.budget]
-    return anchored_draft(problem.base, words, problem.mined.findings["opening"], macros, [])
+    return anchored_draft(problem.base, words, macros, [], problem.mined.findings["opening"], digits_apart=False)
 
 
 def adaptivocab(problem: Problem) -> Draft:

@@ -70,7 +70,7 @@ class Problem:
     @cached_property
     def unprotected(self) -> tuple[pl.DataFrame, Text]:
         """The words and the text of `affordable`, for the reference methods."""
-        splitter = Splitter.of(self.base, Protection(frozenset(), frozenset(), copies=False))
+        splitter = Splitter.of(self.base, Protection(frozenset(), frozenset(), copies=False, numbers=True))
         words, text = split_shard(splitter, self.affordable)
         return word_table(self.base, words), text
 

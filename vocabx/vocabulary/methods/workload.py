@@ -1,6 +1,7 @@
 """The priced text that the search runs on: the training set, or a sample with stand-ins for what it lacks."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -8,35 +9,44 @@ import polars as pl
 from vocabx.vocabulary.counting import count_macros
 from vocabx.vocabulary.methods.problem import Problem
 from vocabx.vocabulary.parse import Parse, new_parse
-from vocabx.vocabulary.text import BREAK, ROLE, ROLE_NAMES, Floats, Ints, Ragged, Text
+from vocabx.vocabulary.text import BREAK, ROLE, ROLE_NAMES, Floats, Ragged, Text
 from vocabx.vocabulary.trie import build_trie
 
 MIN_STAND_IN = 0.5  # expected occurrences
-import os
-
-X = lambda k, d: float(os.environ.get(k, d))
 
 
 @dataclass(frozen=True)
 class Workload:
     macros: pl.Series
     parse: Parse
-    words: Ints
+    text: Text
+    prices: Floats  # of a token that ends at each place
     word_prices: Floats  # each word's summed price over the training set; 0 for words that count as unseen
+
+    @cached_property
+    def _present(self) -> Floats:
+        """Each word's summed price over this text."""
+        return np.bincount(self.text.words, self.prices, len(self.word_prices)).astype(float)
+
+    @cached_property
+    def word_scales(self) -> Floats:
+        """From this text to the whole training set."""
+        return self.word_prices / np.where(self._present > 0, self._present, 1)
 
     def uncovered(self, word_prices: Floats) -> Floats:
         """The part of `word_prices` that no chosen macro covers."""
         parse = self.parse
         plain = parse.visited & (parse.choice < 0)
-        left, total = (np.bincount(self.words, w, len(word_prices)) for w in (parse.prices * plain, parse.prices))
-        return word_prices * np.divide(left, total, out=np.ones(len(total)), where=total > 0)
+        left = np.bincount(self.text.words, self.prices * plain, len(word_prices))
+        return word_prices * np.divide(left, self._present, out=np.ones(len(left)), where=self._present > 0)
 
 
 def priced(counts: pl.DataFrame, role_prices: Floats) -> Floats:
     return np.asarray(counts.select(ROLE_NAMES).to_numpy() @ role_prices)
 
 
-def workload(problem: Problem, role_prices: Floats, discount: float) -> Workload:
+def workload(problem: Problem, discount: float) -> Workload:
+    role_prices = problem.role_prices
     gains, shares = problem.estimates.plan["gains"], problem.estimates.shares
     macros, counts = problem.mined.macros["items"].gather(shares["row"]), problem.counts.macros[shares["row"]]
     text = problem.estimates.sample(problem.mined)
@@ -49,11 +59,11 @@ def workload(problem: Problem, role_prices: Floats, discount: float) -> Workload
 
     trie = build_trie(Ragged.of(macros))
     prices = role_prices[text.marks & ROLE] * text.copies[text.records]
-    parse = new_parse(text, trie, prices, problem.options.min_records if gains == "exact" else 0, discount)
+    parse = new_parse(text, trie, prices.copy(), problem.options.min_records if gains == "exact" else 0, discount)
     if gains != "exact":
         present = count_macros(text, trie, parse.longest)[:, : len(ROLE_NAMES)] @ role_prices
         np.divide(priced(counts, role_prices), present, out=parse.scales, where=present > 0)
-    return Workload(macros, parse, text.words, word_prices)
+    return Workload(macros, parse, text, prices, word_prices)
 
 
 def _stand_ins(macros: Ragged, counts: pl.DataFrame, shares: Floats) -> Text:
