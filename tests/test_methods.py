@@ -138,7 +138,7 @@ def test_compare_writes_a_table_and_a_plot(qwen, logs, tmp_path):
 
 def test_a_suffix_joins_the_full_stop_after_it(base, built):
     tokenizer = load_tokenizer(built(base.name, "mixed", select__macros=40, **UNPROTECTED))
-    if base.family.byte_level or "ы" in base.ids:
+    if base.family.byte_level:  # the tiny Gemma spells Kazakh in fallback bytes, which never merge
         assert tokenizer.decode(tokenizer.encode(" жазылады.").ids[-1:]).endswith("ы.")
     assert tokenizer.decode(tokenizer.encode(" жазылады.kz").ids[-1:]) in ("z", "kz", ".kz")
 

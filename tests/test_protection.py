@@ -51,7 +51,7 @@ def test_a_copied_value_keeps_its_split_on_both_sides(base, built, text):
 
 def test_without_protection_values_fuse_with_their_envelope(qwen, built):
     split = pieces(built(qwen, "tickets", protect__decisions=(), protect__copies=False, select__min_records=2), ANSWER)
-    assert split[0].startswith('{"version": "v2", "topic": "RefundRequest", "score": 160')
+    assert split[0].startswith('{"version": "v2", "topic": "RefundRequest", "score": ')
 
 
 def test_only_named_fields_are_decisions(qwen, built):

@@ -24,7 +24,7 @@ def ending_marks(base: Base) -> list[str]:
 
 
 def _after_letters(base: Base, seams: Iterable[tuple[str, str]]) -> set[str]:
-    """Of pairs of a token and a character: the marks whose token ends in a letter, or may hold the last bytes of one."""
+    """From (token, character) pairs: the marks whose token ends in a letter, or in the last bytes of one."""
 
     def may_end_a_letter(token: str) -> bool:
         if base.family.byte_level:
