@@ -12,7 +12,8 @@ from vocabx.model.codec import Codec
 from vocabx.params import Precision, Serve
 from vocabx.serving.engines.process import running
 from vocabx.serving.engines.programs import find_program
-from vocabx.serving.engines.table import ENGINES
+from vocabx.serving.engines.in_process import InProcess
+from vocabx.serving.engines.llama_cpp import serving
 from vocabx.serving.exchange import Served, requests_for
 from vocabx.serving.gguf_file import export
 
@@ -22,11 +23,11 @@ def main(project: Path, program: str | None = None, precision: Precision = "f16"
     codec = Codec(folder := layout.models / "adapted")
     conversations = [record.conversation for record in Splits(layout.splits).records("test")]
     if answers:
-        requests, texts = requests_for(codec, conversations, None), []
-        for name in ("transformers", "llama.cpp"):
-            with ENGINES[name](Served.of("adapted", folder, requests), options) as engine:
-                texts.append([reply.text for reply in engine.answer(requests, 128)])
-        print(f"answers: {sum(a == b for a, b in zip(*texts, strict=True))} of {len(requests)} agree")
+        requests, reference = requests_for(codec, conversations, None), InProcess(folder)
+        reference.model.float()
+        with serving(Served.of("adapted", folder, requests), options) as engine:
+            pairs = zip(reference.answer(requests, 128), engine.answer(requests, 128), strict=True)
+        print(f"answers: {sum(a.text == b.text for a, b in pairs)} of {len(requests)} agree")
 
     with tempfile.TemporaryDirectory() as scratch, httpx.Client(trust_env=False) as client:
         if (file := export(folder, precision, Path(scratch))).name.endswith(".ids-only.gguf"):

@@ -15,13 +15,13 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def load_model(folder: Path, *, training: bool) -> PreTrainedModel:
-    """Weights are 32-bit, except for serving on a GPU: most CPUs have no fast 16-bit arithmetic."""
+    """Weights are 32-bit, except for serving where 16-bit arithmetic is fast: there they stay as saved."""
     logging.disable_progress_bar()
     _keep_freed_memory()
-    on_gpu = torch.cuda.is_available()
-    dtype = torch.bfloat16 if on_gpu and not training and has_fast_bfloat16(torch.device("cuda")) else torch.float32
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    dtype = "auto" if has_fast_bfloat16(device) and not training else torch.float32
     model: PreTrainedModel = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
-    return (model.cuda() if on_gpu else model).train(training)
+    return model.to(device).train(training)
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
