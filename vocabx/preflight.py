@@ -15,7 +15,7 @@ def check(params: Params) -> Base:
     base = Base(params.model.name)
     base.free_entries(params.select.new_tokens)
     base.chat.prompt(first.context)
-    if params.serve.engine == "llama.cpp":
+    if params.serve.engine == "llama.cpp" and base.config:
         from vocabx.serving.gguf_file import require_exportable  # slow to import
 
         require_exportable(base.folder)

@@ -74,10 +74,10 @@ def show_measurement(serving: Mapping[str, Any]) -> None:
 
     vocabulary, cost, timing, options = (serving[key] for key in ("vocabulary", "cost", "timing", "serve"))
     rows = [
-        pair("cost a million requests", cost["per_million_requests"]),
+        pair("cost per million", cost["per_million_requests"]),
         pair("requests a second", timing, "requests_per_second"),
-        joined("prefill + decode, ms", " + ", "prefill", "decode"),
-        joined("latency p50/90/99, ms", "/", "p50", "p90", "p99"),
+        joined("prefill+decode, ms", " + ", "prefill", "decode"),
+        joined("p50/p90/p99, ms", "/", "p50", "p90", "p99"),
         pair("prompt tokens", serving["tokens"], "prompt"),
         pair("answer tokens", serving["tokens"], "answer"),
         pair("vocabulary", {"adapted": vocabulary["vocab_size"], "control": vocabulary["base_vocab_size"]}),
@@ -98,7 +98,7 @@ def show_measurement(serving: Mapping[str, Any]) -> None:
         f"Measured cost cut {cost['cut']:.1f}% ({cost['interval'][0]:.1f} to {cost['interval'][1]:.1f}); "
         f"predicted {vocabulary['predicted_cost_cut']:.1f}%."
     )
-    show(title, ("", "adapted", "control", "change (95% range)"), rows, caption)
+    show(title, ("", "adapted", "control", "change (95% CI)"), rows, caption)
 
 
 def show_comparison(results: Sequence[Mapping[str, Any]]) -> None:
@@ -142,4 +142,4 @@ def _quoted(text: str) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else f"{value:,.1f}"
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.{1 if value >= 10 else 2}f}"
