@@ -10,10 +10,10 @@ from vocabx.corpus.splits import Splits
 from vocabx.layout import Layout
 from vocabx.model.codec import Codec
 from vocabx.params import Precision, Serve
-from vocabx.serving.engines.process import running
-from vocabx.serving.engines.programs import find_program
 from vocabx.serving.engines.in_process import InProcess
 from vocabx.serving.engines.llama_cpp import serving
+from vocabx.serving.engines.process import running
+from vocabx.serving.engines.programs import find_program
 from vocabx.serving.exchange import Served, requests_for
 from vocabx.serving.gguf_file import export
 

@@ -1,6 +1,5 @@
 """The count stage: for every candidate and word, exact tallies over the whole training set."""
 
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 import polars as pl
 from numba import njit
 
-from vocabx.vocabulary.mining import Mined
+from vocabx.vocabulary.mining import Mined, Tables
 from vocabx.vocabulary.text import COPIED, DECISION_EDGE, QUOTED, ROLE, ROLE_NAMES, Floats, Ints, Longs, Ragged, Text
 from vocabx.vocabulary.trie import NONE, Trie, build_trie, longest_matches, matches_within
 from vocabx.vocabulary.workers import map_shards
@@ -20,23 +19,8 @@ RECORDS, FINETUNED, VIOLATIONS, QUOTATIONS = range(3, 7)
 TABLES = ("words", "macros", "subwords")
 
 
-class Counts:
+class Counts(Tables):
     """The folder that the count stage writes. Rows follow those of the mine stage's tables."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    @cached_property
-    def words(self) -> pl.DataFrame:
-        return pl.read_parquet(self.folder / "words.parquet")
-
-    @cached_property
-    def macros(self) -> pl.DataFrame:
-        return pl.read_parquet(self.folder / "macros.parquet")
-
-    @cached_property
-    def subwords(self) -> pl.DataFrame:
-        return pl.read_parquet(self.folder / "subwords.parquet")
 
 
 class _Job(NamedTuple):

@@ -28,8 +28,8 @@ MAX_CANDIDATE_WORDS = 12_000_000
 MAX_SUBWORD_TOKENS = 16
 
 
-class Mined:
-    """The folder that the mine stage writes."""
+class Tables:
+    """A folder with one table each for the words and the two layers of candidates."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -45,6 +45,10 @@ class Mined:
     @cached_property
     def subwords(self) -> pl.DataFrame:
         return pl.read_parquet(self.folder / "subwords.parquet")
+
+
+class Mined(Tables):
+    """The folder that the mine stage writes."""
 
     @cached_property
     def findings(self) -> dict[str, Any]:
