@@ -27,7 +27,7 @@ def split(folder, corpus, test=None, **options):
         f"{LINE}\n{LINE}",
         f"\ufeff{LINE}\r\n\ufeff{LINE}\r\n",
         f"\n{LINE}  \n \n{LINE}\n\n",
-        f"{LINE}\n" + LINE.replace('"user"', '"User"').replace('"Ici"', '[{"type": "text", "text": "Ici"}]'),
+        f"{LINE}\n" + LINE.replace('"user"', '" User"').replace('"Ici"', '[{"type": "text", "text": "Ici"}]'),
     ],
 )
 @pytest.mark.parametrize("name", ["log.jsonl", "log.jsonl.gz"])
@@ -41,6 +41,7 @@ def test_a_log_as_people_save_it(tmp_path, content, name):
     [
         (b'{"text": "a"', "not JSON"),
         (b'{"prompt": "a"}', 'neither "messages" nor "text"'),
+        (b"[", "a JSON array"),
         (b'{"text": 3}', "is not text"),
         (b'{"messages": []}', "list of turns"),
         (b'{"messages": [{"role": "robot", "content": "a"}]}', "the role 'robot'"),

@@ -1,6 +1,7 @@
 """The `vocabx` command."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -136,6 +137,7 @@ def calibrate(settings: Settings = None) -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     with plain_errors():
         app()

@@ -88,8 +88,8 @@ def _validated(content: Any, source: str) -> Params:
             problem = _unknown(name)
         elif problem == SECRET_IN_PARAMS:
             problem = f"{name}: {problem}"
-        elif name == "format":
+        elif name == "format" and isinstance(error["input"], int):
             problem = f"format {error['input']!r} is not one that this vocabx knows; upgrade vocabx"
-        elif len(error["loc"]) > 1:
+        elif len(error["loc"]) > 1 or name == "format":
             problem = f"{name} cannot be {error['input']!r}: {problem[0].lower()}{problem[1:]}"
         raise VocabxError(source + problem) from None

@@ -74,7 +74,8 @@ def _parse(line: str) -> Conversation:
     try:
         record = json.loads(line)
     except json.JSONDecodeError as error:
-        raise ValueError(f"not JSON ({error.msg}, column {error.pos + 1}); {FORMS}") from None
+        cause = "a JSON array begins here" if line.strip() == "[" else f"not JSON ({error.msg}, column {error.pos + 1})"
+        raise ValueError(f"{cause}; {FORMS}") from None
     except RecursionError:
         raise ValueError(f"the JSON is nested too deeply; {FORMS}") from None
     if isinstance(record, dict) and record.get("messages") is not None:
@@ -91,11 +92,11 @@ def _conversation(messages: Any) -> Conversation:
     for number, message in enumerate(messages, start=1):
         if not isinstance(message, dict) or not isinstance(role := message.get("role"), str):
             raise ValueError(f'message {number} has no "role"; {FORMS}')
-        if role.lower() not in ROLES:
+        if (name := role.strip().lower()) not in ROLES:
             raise ValueError(f"message {number} has the role {role!r}; use one of {', '.join(ROLES)}")
         if message.get("tool_calls"):
             raise ValueError(f'message {number} has "tool_calls"; put the text that the model wrote in "content"')
-        turns.append(Message(ROLES[role.lower()], _text(message.get("content"), f'the "content" of message {number}')))
+        turns.append(Message(ROLES[name], _text(message.get("content"), f'the "content" of message {number}')))
     *context, last = turns
     if last.role != "assistant":
         raise ValueError(f"the last message is the {last.role}'s; end each record with the assistant's answer")
