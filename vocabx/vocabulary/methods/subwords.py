@@ -53,8 +53,8 @@ class Subwords:
         """Learn the merges anew, and set the price that the parse pays for each word that no macro covers."""
         work, parse, places = self.work, self.work.parse, self.ending_places
         plain = parse.visited & (parse.choice < 0)
-        ended = np.bincount(self.ending_at, work.prices[places] * (plain[places] & plain[places - 1]), len(self.stems))
-        ended = ended * work.word_scales[self.stems] * (self.base_lengths[self.stems] >= SHREDDED)
+        paired = np.bincount(self.ending_at, work.prices[places] * (plain[places] & plain[places - 1]), len(self.stems))
+        ended = paired * work.word_scales[self.stems] * (self.base_lengths[self.stems] >= SHREDDED)
         bare = work.uncovered(work.word_prices) - sum(
             np.bincount(part, ended, len(self.lengths)) for part in (self.stems, self.marks)
         )
