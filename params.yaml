@@ -1,7 +1,12 @@
 # The demo's settings. docs/params.md has each key's default, and says which stages it reruns.
 format: 1  # the version of this file's layout
 corpus:
-  path: data/intents  # a JSONL file, or a folder of them in which test.jsonl[.gz] is held out
+  path: data/intents  # the logs: a file, a glob, or a folder in which a file named test is held out
+  prompt_column: null  # for records of no known form: the column or key that holds the request
+  answer_column: null  # and the one that holds the answer
+  system_column: null  # the one that holds a system prompt, unless it is called system
+  user_column: null  # the one that holds a user's id; select.min_records then counts distinct users
+  skip_share: 0.0  # share of the records that may be broken, and skipped
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct  # the base model: a hub name or a folder
 sample:
@@ -20,6 +25,8 @@ protect:
   decisions: auto  # fields whose value never shares a token with its envelope: auto, a list, or [] for none
   copies: true  # text that the answer copies from the prompt keeps its ordinary split
   numbers: auto  # free-standing numbers keep the base's digits; auto is true unless both of the above are off
+  personal: true  # no new token holds part of an e-mail address, a phone or card number, or a key
+  patterns: []  # nor of a match of these regular expressions, such as ['ACME-\d+']
 mine:
   words: true  # propose words that the base splits
   lines: true  # propose whole lines

@@ -1,5 +1,8 @@
 """What the vocabulary benchmarks share: the settings, one corpus under one tokenizer, and a Markdown table."""
 
+import json
+import subprocess
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +21,10 @@ from vocabx.vocabulary.methods import Problem
 CORPORA = ["essay-scores", "contracts", "medical", "science", "news", "python", "kazakh"]
 HEAD_SHARES = {"qwen3": 0.10, "llama3_1": 0.07, "gemma3": 0.17}
 UNPROTECTED = {"protect.decisions": [], "protect.copies": False, "select.min_records": 3, "select.prune": False}
+RIVAL_HELP = (
+    "An independent script that takes --base, --train, --test, --new and --adapted, and prints JSON with "
+    "bpe_seconds, bpe_cost_cut and adapted_cost_cut."
+)
 
 
 @dataclass
@@ -47,6 +54,12 @@ def cell(
     test = corpus / "test.jsonl.gz" if split_seed is None else None
     with counted(corpus / "train.jsonl.gz", tokenizer, test, settings) as steps:
         yield Cell(steps.problem())
+
+
+def ask_rival(script: Path, corpus: Path, tokenizer: Path, budget: int, *options: str) -> dict[str, float]:
+    splits = [f"--{split}={corpus / split}.jsonl.gz" for split in ("train", "test")]
+    command = [sys.executable, str(script), f"--base={tokenizer}", f"--new={budget}", *splits, *options]
+    return dict(json.loads(subprocess.check_output(command)))
 
 
 def flat_cut(result: Prediction) -> float:

@@ -1,5 +1,6 @@
 """vocabx against the five references, unpruned and pruned."""
 
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -7,19 +8,17 @@ from typing import Annotated
 import polars as pl
 import typer
 
-from benchmarks.cells import CORPORA, HEAD_SHARES, Cell, cell, flat_cut, print_table
+from benchmarks.cells import CORPORA, HEAD_SHARES, RIVAL_HELP, Cell, ask_rival, cell, flat_cut, print_table
 from vocabx.vocabulary import selecting
 from vocabx.vocabulary.draft import tokenizer_of
 from vocabx.vocabulary.methods import REFERENCES, fvt
 
 
-def measure(posed: Cell, budget: int, keep: Path | None) -> dict[str, object]:
+def measure(posed: Cell, budget: int, keep: Path) -> dict[str, object]:
     problem, base = posed.problem.choosing(new_tokens=budget), posed.problem.base
     pruning = problem.choosing(prune=True)
     tokenizer = selecting.choose(problem)
-    if keep:
-        keep.mkdir(parents=True, exist_ok=True)
-        tokenizer.save(str(keep / "tokenizer.json"), pretty=False)
+    tokenizer.save(str(keep / "tokenizer.json"), pretty=False)
     ours, ours_pruned = posed.score(tokenizer), posed.score(selecting.choose(pruning))
     drafts = {name: method(problem) for name, method in REFERENCES.items()}
     theirs = {name: posed.score(tokenizer_of(base, draft)) for name, draft in drafts.items()}
@@ -46,22 +45,27 @@ def main(
     model: list[str] = list(HEAD_SHARES),  # noqa: B006
     budget: list[int] = [2000, 8000],  # noqa: B006
     split_seed: Annotated[int | None, typer.Option(help="Hold out a tenth of the training file instead.")] = None,
-    out: Annotated[Path | None, typer.Option(help="A folder for results.csv and our unpruned tokenizers.")] = None,
+    rival: Annotated[Path | None, typer.Option(help=RIVAL_HELP)] = None,
+    out: Annotated[Path | None, typer.Option(help="A CSV file for the results.")] = None,
 ) -> None:
     def rows() -> Iterator[dict[str, object]]:
         for family in model:
             for name in corpus:
-                with cell(corpora / name, tokenizers / family, {}, split_seed) as posed:
-                    _ = posed.problem.unsplit  # once, for every budget
+                with (
+                    cell(corpora / name, tokenizers / family, {}, split_seed) as posed,
+                    tempfile.TemporaryDirectory() as keep,
+                ):
                     for cap in budget:
-                        keep = out and out / f"{family}-{name}-{cap}"
-                        row = {"model": family, "corpus": name, "budget": cap} | measure(posed, cap, keep)
+                        row = {"model": family, "corpus": name, "budget": cap} | measure(posed, cap, Path(keep))
+                        if rival:
+                            scored = ask_rival(rival, corpora / name, tokenizers / family, cap, f"--adapted={keep}")
+                            row["lead_by_rival"] = round(scored["adapted_cost_cut"] - scored["bpe_cost_cut"], 2)
                         typer.echo(row, err=True)
                         yield row
 
     results = pl.DataFrame(list(rows()))
     if out:
-        results.write_csv(out / "results.csv")
+        results.write_csv(out)
     print_table(results)
     leads = pl.col("lead", "pruned_lead", "lead_with_our_pruning")
     print_table(results.group_by("model", maintain_order=True).agg(leads.mean(), least_lead=pl.col("lead").min()))

@@ -15,7 +15,10 @@ def main(corpus: Path, out: Path, characters: int = 60, test_share: float = 0.1,
     groups = defaultdict(list)
     for split in ("train", "test"):
         for context, answer in read_log(corpus / f"{split}.jsonl.gz"):
-            messages = [*(message._asdict() for message in context), {"role": "assistant", "content": answer}]
+            messages = [
+                *({"role": m.role, "content": m.content} for m in context),
+                {"role": "assistant", "content": answer},
+            ]
             groups[context[-1].content[:characters]].append(json.dumps({"messages": messages}) + "\n")
     keys = random.Random(seed).sample(sorted(groups), len(groups))
     held_out = round(test_share * len(keys))

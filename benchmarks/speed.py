@@ -1,8 +1,5 @@
 """How fast a vocabulary is built, beside a rival's script, and how fast it encodes, beside its base."""
 
-import json
-import subprocess
-import sys
 import tempfile
 import timeit
 from pathlib import Path
@@ -12,12 +9,10 @@ import polars as pl
 import typer
 from tokenizers import Tokenizer
 
-from benchmarks.cells import HEAD_SHARES, print_table
+from benchmarks.cells import HEAD_SHARES, RIVAL_HELP, ask_rival, print_table
 from benchmarks.scale import timed_build
 from vocabx.corpus.logs import read_log
 from vocabx.vocabulary.base import load_tokenizer
-
-RIVAL_HELP = "A script that takes --base, --train, --test and --new, and prints JSON with its bpe_seconds."
 
 
 def seconds(tokenizer: Tokenizer, texts: list[str]) -> float:
@@ -48,8 +43,7 @@ def main(
             }
             adapted, base = load_tokenizer(Path(scratch)), load_tokenizer(tokenizers / family)
         if rival:
-            flags = [f"--base={tokenizers / family}", f"--train={train}", f"--test={test}", f"--new={budget}"]
-            row["rival"] = json.loads(subprocess.check_output([sys.executable, rival, *flags]))["bpe_seconds"]
+            row["rival"] = ask_rival(rival, corpora / corpus, tokenizers / family, budget)["bpe_seconds"]
         longest = max((adapted.decode([number]) for number in adapted.get_vocab().values()), key=len)
         units = ("a", " ", "\n", "1", "ab ", " of the", longest, longest[:-1])
         row["encode, to the base's"] = seconds(adapted, texts) / seconds(base, texts)

@@ -13,7 +13,7 @@ import pytest
 
 from tests import mock_server, tiny
 from vocabx import VocabxError
-from vocabx.corpus.logs import Conversation, Message
+from vocabx.corpus.conversation import Conversation, Message
 from vocabx.params import Serve
 from vocabx.serving.benchmark import run_benchmark
 from vocabx.serving.engines import client

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from tests import commands, samples, tiny
 from vocabx import VocabxError
-from vocabx.corpus.logs import Conversation, Message
+from vocabx.corpus.conversation import Conversation, Message
 from vocabx.model.codec import Codec
 from vocabx.model.resize import write_resized
 from vocabx.params import Serve

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests import slow_twins
 from vocabx.vocabulary.bpe import Merger
-from vocabx.vocabulary.counting import RECORDS, count_macros
+from vocabx.vocabulary.counting import RECORDS, VOUCHERS, count_macros
 from vocabx.vocabulary.miners.suffixes import SHORT, repeated_runs
 from vocabx.vocabulary.parse import new_parse, reparse, toggle, worth
 from vocabx.vocabulary.text import ANSWER, BREAK, Ragged, Text
@@ -24,12 +24,14 @@ def ragged(lists):
 
 
 def text_of(records):
-    """Record n stands for n + 1 requests."""
+    """Record n stands for n + 1 requests, and two records in a row have one voucher."""
     flat = ragged(records)
     marks = np.full(len(flat.items), ANSWER, dtype=np.uint8)
     marks[flat.starts[:-1]] |= BREAK
     owners = np.repeat(np.arange(len(records), dtype=np.int32), flat.lengths)
-    return Text(flat.items, marks, owners, np.arange(1.0, len(records) + 1), np.ones(len(records), bool))
+    return Text(
+        flat.items, marks, owners, np.arange(1.0, len(records) + 1), np.arange(len(records), dtype=np.int32) // 2
+    )
 
 
 def parse_of(records, macros, discount=0):
@@ -54,6 +56,7 @@ def test_counts(records, macros):
     expected = np.array([slow_twins.occurrences(records, macro) for macro in macros])
     assert counts[:, ANSWER].tolist() == (expected @ text.copies).tolist()
     assert counts[:, RECORDS].tolist() == (expected > 0).sum(axis=1).tolist()
+    assert counts[:, VOUCHERS].tolist() == [len(set(text.vouchers[row > 0])) for row in expected]
 
 
 @given(corpora, runs, st.lists(st.integers(0, 7), max_size=10))
@@ -98,5 +101,5 @@ def test_each_merge_is_a_best_pair(records):
         gains = slow_twins.pair_gains(sequences, weights)
         assert gain == gains[left, right] == max(gains.values())
         sequences = [slow_twins.merged(symbols, left, right) for symbols in sequences]
-    assert merger.lengths().tolist() == [len(symbols) for symbols in sequences]
+    assert np.bincount(flat.owners[merger.begins()]).tolist() == [len(symbols) for symbols in sequences]
     assert len(merges) == 6 or not slow_twins.pair_gains(sequences, weights)

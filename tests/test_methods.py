@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 
 from tests import samples
 from tests.commands import vocabx
-from vocabx.corpus.logs import Message
+from vocabx.corpus.conversation import Message
 from vocabx.vocabulary.base import Base, load_tokenizer
 from vocabx.vocabulary.methods import METHODS, REFERENCES
 from vocabx.vocabulary.origins import base_pieces
@@ -108,7 +108,7 @@ def test_the_budget_goes_to_the_dearer_role(qwen, built):
 
 
 def test_adding_stops_when_a_row_no_longer_pays(qwen, built):
-    free, dear = (result(built(qwen, "essays", select__new_tokens=5000, prices__head_share=h)) for h in (0.0, 0.9))
+    free, dear = (result(built(qwen, "mixed", select__new_tokens=5000, prices__head_share=h)) for h in (0.0, 0.9))
     assert dear["new_tokens"] < free["new_tokens"] < 5000
 
 

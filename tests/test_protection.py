@@ -4,8 +4,8 @@ import pytest
 
 from tests import samples
 from vocabx import VocabxError
+from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.fields import values_of
-from vocabx.corpus.logs import Conversation, Message
 from vocabx.corpus.protection import find_protection
 from vocabx.params import Protect
 from vocabx.vocabulary.base import load_tokenizer

@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 
 from tests import samples
 from vocabx.corpus.chat import encode
-from vocabx.corpus.logs import Conversation, Message
+from vocabx.corpus.conversation import Conversation, Message
 from vocabx.vocabulary.base import load_tokenizer
 
 SCRAPS = [
@@ -45,7 +45,7 @@ SCRAPS = [
 texts = st.lists(st.sampled_from(SCRAPS) | st.text(max_size=3), max_size=10).map("".join)
 
 
-# With nothing to protect, new tokens also take digits and the marks after a word.
+# With nothing to protect, new tokens also take digits, and merges cross words.
 KINDS = {
     "pruned": {"select__prune": True},
     "whole": {"select__prune": False},
@@ -178,7 +178,9 @@ def test_the_decoder_and_the_class_name_are_ones_that_engines_know(base, folder)
 def test_training_sees_the_prompt_that_serving_renders(base, adapted, stock):
     context = (Message("user", "one"), Message("assistant", "two"), Message("user", "the café is closed"))
     [encoded] = encode(adapted, base.chat, [Conversation(context, "thank you")])
-    served = stock.apply_chat_template([turn._asdict() for turn in context], add_generation_prompt=True)
+    served = stock.apply_chat_template(
+        [{"role": turn.role, "content": turn.content} for turn in context], add_generation_prompt=True
+    )
     assert encoded.prompt == served["input_ids"]
     assert adapted.decode(encoded.answer, skip_special_tokens=False) == "thank you" + base.chat.end_token
 

@@ -122,14 +122,14 @@ def export(
 @app.command()
 def calibrate(settings: Settings = None) -> None:
     """Time serve.engine at serve.concurrency, fit the prices, and write them to params.yaml."""
-    from vocabx.corpus.splits import first_records
+    from vocabx.corpus.logs import first_records
     from vocabx.preflight import check
     from vocabx.serving import calibration
 
     layout, changes = Layout(), parse_settings(settings or ())
     params = load_params(layout.params, changes)
     check(params)
-    result = calibration.calibrate(params, first_records(Path(params.corpus.path).expanduser()), layout.models)
+    result = calibration.calibrate(params, first_records(params.corpus), layout.models)
     write_json(layout.calibration, {"format": FORMAT, "serve": params.serve.model_dump(), **result})
     save_settings(layout.params, changes | {f"prices.{name}": price for name, price in result["prices"].items()})
     tables.show_calibration(result)

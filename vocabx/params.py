@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
+import regex
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -30,6 +31,17 @@ class Section(BaseModel):
 
 class Corpus(Section):
     path: str = "data/intents"
+    prompt_column: str | None = None
+    answer_column: str | None = None
+    system_column: str | None = None
+    user_column: str | None = None
+    skip_share: Share = 0.0
+
+    @validator(mode="after")
+    def _answer_is_named(self) -> Self:
+        if self.prompt_column and not self.answer_column:
+            raise ValueError("corpus.prompt_column is set without corpus.answer_column; set both")
+        return self
 
 
 class Model(Section):
@@ -64,10 +76,20 @@ def _fields(value: Any) -> Any:
     raise ValueError("give auto, or a list of fields such as [intent], or [] for none")
 
 
+def _pattern(pattern: str) -> str:
+    try:
+        regex.compile(pattern)
+    except regex.error as error:
+        raise ValueError(f"it is not a regular expression ({error})") from None
+    return pattern
+
+
 class Protect(Section):
     decisions: Annotated[Literal["auto"] | list[str], BeforeValidator(_fields)] = "auto"
     copies: bool = True
     numbers: Literal["auto"] | bool = "auto"
+    personal: bool = True
+    patterns: list[Annotated[str, AfterValidator(_pattern)]] = []
 
 
 class Mine(Section):

@@ -1,8 +1,6 @@
 """Catch, before any work starts, the faults that params alone do not show."""
 
-from pathlib import Path
-
-from vocabx.corpus.splits import first_records
+from vocabx.corpus.logs import first_records
 from vocabx.params import Params
 from vocabx.serving.engines.programs import PROGRAMS, find_program
 from vocabx.vocabulary.base import Base
@@ -11,7 +9,7 @@ from vocabx.vocabulary.base import Base
 def check(params: Params) -> Base:
     if params.serve.engine in PROGRAMS:
         find_program(params.serve)
-    [first] = first_records(Path(params.corpus.path).expanduser(), 1)
+    [first] = first_records(params.corpus, 1)
     base = Base(params.model.name)
     base.free_entries(params.select.new_tokens)
     base.chat.prompt(first.context)

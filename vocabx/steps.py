@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
+from vocabx.corpus.logs import LogReader
+from vocabx.corpus.privacy import Screen
 from vocabx.corpus.splits import Splits, write_splits
 from vocabx.errors import VocabxError
 from vocabx.files import replacing, replacing_folder, write_json
@@ -29,20 +31,24 @@ class Steps:
     def base(self) -> Base:
         return Base(self.params.model.name)
 
+    @property
+    def screen(self) -> Screen:
+        return Screen(self.params.protect.personal, self.params.protect.patterns)
+
     def sample(self, test: Path | None = None) -> None:
         with replacing_folder(self.layout.splits) as folder:
-            write_splits(Path(self.params.corpus.path).expanduser(), test, self.params.sample, folder)
+            write_splits(LogReader(self.params.corpus, self.base.chat), test, self.params.sample, folder)
 
     def mine(self) -> None:
         params, splits = self.params, Splits(self.layout.splits)
-        learned_from = min(splits.size("train"), params.sample.finetune_records or splits.size("train"))
-        if params.select.min_records > learned_from:
+        if params.select.min_records > (vouchers := splits.size("vouchers")):
             raise VocabxError(
-                f"select.min_records is {params.select.min_records}, but fine-tuning sees only {learned_from} "
-                "records, so no token could qualify; lower it, or add records"
+                f"select.min_records is {params.select.min_records}, but fine-tuning sees only {vouchers} distinct "
+                f"{'users' if params.corpus.user_column else 'requests'}, so no token could qualify; lower it, or add "
+                "records"
             )
         with replacing_folder(self.layout.candidates) as folder:
-            write_mined(self.base, splits, params.protect, params.mine, params.select.min_records, folder)
+            write_mined(self.base, splits, params.protect, self.screen, params.mine, params.select.min_records, folder)
 
     def count(self) -> None:
         with replacing_folder(self.layout.counts) as folder:
@@ -58,7 +64,7 @@ class Steps:
     def problem(self) -> Problem:
         layout = self.layout
         inputs = Splits(layout.splits), Mined(layout.candidates), Counts(layout.counts), Estimates(layout.estimates)
-        return Problem(self.base, *inputs, self.params.select, Tariff.of(self.params.prices, self.base))
+        return Problem(self.base, *inputs, self.params.select, Tariff.of(self.params.prices, self.base), self.screen)
 
     def select(self) -> Prediction:
         problem, split = self.problem(), self.params.serve.split

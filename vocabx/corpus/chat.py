@@ -5,17 +5,18 @@ and the end token. Control tokens are those that the template wrote: one quoted 
 """
 
 import datetime
+import json
 import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
-from vocabx.corpus.logs import Conversation, Message
+from vocabx.corpus.conversation import Conversation, Message
 from vocabx.errors import VocabxError
 
 Span = tuple[int, int]
@@ -76,12 +77,16 @@ class ChatFormat:
     def prompt(self, context: Sequence[Message]) -> Prompt:
         if not context:
             return Prompt("", [], [])
-        joined = "".join(message.content for message in context)
+        joined = "".join(text for message in context for text in message[1:])
         mark = ""
         if self._control.search(joined):
             # A character that no message holds breaks up quoted tokens until the template's own are found.
             mark = next(chr(code) for code in range(ord(PROBE), 0x110000) if chr(code) not in joined)
-        marked = [Message(role, self._control.sub(lambda m: mark.join(m[0]), content)) for role, content in context]
+        marked = (
+            [Message(*(self._control.sub(lambda m: mark.join(m[0]), text) for text in turn)) for turn in context]
+            if mark
+            else context
+        )
         pieces, length = [], 0
         for number, text in enumerate(self._control.split(self._render(marked, generate=True))):
             if text := text.replace(mark, ""):
@@ -90,6 +95,11 @@ class ChatFormat:
         spoken = context[1:] if context[0].role == "system" else context
         contents = sorted(_locate(spoken, pieces, length - len(self.closing)))
         return Prompt("".join(piece.text for piece in pieces), pieces, contents)
+
+    def spelled(self, context: Sequence[Message], answer: Message) -> str:
+        """The text that the template writes for an answer with tool calls."""
+        before, _, after = self._render([*context, Message("assistant", PROBE)], generate=False).rpartition(PROBE)
+        return self._render([*context, answer], generate=False)[len(before) :].removesuffix(after)
 
     def _render(self, messages: Sequence[Message], *, generate: bool) -> str:
         from transformers.utils.chat_template_utils import render_jinja_template  # slow to import
@@ -103,7 +113,8 @@ class ChatFormat:
         day = SOME_DAY + datetime.timedelta(days=zlib.crc32(messages[-1].content.encode()) % 1000)
         try:
             rendered, _ = render_jinja_template(
-                [[message._asdict() for message in messages]],
+                [[_template_form(message) for message in messages]],
+                tools=json.loads(messages[0].tools or "null"),
                 chat_template=self.template,
                 add_generation_prompt=generate,
                 strftime_now=day.strftime,
@@ -112,10 +123,15 @@ class ChatFormat:
         except TemplateError as error:
             raise VocabxError(
                 f"the chat template of {self.model} rejects the record with the turns "
-                f"{', '.join(role for role, _ in messages)} that ends {messages[-1].content[-60:]!r}: {error}; "
+                f"{', '.join(turn.role for turn in messages)} that ends {messages[-1].content[-60:]!r}: {error}; "
                 "mend or remove that record"
             ) from None
         return str(rendered[0])
+
+
+def _template_form(message: Message) -> dict[str, Any]:
+    calls = {"tool_calls": json.loads(message.calls)} if message.calls else {}
+    return {"role": message.role, "content": message.content, **calls}
 
 
 def _locate(messages: Sequence[Message], pieces: Sequence[Piece], end: int) -> Iterator[Span]:

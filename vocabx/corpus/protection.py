@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from vocabx.corpus.chat import Prompt, Span
+from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.fields import Value, values_of
-from vocabx.corpus.logs import Conversation
 from vocabx.errors import VocabxError
 from vocabx.params import Protect
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vocabx.corpus.chat import encode
-from vocabx.corpus.logs import Conversation
+from vocabx.corpus.conversation import Conversation
 from vocabx.vocabulary.base import chat_format, load_tokenizer
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vocabx.corpus.logs import Conversation
+from vocabx.corpus.conversation import Conversation
 from vocabx.errors import VocabxError
 from vocabx.model.codec import Codec
 from vocabx.params import Serve

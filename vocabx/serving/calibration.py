@@ -16,7 +16,7 @@ import numpy as np
 from sklearn.linear_model import LinearRegression
 
 from vocabx.corpus.chat import encode
-from vocabx.corpus.logs import Conversation, Message
+from vocabx.corpus.conversation import Conversation, Message
 from vocabx.errors import VocabxError
 from vocabx.files import read_json
 from vocabx.hub import model_folder

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
-from vocabx.corpus.logs import Conversation, Message
+from vocabx.corpus.conversation import Conversation, Message
 from vocabx.model.codec import Codec
 
 SIDES = ADAPTED, CONTROL = "adapted", "control"

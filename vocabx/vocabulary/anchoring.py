@@ -6,17 +6,18 @@ where the base cuts too, so text that no new token covers keeps the base's split
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import Any
 
 import polars as pl
 
 from vocabx.vocabulary.base import Base
 from vocabx.vocabulary.bpe import Merge
 from vocabx.vocabulary.draft import Draft, splitting
-from vocabx.vocabulary.endings import joined_marks, with_endings
 from vocabx.vocabulary.patterns import literal, longest_of
+from vocabx.vocabulary.seams import Seam, across
 from vocabx.vocabulary.words import START
 
 AFTER_DIGIT = r"(?<=\p{N})"
@@ -29,10 +30,11 @@ def anchored_draft(
     words: pl.DataFrame,
     macros: Sequence[Sequence[int]],
     merges: Sequence[Merge],
-    opening: Sequence[str],
-    digits_apart: bool,
+    seams: Sequence[Seam],
+    findings: Mapping[str, Any],
 ) -> Draft:
-    """`macros` are runs of rows of `words`, and `opening` the words that end a prompt."""
+    """`macros` are runs of rows of `words`, `seams` those that `merges` cross, and `findings` the mine stage's."""
+    opening, digits_apart = findings["opening"], findings["digits_apart"]
     family, word_texts, anchored = base.family, words["text"].to_list(), words["anchored"].to_list()
     texts = ["".join(word_texts[word] for word in macro) for macro in macros]
     alone = pl.int_range(pl.len()).is_in([macro[0] for macro in macros if len(macro) == 1])
@@ -40,12 +42,9 @@ def anchored_draft(
     phrases = [text for text, macro in zip(texts, macros, strict=True) if not anchored[macro[0]]]
     boundary = f"{AFTER_DIGIT}|{family.boundary}" if digits_apart else family.boundary
 
-    word = family.word
-    if marks := joined_marks(base, merges):
-        phrases += _reached_only_whole(base)
-        word = with_endings(word, marks, phrases, boundary)
-    macro = f"(?!{_no_start(opening, digits_apart)}){longest_of(phrases)}(?:{boundary})"
-    alternatives = [*_anchored(anchors), macro, *_never_reached(base), word]
+    phrase = f"{longest_of(phrases + (_reached_only_whole(base) if seams else []))}(?:{boundary})"
+    word = across(family.word, seams, phrase) if seams else family.word
+    alternatives = [*_anchored(anchors), f"(?!{_no_start(opening, digits_apart)}){phrase}", *_never_reached(base), word]
 
     spans_layout = any(layout in text for layout in "\n\t" for text in texts)
     return replace(
@@ -81,5 +80,5 @@ def _never_reached(base: Base) -> Iterator[str]:
 
 
 def _reached_only_whole(base: Base) -> list[str]:
-    """The words that the base reaches by `ignore_merges` alone, and so would lose with a mark left on them."""
+    """The words that the base reaches by `ignore_merges` alone, and so would lose if left with their neighbours."""
     return [text for text, _ in base.unmerged_words] if base.spec["model"]["ignore_merges"] else []

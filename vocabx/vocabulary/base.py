@@ -82,29 +82,26 @@ class Base:
     @cached_property
     def complete(self) -> Tokenizer:
         """The base tokenizer with the bytes that it would drop."""
-        return self.variant() if self.missing_bytes else self.tokenizer
-
-    def variant(self, *, model: dict[str, Any] | None = None, **parts: Any) -> Tokenizer:
-        spec = self.spec | parts | {"model": self.spec["model"] | {"vocab": self.ids} | (model or {})}
-        tokenizer = Tokenizer.from_str(json.dumps(spec))
+        if not self.missing_bytes:
+            return self.tokenizer
+        tokenizer = Tokenizer.from_str(json.dumps(self.spec | {"model": self.spec["model"] | {"vocab": self.ids}}))
         tokenizer.encode_special_tokens = True
         return tokenizer
 
     @cached_property
     def unmerged_words(self) -> list[tuple[str, str]]:
         """The words that have an entry which their merges do not lead to, each with the first piece that they do."""
-        merging = (
-            self.variant(model={"ignore_merges": False}) if self.spec["model"]["ignore_merges"] else self.tokenizer
-        )
-        tokenize, found = merging.model.tokenize, []
-        for token in self.tokens[: self.own_size]:
-            if len(pieces := tokenize(token)) > 1 and token not in self.added:
-                text, first = (
-                    self.tokenizer.decoder.decode([part]) if self.family.byte_level else part
-                    for part in (token, pieces[0].value)
-                )
-                if self.family.words.fullmatch(text) and "\ufffd" not in text:
-                    found.append((text, first))
+        model, found = self.tokenizer.model, []
+        model.ignore_merges = False
+        split = [(token, pieces[0]) for token in self.tokens[: self.own_size] if (pieces := model.tokenize(token))[1:]]
+        model.ignore_merges = self.spec["model"]["ignore_merges"]
+        for token, piece in split:
+            text, first = (
+                self.tokenizer.decoder.decode([part]) if self.family.byte_level else part
+                for part in (token, piece.value)
+            )
+            if token not in self.added and self.family.words.fullmatch(text) and "\ufffd" not in text:
+                found.append((text, first))
         return found
 
     @cached_property

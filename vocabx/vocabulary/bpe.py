@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from numba import njit
 
-from vocabx.vocabulary.text import Floats, Ints, Longs, Ragged
+from vocabx.vocabulary.text import Flags, Floats, Ints, Longs, Ragged
 
 NONE = -1
 Run = tuple[int, ...]  # the base tokens that a symbol stands for
@@ -39,7 +40,7 @@ class Merger:
 
     def __init__(self, sequences: Ragged, weights: Floats) -> None:
         size = len(sequences.items)
-        self.starts = sequences.starts
+        self.items = sequences.items
         self.first_symbol = int(sequences.items.max(initial=0)) + 1
         self.runs: list[Run] = []
         places = np.arange(size, dtype=np.int32)
@@ -50,7 +51,10 @@ class Merger:
         by_place = (sequences.items.copy(), following, preceding, np.full(size, NONE, np.int32), weights)
         lists = (np.full(room, NONE, np.int32), np.empty(room, np.int32), np.empty(room, np.int32))
         self.state = _State(*by_place, np.zeros(room), *lists, np.zeros(2, np.int64))
-        _enter_all(self.state, np.flatnonzero(following != NONE))
+        firsts = np.flatnonzero(following != NONE)
+        keys = _keys(self.state, firsts)
+        order = pl.DataFrame({"key": keys}).with_row_index().sort("key", maintain_order=True)["index"].to_numpy()
+        _enter_all(self.state, firsts[order], keys[order])
 
     def learn(self, limit: int, floor: float, penalty: Callable[[Run, Longs], float]) -> list[Merge]:
         """Up to `limit` merges, each worth more than `floor`: its gain, less the `penalty` for its run and places."""
@@ -83,24 +87,32 @@ class Merger:
                 heapq.heappush(heap, (-worth, pair))
         return merges
 
-    def lengths(self) -> Longs:
-        """The number of symbols now in each sequence."""
-        return np.diff(np.concatenate(([0], np.cumsum(self.state.symbols != NONE)))[self.starts])
+    def begins(self) -> Flags:
+        """For each base token, whether a symbol begins there."""
+        return np.asarray(self.state.symbols != NONE)
+
+    def spelled(self, kept: int, new_id: int) -> Ints:
+        """The base tokens, but where one of the first `kept` merges stands: `new_id`, and NONE for its other places."""
+        begins = self.begins()
+        merge = self.state.symbols[begins][np.cumsum(begins) - 1] - self.first_symbol
+        return np.where((merge >= 0) & (merge < kept), np.where(begins, new_id, NONE), self.items).astype(np.int32)
 
     def _run(self, symbol: int) -> Run:
         return (int(symbol),) if symbol < self.first_symbol else self.runs[symbol - self.first_symbol]
 
 
 @njit(cache=True)
-def _enter_all(state: _State, places: Longs) -> None:
-    """List the pairs that start at `places`. Every one is new: none like it has been listed before."""
-    symbols, following, gains, first_entry = state.symbols, state.following, state.gains, state.first_entry
-    keys = np.empty(len(places), np.int64)
-    for index, place in enumerate(places):
-        keys[index] = (np.int64(symbols[place]) << 32) + symbols[following[place]]
+def _keys(state: _State, places: Longs) -> Longs:
+    """One number for the pair that starts at each of `places`."""
+    return (state.symbols[places].astype(np.int64) << 32) + state.symbols[state.following[places]]
+
+
+@njit(cache=True)
+def _enter_all(state: _State, places: Longs, keys: Longs) -> None:
+    """List the pairs that start at `places`, sorted by key and place. None like them has been listed before."""
+    gains, first_entry = state.gains, state.first_entry
     pair, entry, last_key = state.used[0] - 1, state.used[1], -1
-    for index in np.argsort(keys, kind="mergesort"):
-        place = places[index]
+    for index, place in enumerate(places):
         pair += keys[index] != last_key
         last_key = keys[index]
         state.pair_at[place] = pair
@@ -142,4 +154,7 @@ def _join(state: _State, places: Longs, symbol: int) -> None:
         if following[place] != NONE:
             preceding[following[place]] = place
             touched.append(place)
-    _enter_all(state, np.array(touched, np.int64))
+    firsts = np.array(touched, np.int64)
+    keys = _keys(state, firsts)
+    order = np.argsort(keys, kind="mergesort")
+    _enter_all(state, firsts[order], keys[order])

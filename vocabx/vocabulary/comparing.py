@@ -14,7 +14,6 @@ def compare(problem: Problem, budgets: Sequence[int], split: str) -> pl.DataFram
     """One row for each method and budget, with the fields of its `Prediction`."""
     methods = [name for name in METHODS if name != "merges" or problem.base.family.byte_level]
     base_usage = selecting.held_out_usage(problem, problem.base.tokenizer, split)
-    _ = problem.unsplit  # once, for all the copies below
 
     def rows() -> Iterator[dict[str, object]]:
         for budget in budgets:

@@ -14,8 +14,8 @@ from vocabx.vocabulary.workers import map_shards
 
 # Occurrences by role count every copy of a record. `violations` are occurrences that touch a copied value or
 # span the edge of a decision, `quoted` those that touch a quoted passage.
-COLUMNS = (*ROLE_NAMES, "records", "finetuned_records", "violations", "quoted")
-RECORDS, FINETUNED, VIOLATIONS, QUOTATIONS = range(3, 7)
+COLUMNS = (*ROLE_NAMES, "records", "vouchers", "violations", "quoted")
+RECORDS, VOUCHERS, VIOLATIONS, QUOTATIONS = range(3, 7)
 TABLES = ("words", "macros", "subwords")
 
 
@@ -48,22 +48,25 @@ def _count_shard(job: _Job, text: Text) -> tuple[Floats, Floats, Floats]:
 
 
 @njit(cache=True, inline="always")
-def _tally(counts: Floats, last_record: Ints, row: int, text: Text, place: int, violates: bool, quoted: bool) -> None:
+def _tally(counts: Floats, last: Ints, row: int, text: Text, place: int, violates: bool, quoted: bool) -> None:
+    """`last` holds, for each row, the last record and the last voucher that were counted."""
     record = text.records[place]
+    voucher = text.vouchers[record]
     counts[row, text.marks[place] & ROLE] += text.copies[record]
     counts[row, VIOLATIONS] += violates
     counts[row, QUOTATIONS] += quoted * text.copies[record]
-    if last_record[row] != record:
-        last_record[row] = record
-        counts[row, RECORDS] += 1
-        counts[row, FINETUNED] += text.finetuned[record]
+    counts[row, RECORDS] += last[row, 0] != record
+    last[row, 0] = record
+    if voucher >= 0:
+        counts[row, VOUCHERS] += last[row, 1] != voucher
+        last[row, 1] = voucher
 
 
 @njit(cache=True)
 def count_macros(text: Text, trie: Trie, longest: Ints) -> Floats:
     """A macro has the role of its last word."""
     counts = np.zeros((len(trie.parents), len(COLUMNS)))
-    last_record = np.full(len(trie.parents), NONE, np.int32)
+    last_counted = np.full((len(trie.parents), 2), NONE, np.int32)
     next_violation = next_quoted = len(longest)
     for start in range(len(longest) - 1, -1, -1):
         if text.marks[start] & COPIED:
@@ -73,7 +76,7 @@ def count_macros(text: Text, trie: Trie, longest: Ints) -> Floats:
         macro = longest[start]
         while macro != NONE:
             last = start + trie.lengths[macro] - 1
-            _tally(counts, last_record, macro, text, last, next_violation <= last, next_quoted <= last)
+            _tally(counts, last_counted, macro, text, last, next_violation <= last, next_quoted <= last)
             macro = trie.parents[macro]
         if text.marks[start] & DECISION_EDGE:
             next_violation = start
@@ -84,14 +87,14 @@ def count_macros(text: Text, trie: Trie, longest: Ints) -> Floats:
 def _count_in_words(text: Text, word_starts: Longs, in_words: Ints, parents: Ints) -> tuple[Floats, Floats]:
     words = np.zeros((len(word_starts) - 1, len(COLUMNS)))
     subwords = np.zeros((len(parents), len(COLUMNS)))
-    word_record = np.full(len(words), NONE, np.int32)
-    subword_record = np.full(len(subwords), NONE, np.int32)
+    last_of_word = np.full((len(words), 2), NONE, np.int32)
+    last_of_subword = np.full((len(subwords), 2), NONE, np.int32)
     for place, word in enumerate(text.words):
         copied, quoted = text.marks[place] & COPIED > 0, text.marks[place] & QUOTED > 0
-        _tally(words, word_record, word, text, place, copied, quoted)
+        _tally(words, last_of_word, word, text, place, copied, quoted)
         for token in range(word_starts[word], word_starts[word + 1] - 1):
             subword = in_words[token]
             while subword != NONE:
-                _tally(subwords, subword_record, subword, text, place, copied, quoted)
+                _tally(subwords, last_of_subword, subword, text, place, copied, quoted)
                 subword = parents[subword]
     return words, subwords

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from vocabx.files import write_json
 from vocabx.vocabulary.base import Base, tokenizer_config
 from vocabx.vocabulary.bpe import Merge
+from vocabx.vocabulary.cost import Usage
 
 # Transformers overrides the tokenizer class of these model types, and with it the file's pre-tokenizer, unless
 # the folder names a class of its own.
@@ -32,6 +33,7 @@ class Draft:
     ignore_merges: bool
     # Added tokens that become ordinary entries, since new tokens span them.
     absorbed: frozenset[str] = frozenset()
+    usage: Usage | None = None  # on the training records, if the method knows it
 
     @classmethod
     def of(cls, base: Base) -> Self:

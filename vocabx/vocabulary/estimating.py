@@ -48,7 +48,7 @@ class Estimates:
 def eligible(counts: pl.DataFrame, min_records: int) -> Flags:
     """Which candidates are learnable and leave protected text alone."""
     unquoted = pl.col("quoted") <= MAX_QUOTED_SHARE * pl.sum_horizontal(ROLE_NAMES)
-    wanted = (pl.col("finetuned_records") >= min_records) & (pl.col("violations") == 0) & unquoted
+    wanted = (pl.col("vouchers") >= min_records) & (pl.col("violations") == 0) & unquoted
     return counts.select(wanted).to_series().to_numpy()
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import SURVEYED_RECORDS, find_protection
 from vocabx.corpus.splits import Splits
 from vocabx.files import read_json, write_json
@@ -70,13 +71,15 @@ class _Job(NamedTuple):
     numbers_stay_whole: bool
 
 
-def write_mined(base: Base, splits: Splits, protect: Protect, miners: Mine, min_records: int, folder: Path) -> None:
+def write_mined(
+    base: Base, splits: Splits, protect: Protect, screen: Screen, miners: Mine, min_records: int, folder: Path
+) -> None:
     surveyed = (record.conversation for record in splits.records("train", SURVEYED_RECORDS))
     protection = find_protection(surveyed, protect)
-    splitter = Splitter.of(base, protection)
+    splitter = Splitter.of(base, protection, screen)
     findings = {
-        "decisions": sorted(protection.decisions),
-        "envelope": sorted(protection.envelope),
+        "decisions": sorted(name for name in protection.decisions if not screen.spans(name)),
+        "envelope": sorted(name for name in protection.envelope if not screen.spans(name)),
         "opening": splitter.plain_words(splitter.opening),
         "digits_apart": splitter.digits_apart,
     }
@@ -145,7 +148,7 @@ def _numbers_stay_whole(runs: Ragged, words: pl.DataFrame) -> Flags:
 def _subwords(words: pl.DataFrame, uses: np.ndarray, min_records: int) -> pl.DataFrame:
     """Runs of base tokens inside words that occur often enough, grown a token at a time."""
     tokens = Ragged.of(words["tokens"])
-    owners = np.repeat(np.arange(len(words)), tokens.lengths)
+    owners = tokens.owners
     starts = np.flatnonzero(words["splittable"].to_numpy()[owners])
     identities = tokens.items[starts].astype(np.int64)
     found = [pl.DataFrame(schema={"items": pl.List(pl.Int32), "saving": pl.Float64})]

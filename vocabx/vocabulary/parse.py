@@ -29,7 +29,7 @@ class Parse(NamedTuple):
     visited: Flags  # whether a token of the parse starts here
     # For each record:
     copies: Floats
-    finetuned: Flags
+    vouchers: Ints
     # For each candidate:
     parents: Ints
     lengths: Ints
@@ -37,7 +37,7 @@ class Parse(NamedTuple):
     chosen: Flags
     first_place: Longs  # into `places`
     places: Ints
-    # A macro that fewer fine-tuning records use is worth nothing.
+    # A macro with fewer vouchers is worth nothing.
     min_records: int
     # This much of a macro's best record is taken off its worth: that much is luck, and will not recur.
     discount: float
@@ -49,7 +49,7 @@ def new_parse(text: Text, trie: Trie, prices: Floats, min_records: int, discount
     by_place = (prices, prices.copy(), text.records, longest, np.full(size, NONE, np.int32), np.ones(size, bool))
     by_candidate = (trie.parents, trie.lengths, np.ones(candidates), np.zeros(candidates, bool))
     places: tuple[Longs, Ints] = _index(longest, trie.parents)
-    return Parse(*by_place, text.copies, text.finetuned, *by_candidate, *places, min_records, float(discount))
+    return Parse(*by_place, text.copies, text.vouchers, *by_candidate, *places, min_records, float(discount))
 
 
 @njit(cache=True)
@@ -109,10 +109,10 @@ def reparse(parse: Parse) -> Floats:
 def worth(parse: Parse, macro: int, rest: Floats) -> float:
     """What `macro` saves or, if not chosen, would save. Pass an empty `rest` if the parse has changed since."""
     prices, plain, lengths, choice, visited = parse.prices, parse.plain, parse.lengths, parse.choice, parse.visited
-    records, copies, finetuned, places = parse.records, parse.copies, parse.finetuned, parse.places
+    records, copies, vouchers, places = parse.records, parse.copies, parse.vouchers, parse.places
     fallback = _fallback(parse.parents, parse.chosen, macro)
     total = best = in_record = 0.0
-    record, learned_from = NONE, 0
+    record, voucher, learned_from = NONE, NONE, 0
     for index in range(parse.first_place[macro], parse.first_place[macro + 1]):
         place = places[index]
         if not visited[place] or (choice[place] != macro and choice[place] != fallback):
@@ -133,7 +133,8 @@ def worth(parse: Parse, macro: int, rest: Floats) -> float:
                     saved, taken = saved - price, end
         if records[place] != record:
             record, in_record = records[place], 0.0
-            learned_from += finetuned[record]
+            if vouchers[record] > voucher:
+                voucher, learned_from = vouchers[record], learned_from + 1
         total += saved
         in_record += saved / copies[record]
         best = max(best, in_record)

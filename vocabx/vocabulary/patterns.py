@@ -7,10 +7,15 @@ from os.path import commonprefix
 END_OF_TEXT = r"(?![\s\S])"
 NEVER = "(?!)"
 _ESCAPES = {ord(c): "\\" + c for c in "\\^$.|?*+()[]{}"} | {code: f"\\x{code:02x}" for code in range(32)}
+_CLASS_ESCAPES = _ESCAPES | {ord(c): "\\" + c for c in "-&:"}
 
 
 def literal(text: str) -> str:
     return text.translate(_ESCAPES)
+
+
+def one_of(characters: Iterable[str]) -> str:
+    return f"[{''.join(sorted(characters)).translate(_CLASS_ESCAPES)}]"
 
 
 def longest_of(texts: Iterable[str]) -> str:

@@ -20,7 +20,7 @@ def choose(problem: Problem) -> Tokenizer:
 
 def prune(problem: Problem, draft: Draft) -> Draft:
     base = problem.base
-    usage = measure_usage(tokenizer_of(base, draft), base.chat, problem.records())
+    usage = draft.usage or measure_usage(tokenizer_of(base, draft), base.chat, problem.records())
     copied = problem.mined.words["tokens"].filter(problem.counts.words["violations"] > 0).explode().drop_nulls()
     return pruned(base, draft, usage, problem.tariff, {base.tokens[token] for token in copied} & set(draft.tokens))
 

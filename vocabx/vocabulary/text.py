@@ -34,6 +34,11 @@ class Ragged(NamedTuple):
     def lengths(self) -> Longs:
         return np.diff(self.starts)
 
+    @property
+    def owners(self) -> Ints:
+        """For each item, the number of its list."""
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), self.lengths)
+
     @classmethod
     def of(cls, lists: pl.Series) -> Self:
         starts = np.concatenate(([0], np.cumsum(lists.list.len().to_numpy(), dtype=np.int64)))
@@ -45,10 +50,12 @@ class Ragged(NamedTuple):
         starts = np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
         return cls(source[np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])], starts)
 
+    def take(self, rows: Ints | Longs) -> Self:
+        return self.cut(self.items, self.starts[rows], self.lengths[rows])
+
     def series(self, name: str) -> pl.Series:
         """For lists that are not empty."""
-        owners = np.repeat(np.arange(len(self.lengths), dtype=np.int32), self.lengths)
-        frame = pl.DataFrame({"owner": owners, name: self.items}).set_sorted("owner")
+        frame = pl.DataFrame({"owner": self.owners, name: self.items}).set_sorted("owner")
         return frame.group_by("owner", maintain_order=True).agg(name)[name]
 
     def sums(self, values: NDArray[np.generic]) -> Longs:
@@ -56,17 +63,27 @@ class Ragged(NamedTuple):
         return np.diff(np.concatenate(([0], np.cumsum(values[self.items], dtype=np.int64)))[self.starts])
 
 
+def count_vouchers(vouchers: Ints) -> int:
+    """The distinct ones, given in the order of the text."""
+    real = vouchers[vouchers >= 0]
+    return int(np.count_nonzero(real[1:] != real[:-1])) + bool(len(real))
+
+
 class Text(NamedTuple):
     words: Ints
     marks: Marks
     records: Ints  # for each word, the number of its record
     copies: Floats  # for each record, how many requests it stands for
-    finetuned: Flags  # for each record
+    vouchers: Ints  # for each record; see `corpus.splits.Record`
+
+    def uses(self, size: int) -> Floats:
+        """How often each of `size` words stands in the requests."""
+        return np.bincount(self.words, self.copies[self.records], size).astype(float)
 
     def first(self, records: int) -> "Text":
         end = int(np.searchsorted(self.records, records))
         return Text(
-            self.words[:end], self.marks[:end], self.records[:end], self.copies[:records], self.finetuned[:records]
+            self.words[:end], self.marks[:end], self.records[:end], self.copies[:records], self.vouchers[:records]
         )
 
     @classmethod

@@ -17,7 +17,7 @@ from vocabx.vocabulary.words import START
 
 
 class Unsplit(NamedTuple):
-    passages: Ragged  # the tokens between one added token, or the opening of an answer, and the next
+    passages: Ragged  # the tokens between one added token, private word or opening of an answer and the next
     # For each token, the places in the text of the words that hold its first and its last byte.
     first_word: Longs
     last_word: Longs
@@ -32,9 +32,9 @@ def crossword_draft(base: Base, opening: str) -> Draft:
 
 def unsplit(base: Base, draft: Draft, words: pl.DataFrame, text: Text) -> Unsplit:
     """Encode `text` with `draft`, which has the base's entries."""
-    added = words["added"].to_numpy()[text.words]
-    apart = added | (words["before"] == START).to_numpy()[text.words]
-    places = np.flatnonzero(~added)
+    closed = (words["added"] | words["private"]).to_numpy()[text.words]
+    apart = closed | (words["before"] == START).to_numpy()[text.words]
+    places = np.flatnonzero(~closed)
     cuts = np.flatnonzero(np.append((apart | np.roll(apart, 1))[places], True))
     texts = words["text"] if base.family.byte_level else words["text"].str.replace_all(SPACE_MARK, " ")
     spelled = np.array(texts.to_list(), dtype=object)[text.words[places]]

@@ -14,14 +14,28 @@ import polars as pl
 import regex
 
 from vocabx.corpus.chat import ChatFormat, Span
+from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.fields import Value
-from vocabx.corpus.logs import Conversation, Message
+from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import Protection
 from vocabx.corpus.splits import records_of
 from vocabx.vocabulary.base import Base
 from vocabx.vocabulary.families import BYTE_TOKEN, Family
 from vocabx.vocabulary.patterns import literal, longest_of
-from vocabx.vocabulary.text import ANSWER, BREAK, COPIED, DECISION_EDGE, QUOTED, ROLE, USER, Flags, Longs, Ragged, Text
+from vocabx.vocabulary.text import (
+    ANSWER,
+    BREAK,
+    COPIED,
+    DECISION_EDGE,
+    QUOTED,
+    ROLE,
+    USER,
+    Flags,
+    Ints,
+    Longs,
+    Ragged,
+    Text,
+)
 
 QUOTE_WORDS = 4  # a shared run this long is taken for a quotation, not for chance
 START = r"\A"
@@ -36,6 +50,7 @@ class Anchored(NamedTuple):
     after: str = ""  # a pattern
     forced: bool = False  # cut out even if it gets no token of its own
     added: bool = False  # an added token, which is cut out before any pattern applies
+    private: bool = False  # part of a personal detail; no new token holds it, even alone
 
 
 Word = str | Anchored
@@ -46,12 +61,13 @@ class Splitter:
     family: Family
     chat: ChatFormat
     protection: Protection
+    screen: Screen
     added: Sequence[str]  # added tokens that are matched in any text, and that no macro can span
 
     @classmethod
-    def of(cls, base: Base, protection: Protection) -> "Splitter":
+    def of(cls, base: Base, protection: Protection, screen: Screen) -> "Splitter":
         added = [text for text, token in base.added.items() if not token["special"]]
-        return cls(base.family, base.chat, protection, sorted(set(added) - base.family.layout_tokens))
+        return cls(base.family, base.chat, protection, screen, sorted(set(added) - base.family.layout_tokens))
 
     @property
     def digits_apart(self) -> bool:
@@ -78,7 +94,7 @@ class Splitter:
 
     def words(self, text: str) -> list[Word]:
         words: list[Word] = []
-        for number, part in enumerate(self._added.split(text)):
+        for number, part in enumerate(self._added.split(text) if self.added else [text]):
             words += [Anchored(part, added=True)] if number % 2 else self.plain_words(part)
         return words
 
@@ -134,7 +150,7 @@ def text_of(word: Word) -> str:
 def split_shard(splitter: Splitter, shard: pl.DataFrame) -> tuple[list[Word], Text]:
     """The distinct words of `shard`, and its text as numbers into them."""
     numbers: defaultdict[Word, int] = defaultdict(count().__next__)
-    seen: dict[str, list[int]] = {}
+    seen: dict[str, tuple[list[int], list[Span]]] = {}  # the words of a piece of a prompt, and its private spans
     words = array("i")
     places: defaultdict[str, list[Span]] = defaultdict(list)  # in characters from the start of the shard
     origin = 0
@@ -146,13 +162,16 @@ def split_shard(splitter: Splitter, shard: pl.DataFrame) -> tuple[list[Word], Te
         context, answer = _composed(conversation) if splitter.family.composes else conversation
         prompt = splitter.chat.prompt(context)
         protected = splitter.protection.spans(prompt, answer)
-        for _, text, control in prompt.pieces:
+        for start, text, control in prompt.pieces:
             if text not in seen:
-                seen[text] = [
-                    numbers[w] for w in ([Anchored(text, added=True)] if control else splitter.prompt_words(text))
-                ]
-            words.extend(seen[text])
-        words.extend(map(numbers.__getitem__, splitter.answer_words(answer, protected.decisions)))
+                own = [Anchored(text, added=True)] if control else splitter.prompt_words(text)
+                seen[text] = [numbers[word] for word in own], [] if control else splitter.screen.spans(text)
+            words.extend(seen[text][0])
+            note("private", seen[text][1], origin + start)
+        private = splitter.screen.spans(answer)
+        # An anchor spells out the text from a decision's key on.
+        anchored = [v for v in protected.decisions if not any(v.lead < end and start < v.end for start, end in private)]
+        words.extend(map(numbers.__getitem__, splitter.answer_words(answer, anchored)))
         words.append(numbers[Anchored(splitter.chat.end_token, added=True)])
 
         answer_start = origin + len(prompt.text)
@@ -161,21 +180,25 @@ def split_shard(splitter: Splitter, shard: pl.DataFrame) -> tuple[list[Word], Te
         note("user", [(origin + prompt.system_end, answer_start)], 0)
         note("answer", [(answer_start, end)], 0)
         note("decision", [(value.start, value.end) for value in protected.decisions], answer_start)
+        note("private", private, answer_start)
         note("copied", protected.copied, answer_start)
         note("copied", protected.sources, origin)
         if protected.free:
             note("free", protected.free, answer_start)
             note("spoken", prompt.contents, origin)
         origin = end
-    return list(numbers), _marked(list(numbers), np.array(words, dtype=np.int32), places, shard)
+    marked = _marked(numbers, np.array(words, dtype=np.int32), places, shard)
+    return list(numbers), marked
 
 
 def _composed(conversation: Conversation) -> Conversation:
-    context = tuple(Message(role, unicodedata.normalize("NFC", content)) for role, content in conversation.context)
+    context = tuple(Message(*(unicodedata.normalize("NFC", text) for text in turn)) for turn in conversation.context)
     return Conversation(context, unicodedata.normalize("NFC", conversation.answer))
 
 
-def _marked(table: Sequence[Word], words: np.ndarray, places: dict[str, list[Span]], shard: pl.DataFrame) -> Text:
+def _marked(numbers: defaultdict[Word, int], words: Ints, places: dict[str, list[Span]], shard: pl.DataFrame) -> Text:
+    """Private words are given numbers of their own."""
+    table = list(numbers)
     ends = np.cumsum(np.array([len(text_of(word)) for word in table])[words])
 
     def bounds(kind: str) -> tuple[Longs, Longs]:
@@ -188,17 +211,19 @@ def _marked(table: Sequence[Word], words: np.ndarray, places: dict[str, list[Spa
         firsts, afters = (np.bincount(side, minlength=len(words) + 1) for side in bounds(kind))
         return np.cumsum(firsts - afters)[:-1] > 0
 
+    private = within("private") & ~np.array([isinstance(word, Anchored) and word.added for word in table])[words]
+    words[private] = [numbers[Anchored(text_of(table[word]), private=True)] for word in words[private]]
     marks = np.zeros(len(words) + 1, dtype=np.uint8)
     marks[:-1][within("user")] = USER
     marks[:-1][within("answer")] = ANSWER
-    anchored = np.flatnonzero(np.array([isinstance(word, Anchored) for word in table])[words])
+    anchored = np.flatnonzero(np.array([isinstance(word, Anchored) for word in numbers])[words])
     marks[np.concatenate((anchored, anchored + 1, *bounds("answer"), *bounds("record")))] |= BREAK
     marks[np.concatenate(bounds("decision"))] |= DECISION_EDGE
     marks[:-1][within("copied")] |= COPIED
     firsts, afters = bounds("record")
     records = np.repeat(np.arange(len(firsts), dtype=np.int32), afters - firsts)
     text = Text(
-        words, marks[:-1], records, shard["copies"].to_numpy().astype(float), shard["finetuned"].to_numpy().copy()
+        words, marks[:-1], records, shard["copies"].to_numpy().astype(float), shard["voucher"].to_numpy().copy()
     )
     if places["free"]:
         text.marks[_quoted(text, within("free") | within("spoken"))] |= QUOTED
@@ -221,8 +246,8 @@ def _quoted(text: Text, open_to_quoting: Flags) -> Longs:
 
 def word_table(base: Base, words: Sequence[Word]) -> pl.DataFrame:
     """One row for each word: its text, its anchors if any, its base tokens, and whether they may be merged."""
-    rows = [(word, "", "", False, False) if isinstance(word, str) else tuple(word) for word in words]
-    table = pl.DataFrame(rows, schema=Anchored._fields, orient="row")
+    rows = [Anchored(word) if isinstance(word, str) else word for word in words]
+    table = pl.DataFrame(list(map(tuple, rows)), schema=Anchored._fields, orient="row")
     raw = table["text"] if base.family.byte_level else table["text"].str.replace_all("▁", " ")
     tokens = []
     for start in range(0, len(table), 50_000):

@@ -68,10 +68,13 @@ class _Completions:
         body |= {"stream": True, "stream_options": {"include_usage": True}} | (
             {"logit_bias": request.bias} if request.bias else {}
         )
-        if request.context and not self.send_ids:
-            path, body["messages"] = "chat/completions", [message._asdict() for message in request.context]
+        # A server would parse a tool call out of the answer, so such a request goes as ids.
+        as_ids = self.send_ids or any(message.calls or message.tools for message in request.context)
+        if request.context and not as_ids:
+            turns = [{"role": message.role, "content": message.content} for message in request.context]
+            path, body["messages"] = "chat/completions", turns
         else:
-            path, body["prompt"] = "completions", request.ids if self.send_ids else request.lead
+            path, body["prompt"] = "completions", request.ids if as_ids else request.lead
         started, first = time.perf_counter(), 0.0
         text, reason = "", None
         usage: dict[str, int] = {}

@@ -6,7 +6,6 @@ The resize stage does the other half, starting each new row at the mean of its o
 import json
 from dataclasses import replace
 
-import numpy as np
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from vocabx.vocabulary.draft import Draft
@@ -37,11 +36,11 @@ def retrained(problem: Problem, size: int | None = None) -> Draft:
 
 def _train(problem: Problem, size: int) -> tuple[list[str], list[list[str]]]:
     family, (words, text) = problem.base.family, problem.unprotected
-    uses = np.bincount(text.words, text.copies[text.records], len(words)).astype(int).tolist()
+    uses = text.uses(len(words)).astype(int).tolist()
     spelled = (
         ("".join(family.spelling(piece) + WORD_END for piece in family.words.findall(word)), count)
-        for word, added, count in zip(words["text"], words["added"], uses, strict=True)
-        if not added
+        for word, closed, count in zip(words["text"], words["added"] | words["private"], uses, strict=True)
+        if not closed
     )
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.CharDelimiterSplit(WORD_END)

@@ -13,7 +13,7 @@ from vocabx.vocabulary.unsplit import crossword_draft, joinable
 
 def within_words(problem: Problem) -> Draft:
     words, text = problem.unprotected
-    uses = np.bincount(text.words, text.copies[text.records], len(words))
+    uses = text.uses(len(words))
     wanted = words["splittable"].to_numpy()
     tokens = Ragged.of(words["tokens"].filter(wanted))
     merges = _most_frequent(problem, tokens, np.repeat(uses[wanted], tokens.lengths))

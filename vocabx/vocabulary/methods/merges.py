@@ -16,7 +16,7 @@ from vocabx.vocabulary.draft import Draft, splitting
 from vocabx.vocabulary.estimating import MAX_QUOTED_SHARE
 from vocabx.vocabulary.families import SUPERBPE
 from vocabx.vocabulary.methods.problem import Problem
-from vocabx.vocabulary.text import ANSWER, COPIED, DECISION_EDGE, QUOTED, ROLE, Longs
+from vocabx.vocabulary.text import ANSWER, COPIED, DECISION_EDGE, QUOTED, ROLE, Longs, count_vouchers
 from vocabx.vocabulary.unsplit import joinable, unsplit
 
 DIGIT = regex.compile(r"\p{N}")
@@ -32,17 +32,16 @@ def select(problem: Problem) -> Draft:
     records, roles = text.records[tokens.last_word], text.marks[tokens.last_word] & ROLE
     prices = problem.role_prices[roles]
     touched = text.marks[tokens.first_word] | text.marks[tokens.last_word]
+    decision_edges = text.marks & DECISION_EDGE > 0
     # Running totals, so that any run of tokens is checked at once.
-    copied, quoted, edges = (
+    copied, quoted, edges, fused = (
         np.append(0, np.cumsum(flags > 0))
         for flags in (
             touched & COPIED,
             touched & QUOTED,
-            tokens.starts_word * (text.marks[tokens.first_word] & DECISION_EDGE),
+            tokens.starts_word & decision_edges[tokens.first_word],
+            (tokens.first_word != tokens.last_word) & decision_edges[tokens.last_word],
         )
-    )
-    fused = np.append(
-        0, np.cumsum((tokens.first_word != tokens.last_word) * (text.marks[tokens.last_word] & DECISION_EDGE))
     )
     opening = base.family.spelling(problem.opening)
 
@@ -53,7 +52,7 @@ def select(problem: Problem) -> Draft:
             joinable(base, run)
             and not DIGIT.search(base.tokenizer.decoder.decode([spelled]))
             and (not opening or opening not in spelled)
-            and text.finetuned[in_records].sum() >= options.min_records
+            and count_vouchers(text.vouchers[in_records]) >= options.min_records
             and not (
                 copied[ends] - copied[places] + edges[ends] - edges[places + 1] + fused[ends] - fused[places]
             ).any()

@@ -30,7 +30,7 @@ def multi_word(problem: Problem) -> Draft:
     opening = np.flatnonzero(((words["before"] == START) & (words["tokens"].list.len() > 1)).to_numpy())
     ranked = ngrams.series("words").gather(np.argsort(-frequencies, kind="stable")[: problem.budget])
     macros = [*opening[:, None].tolist(), *ranked.to_list()][: problem.budget]
-    return anchored_draft(problem.base, words, macros, [], problem.mined.findings["opening"], digits_apart=False)
+    return anchored_draft(problem.base, words, macros, [], [], problem.mined.findings | {"digits_apart": False})
 
 
 def adaptivocab(problem: Problem) -> Draft:
@@ -55,7 +55,7 @@ def adaptivocab(problem: Problem) -> Draft:
             runs |= {run, *halves}
     draft = crossword_draft(base, problem.opening).with_merges(base, merges)
 
-    uses = np.bincount(text.words, text.copies[text.records], len(base.tokens))
+    uses = text.uses(len(base.tokens))
     needed = essential_tokens(base) | set(chain.from_iterable(draft.merges))
     # A higher id was rarer in the base's own training text.
     spare = sorted(
@@ -77,7 +77,7 @@ def _by_saving(text: Text, limit: int) -> Iterator[Run]:
     ngrams, frequencies = _ngrams(text)
     scores = frequencies * (ngrams.lengths - 1)
     best = np.argsort(-scores, kind="stable")[:limit]
-    ngrams = Ragged.cut(ngrams.items, ngrams.starts[best], ngrams.lengths[best])
+    ngrams = ngrams.take(best)
     parse = new_parse(text, build_trie(ngrams), text.copies[text.records], min_records=0, discount=0)
     heap = [(-score, number) for number, score in enumerate(scores[best].tolist())]
     while heap:

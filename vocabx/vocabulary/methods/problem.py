@@ -1,13 +1,12 @@
 """What a selection method is given."""
 
-from collections.abc import Iterator
-from copy import copy
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
 
 import polars as pl
 
+from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import Protection
 from vocabx.corpus.splits import Record, Splits, records_of
 from vocabx.params import Select
@@ -21,6 +20,18 @@ from vocabx.vocabulary.unsplit import Unsplit, crossword_draft, unsplit
 from vocabx.vocabulary.words import Splitter, split_shard, word_table
 
 MAX_ENCODED_BYTES = 40_000_000
+Result = TypeVar("Result")
+
+
+def shared(work_out: Callable[["Problem"], Result]) -> Callable[["Problem"], Result]:
+    """Keep a result that does not depend on the `select` options."""
+
+    def once(problem: "Problem") -> Result:
+        if work_out.__name__ not in problem._worked_out:
+            problem._worked_out[work_out.__name__] = work_out(problem)
+        return problem._worked_out[work_out.__name__]
+
+    return once
 
 
 @dataclass
@@ -32,12 +43,12 @@ class Problem:
     estimates: Estimates
     options: Select
     tariff: Tariff
+    screen: Screen
+    _worked_out: dict[str, Any] = field(default_factory=dict)  # shared with the problems that `choosing` makes
 
     def choosing(self, **options: Any) -> Self:
         """The same problem with other `select` options. What has been worked out for the text is shared."""
-        other = copy(self)
-        other.options = self.options.model_copy(update=options)
-        return other
+        return replace(self, options=self.options.model_copy(update=options))
 
     @property
     def budget(self) -> int:
@@ -50,10 +61,17 @@ class Problem:
         return self.tariff.by_role(rows=kept + self.budget)
 
     @property
+    def words(self) -> pl.DataFrame:
+        """The mined words. A pattern spells out the `forced` ones, so each needs enough records, as a token does."""
+        common = self.counts.words["records"] >= self.options.min_records
+        return self.mined.words.with_columns(pl.col("forced") & common)
+
+    @property
     def opening(self) -> str:
         return "".join(self.mined.findings["opening"])
 
-    @cached_property
+    @property
+    @shared
     def affordable(self) -> pl.DataFrame:
         """The training records, or a sample of them if they are too many to encode."""
         taken, room = [], MAX_ENCODED_BYTES
@@ -67,13 +85,15 @@ class Problem:
     def records(self) -> Iterator[Record]:
         return records_of(self.affordable)
 
-    @cached_property
+    @property
+    @shared
     def unprotected(self) -> tuple[pl.DataFrame, Text]:
         """The words and the text of `affordable`, for the reference methods."""
-        splitter = Splitter.of(self.base, Protection(frozenset(), frozenset(), copies=False, numbers=True))
+        splitter = Splitter.of(self.base, Protection(frozenset(), frozenset(), copies=False, numbers=True), self.screen)
         words, text = split_shard(splitter, self.affordable)
         return word_table(self.base, words), text
 
-    @cached_property
+    @property
+    @shared
     def unsplit(self) -> Unsplit:
         return unsplit(self.base, crossword_draft(self.base, self.opening), *self.unprotected)

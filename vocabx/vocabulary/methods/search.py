@@ -1,4 +1,4 @@
-"""The vocabx method: choose subwords and macros together, by the price that each entry saves.
+"""The vocabx method: choose merges and macros together, by the price that each entry saves.
 
 Each round relearns the merges on the text that macros leave uncovered, adds macros beyond the budget, and then
 drops the cheapest entries of either layer until the budget holds. So slots move to the layer that pays more,
@@ -6,39 +6,64 @@ and an early choice that later ones made redundant does not stay.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from vocabx.vocabulary.anchoring import anchored_draft
-from vocabx.vocabulary.bpe import Merge
+from vocabx.vocabulary.bpe import NONE, Merge
+from vocabx.vocabulary.cost import Usage, tally
 from vocabx.vocabulary.draft import Draft
+from vocabx.vocabulary.methods.crossing import Crossing, may_cross
+from vocabx.vocabulary.methods.layer import MergeLayer
 from vocabx.vocabulary.methods.problem import Problem
 from vocabx.vocabulary.methods.subwords import Subwords
 from vocabx.vocabulary.methods.workload import workload
 from vocabx.vocabulary.parse import grow, reparse, shrink, worths
+from vocabx.vocabulary.text import ROLE
 
 DISCOUNT = 1.0  # of a macro's best record
 # Each round's size, as a share of the budget, and how far beyond that it grows before it drops.
 ROUNDS = [(0.1, 0.3), (0.3, 0.3), (0.6, 0.3), (1.0, 0.3), (1.0, 0.3), (1.0, 0.1), (1.0, 0.02)]
+# Merges cross words only once the macros have settled. Earlier they would take phrases that a macro holds in one entry.
+CROSSING_ROUND = 5
 
 
 def select(problem: Problem) -> Draft:
     options, budget = problem.options, problem.budget
-    max_subwords, max_macros = (budget if cap is None else cap for cap in (options.subwords, options.macros))
+    max_merges, max_macros = (budget if cap is None else cap for cap in (options.subwords, options.macros))
     work = workload(problem, DISCOUNT)
     parse, subwords = work.parse, Subwords(problem, work)
+    layer: MergeLayer = subwords
     answers = problem.counts.words["answer"].to_numpy().astype(float)
     merges: list[Merge] = []
-    for share, excess in ROUNDS:
+    for number, (share, excess) in enumerate(ROUNDS):
+        if number == CROSSING_ROUND and may_cross(problem, work):
+            layer = Crossing(problem, work)
         size, spare = math.ceil(share * budget), math.ceil(share * budget * excess)
         # An entry must also pay for its row of the head, which every written token reads.
         floor = problem.tariff.row(float(work.uncovered(answers) @ subwords.lengths))
-        room = size - len(merges) - int(parse.chosen.sum())
-        merges = subwords.learn(min(len(merges) + room + spare, max_subwords), floor)
+        wanted = size - int(parse.chosen.sum())
+        more_macros = (wanted - len(merges) + spare) * bool(max_macros)
+        merges = layer.learn(wanted, min(wanted + spare, max_merges), floor)
         candidates = np.flatnonzero(~parse.chosen)
-        grow(parse, candidates, worths(parse, candidates, reparse(parse)), (room + spare) * bool(max_macros), floor)
+        grow(parse, candidates, worths(parse, candidates, reparse(parse)), more_macros, floor)
         del merges[shrink(parse, np.array([merge.worth for merge in merges]), size, max_macros, floor) :]
-    findings, macros = problem.mined.findings, work.macros.filter(parse.chosen).to_list()
-    return anchored_draft(
-        problem.base, problem.mined.words, macros, merges, findings["opening"], findings["digits_apart"]
+
+    seams = layer.seams() if isinstance(layer, Crossing) else []
+    macros = work.macros.filter(parse.chosen).to_list()
+    draft = anchored_draft(problem.base, problem.words, macros, merges, seams, problem.mined.findings)
+    return (
+        replace(draft, usage=_usage(layer, len(merges), len(draft.tokens))) if work.exact and options.prune else draft
     )
+
+
+def _usage(layer: MergeLayer, merges: int, size: int) -> Usage:
+    """Read off the search, which is much quicker than encoding the text. All new tokens count as the last one."""
+    work, text = layer.work, layer.work.text
+    bare, tokens = work.bare(), layer.spelled(merges, size - 1)
+    owners = tokens.owners
+    written = bare[owners] & (tokens.items != NONE)
+    macros = np.flatnonzero(work.parse.visited & ~bare)
+    ids, places = np.append(tokens.items[written], np.full(len(macros), size - 1)), np.append(owners[written], macros)
+    return tally(ids, text.marks[places] & ROLE, text.records[places], text.copies, size)

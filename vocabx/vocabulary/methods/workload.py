@@ -9,7 +9,7 @@ import polars as pl
 from vocabx.vocabulary.counting import count_macros
 from vocabx.vocabulary.methods.problem import Problem
 from vocabx.vocabulary.parse import Parse, new_parse
-from vocabx.vocabulary.text import BREAK, ROLE, ROLE_NAMES, Floats, Ragged, Text
+from vocabx.vocabulary.text import BREAK, ROLE, ROLE_NAMES, Flags, Floats, Ragged, Text
 from vocabx.vocabulary.trie import build_trie
 
 MIN_STAND_IN = 0.5  # expected occurrences
@@ -22,22 +22,21 @@ class Workload:
     text: Text
     prices: Floats  # of a token that ends at each place
     word_prices: Floats  # each word's summed price over the training set; 0 for words that count as unseen
+    role_prices: Floats
+    exact: bool  # whether `text` is the whole training set
 
     @cached_property
     def _present(self) -> Floats:
         """Each word's summed price over this text."""
         return np.bincount(self.text.words, self.prices, len(self.word_prices)).astype(float)
 
-    @cached_property
-    def word_scales(self) -> Floats:
-        """From this text to the whole training set."""
-        return self.word_prices / np.where(self._present > 0, self._present, 1)
+    def bare(self) -> Flags:
+        """For each place, whether no chosen macro covers it."""
+        return self.parse.visited & (self.parse.choice < 0)
 
     def uncovered(self, word_prices: Floats) -> Floats:
         """The part of `word_prices` that no chosen macro covers."""
-        parse = self.parse
-        plain = parse.visited & (parse.choice < 0)
-        left = np.bincount(self.text.words, self.prices * plain, len(word_prices))
+        left = np.bincount(self.text.words, self.prices * self.bare(), len(word_prices))
         return word_prices * np.divide(left, self._present, out=np.ones(len(left)), where=self._present > 0)
 
 
@@ -63,15 +62,15 @@ def workload(problem: Problem, discount: float) -> Workload:
     if gains != "exact":
         present = count_macros(text, trie, parse.longest)[:, : len(ROLE_NAMES)] @ role_prices
         np.divide(priced(counts, role_prices), present, out=parse.scales, where=present > 0)
-    return Workload(macros, parse, text, prices, word_prices)
+    return Workload(macros, parse, text, prices, word_prices, role_prices, gains == "exact")
 
 
 def _stand_ins(macros: Ragged, counts: pl.DataFrame, shares: Floats) -> Text:
     """Each candidate as a record of its own in each role, with as many copies as it stands alone."""
     alone = counts.select(ROLE_NAMES).to_numpy() * shares[:, None]
     rows, roles = np.nonzero(alone >= MIN_STAND_IN)
-    runs = Ragged.cut(macros.items, macros.starts[rows], macros.lengths[rows])
-    records = np.repeat(np.arange(len(rows), dtype=np.int32), runs.lengths)
+    runs = macros.take(rows)
+    records = runs.owners
     marks = roles.astype(np.uint8)[records]
     marks[runs.starts[:-1]] |= BREAK
-    return Text(runs.items, marks, records, alone[rows, roles], np.ones(len(rows), bool))
+    return Text(runs.items, marks, records, alone[rows, roles], np.zeros(len(rows), np.int32))

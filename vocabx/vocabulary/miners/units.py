@@ -12,7 +12,7 @@ SENTENCE_END = r"[.!?。！？।။\r\n][\"')\]»”]*\s*$"
 
 def long_words(view: View) -> Found:
     """Words that the base splits. Blanks are left alone: the end of a prompt can join those that start an answer."""
-    split = view.words["tokens"].list.len().to_numpy()[view.text.words] > 1
+    split = ((view.words["tokens"].list.len() > 1) & ~view.words["private"]).to_numpy()[view.text.words]
     starts = np.flatnonzero(split & (view.matching(r"\S") | view.words["anchored"].to_numpy()[view.text.words]))
     return _recurring(view, starts, np.ones_like(starts), pl.Series(view.text.words[starts]))
 

@@ -1,0 +1,70 @@
+"""Find personal details and secrets, of which no new token may hold any part. In doubt, text counts as one."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from string import ascii_letters, digits
+
+import regex
+
+from vocabx.corpus.chat import Span
+from vocabx.errors import VocabxError
+
+PATTERN_SECONDS = 5  # for one text
+RANDOM_CHUNK = 3.5  # characters; a key changes between digits and letter cases more often than a name does
+PLAIN_KEY = 32  # letters and digits in a row
+# An address is found from its @ outwards, which is much quicker than trying every word.
+DOMAIN = regex.compile(r"(?:@|%40|\\u0040)[\w-]+(?:\.[\w-]+)+")
+MAILBOX = regex.compile(r"(?r)[\w.%+'-]{1,64}")
+# Seven digits or more, however grouped: phones and cards, and also account numbers, IP addresses and dates.
+LONG_NUMBER = re.compile(r"\d(?:(?:[ \xa0\u2009-\u2015\u202f\u3000\uff0d./()-]|\\/){0,3}+\d){6,}")
+KEY_LENGTH = 16
+# Keys are looked for in a copy of the text that has an x for each character that a key may hold.
+KEY_SHADOW = bytes(ord("x" if chr(code) in f"{ascii_letters}{digits}_+/=-" else " ") for code in range(256))
+LONG_RUN = re.compile(b"x" * KEY_LENGTH + b"x*")
+KEY_PREFIX = regex.compile(r"(?<![A-Za-z])(?:[spr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox\w-|hf_|AKIA|ASIA|AIza|eyJ)")
+CHUNK = regex.compile(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
+UNBROKEN = regex.compile(f"[A-Za-z0-9]{{{KEY_LENGTH},}}")
+
+
+@dataclass(frozen=True)
+class Screen:
+    built_in: bool
+    patterns: Sequence[str]
+
+    @cached_property
+    def _compiled(self) -> list[regex.Pattern]:
+        return [regex.compile(pattern) for pattern in self.patterns]
+
+    def spans(self, text: str) -> list[Span]:
+        found = list(_built_in(text)) if self.built_in else []
+        for pattern in self._compiled:
+            try:
+                found += [match.span() for match in pattern.finditer(text, timeout=PATTERN_SECONDS) if match[0]]
+            except TimeoutError:
+                raise VocabxError(
+                    f"protect.patterns: {pattern.pattern} took over {PATTERN_SECONDS} s on one record; simplify it"
+                ) from None
+        return found
+
+
+def _built_in(text: str) -> Iterator[Span]:
+    if "@" in text or "%40" in text or "\\u0040" in text:
+        for domain in DOMAIN.finditer(text):
+            if mailbox := MAILBOX.match(text, 0, domain.start()):
+                yield mailbox.start(), domain.end()
+    for number in LONG_NUMBER.finditer(text):
+        yield number.start() - text.endswith(("+", "("), 0, number.start()), number.end()
+    shadow = text.encode("ascii", "replace").translate(KEY_SHADOW)
+    yield from (run.span() for run in LONG_RUN.finditer(shadow) if _key_like(text[run.start() : run.end()]))
+
+
+def _key_like(run: str) -> bool:
+    if KEY_PREFIX.search(run):
+        return True
+    if any(len(part) >= PLAIN_KEY or not part.isalpha() for part in UNBROKEN.findall(run)):
+        return True
+    chunks = CHUNK.findall(run)
+    mixed = any(map(str.isdigit, chunks)) or not (run.islower() or run.isupper())
+    return mixed and sum(map(len, chunks)) < RANDOM_CHUNK * len(chunks)
