@@ -1,25 +1,20 @@
-# Every stage depends on the fingerprints of the code it runs; see docs/architecture.md.
+# Every stage depends on a fingerprint of the code it runs; see docs/architecture.md.
 stages:
   fingerprint:
-    desc: Check the params, and note the library's code, the base model and the machine.
+    desc: Check the params, and note each stage's code, the logs, the base model and the machine.
     cmd: python -m stages.fingerprint
     always_changed: true
     outs:
-      - data/fingerprints/corpus.json: &note {cache: false, persist: true}
-      - data/fingerprints/vocabulary.json: *note
-      - data/fingerprints/model.json: *note
-      - data/fingerprints/serving.json: *note
-      - data/fingerprints/tokenizer.json: *note
-      - data/fingerprints/weights.json: *note
-      - data/fingerprints/hardware.json: *note
+      - data/fingerprints: &note {cache: false, persist: true}
 
   sample:
     desc: Fold and split the logs.
     cmd: python -m stages.sample
     deps:
       - stages/sample.py
-      - data/fingerprints/corpus.json
-      - ${corpus.path}
+      - data/fingerprints/sample.json
+      - data/fingerprints/tokenizer.json
+      - data/fingerprints/logs.json
     params: [corpus, sample]
     outs: [data/splits]
 
@@ -28,8 +23,7 @@ stages:
     cmd: python -m stages.mine
     deps:
       - stages/mine.py
-      - data/fingerprints/corpus.json
-      - data/fingerprints/vocabulary.json
+      - data/fingerprints/mine.json
       - data/fingerprints/tokenizer.json
       - data/splits
     params: [model, protect, mine, select.min_records]
@@ -40,7 +34,7 @@ stages:
     cmd: python -m stages.count
     deps:
       - stages/count.py
-      - data/fingerprints/vocabulary.json
+      - data/fingerprints/count.json
       - data/candidates
     outs: [data/counts]
 
@@ -49,7 +43,7 @@ stages:
     cmd: python -m stages.estimate
     deps:
       - stages/estimate.py
-      - data/fingerprints/vocabulary.json
+      - data/fingerprints/estimate.json
       - data/splits
       - data/candidates
       - data/counts
@@ -61,8 +55,7 @@ stages:
     cmd: python -m stages.select
     deps:
       - stages/select.py
-      - data/fingerprints/corpus.json
-      - data/fingerprints/vocabulary.json
+      - data/fingerprints/select.json
       - data/fingerprints/tokenizer.json
       - data/splits
       - data/candidates
@@ -74,12 +67,26 @@ stages:
       - reports/vocabulary.json
       - reports/new_tokens.csv
 
+  budgets:
+    desc: Predict the cost at other caps on new tokens.
+    cmd: python -m stages.budgets
+    deps:
+      - stages/budgets.py
+      - data/fingerprints/budgets.json
+      - data/splits
+      - data/candidates
+      - data/counts
+      - data/estimates
+      - reports/vocabulary.json
+    params: [prices, select, serve.split]
+    outs: [reports/budgets.csv]
+
   resize:
     desc: Give the base model the new vocabulary's rows.
     cmd: python -m stages.resize
     deps:
       - stages/resize.py
-      - data/fingerprints/model.json
+      - data/fingerprints/resize.json
       - data/fingerprints/tokenizer.json
       - data/fingerprints/weights.json
       - models/tokenizer
@@ -94,23 +101,21 @@ stages:
       cmd: python -m stages.fine_tune ${key}
       deps:
         - stages/fine_tune.py
-        - data/fingerprints/corpus.json
-        - data/fingerprints/model.json
+        - data/fingerprints/fine-tune.json
         - data/fingerprints/tokenizer.json
         - data/splits
         - ${item.start}
       params: [finetune]
       outs:
         - models/${key}
+        - reports/training/${key}.csv
 
   serve-benchmark:
     desc: Measure cost and quality of both sides.
     cmd: python -m stages.serve_benchmark
     deps:
       - stages/serve_benchmark.py
-      - data/fingerprints/corpus.json
-      - data/fingerprints/model.json
-      - data/fingerprints/serving.json
+      - data/fingerprints/serve-benchmark.json
       - data/fingerprints/hardware.json
       - data/splits
       - models/adapted
@@ -123,3 +128,28 @@ stages:
       - reports/answers.jsonl: {persist: true}
     metrics:
       - reports/metrics.json: *note
+
+  report:
+    desc: Put every result on one page.
+    cmd: python -m stages.report
+    deps:
+      - stages/report.py
+      - data/fingerprints/report.json
+      - params.yaml
+      - data/splits
+      - models/tokenizer
+      - reports/new_tokens.csv
+      - reports/budgets.csv
+      - reports/training/adapted.csv
+      - reports/training/control.csv
+      - reports/serving.json
+      - reports/answers.jsonl
+    outs: [reports/report.html]
+
+plots:
+  - Loss per answer:
+      x: step
+      y: {reports/training/adapted.csv: loss, reports/training/control.csv: loss}
+  - Predicted cost against budget:
+      x: budget
+      y: {reports/budgets.csv: cost}

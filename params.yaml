@@ -71,3 +71,9 @@ serve:
   adapted_model: adapted  # for openai: its name there
   control_url: null  # for openai: the control's address
   control_model: control  # for openai: its name there
+schedule:
+  source: null  # where your server writes its logs; each scheduled run copies the new records into corpus.path
+  margin: 5.0  # rebuild only if a new vocabulary is predicted to cut today's cost by this many percent
+promote:
+  tolerance: 2.0  # points of quality that a candidate may be worse by, at the low end of its interval
+  min_requests: 30  # fewest held-out requests to judge drift or a candidate on

@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 
 from vocabx import Prediction
 from vocabx.api import counted
+from vocabx.stages.select import problem_of
 from vocabx.vocabulary import selecting
 from vocabx.vocabulary.cost import Usage
 from vocabx.vocabulary.methods import Problem
@@ -52,8 +53,8 @@ def cell(
         **settings,
     }
     test = corpus / "test.jsonl.gz" if split_seed is None else None
-    with counted(corpus / "train.jsonl.gz", tokenizer, test, settings) as steps:
-        yield Cell(steps.problem())
+    with counted(corpus / "train.jsonl.gz", tokenizer, test, settings) as project:
+        yield Cell(problem_of(project))
 
 
 def ask_rival(script: Path, corpus: Path, tokenizer: Path, budget: int, *options: str) -> dict[str, float]:

@@ -1,7 +1,1 @@
-"""Prefect flows over the DVC pipeline."""
-
-import os
-
-# Prefect reads these on import, and reports usage to its makers unless told not to.
-os.environ.setdefault("DO_NOT_TRACK", "1")
-os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
+"""Prefect flows over the DVC pipeline. Their code is in vocabx, so that an upgrade reaches every project."""

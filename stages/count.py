@@ -1,7 +1,6 @@
 """Candidates to exact tallies over the training set."""
 
-from stages import run
-from vocabx.steps import Steps
+from vocabx.stages import run_stage
 
 if __name__ == "__main__":
-    run(lambda params, layout: Steps(params, layout).count())
+    run_stage("count")

@@ -1,7 +1,6 @@
 """Tallies and a sample to each candidate's own share of its saving."""
 
-from stages import run
-from vocabx.steps import Steps
+from vocabx.stages import run_stage
 
 if __name__ == "__main__":
-    run(lambda params, layout: Steps(params, layout).estimate())
+    run_stage("estimate")

@@ -1,7 +1,6 @@
 """Training conversations to words and candidates."""
 
-from stages import run
-from vocabx.steps import Steps
+from vocabx.stages import run_stage
 
 if __name__ == "__main__":
-    run(lambda params, layout: Steps(params, layout).mine())
+    run_stage("mine")

@@ -1,7 +1,6 @@
 """Logs to train, validation and test conversations."""
 
-from stages import run
-from vocabx.steps import Steps
+from vocabx.stages import run_stage
 
 if __name__ == "__main__":
-    run(lambda params, layout: Steps(params, layout).sample())
+    run_stage("sample")

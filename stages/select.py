@@ -1,7 +1,6 @@
 """Candidates, prices and a budget to a tokenizer and its predicted cost."""
 
-from stages import run
-from vocabx.steps import Steps
+from vocabx.stages import run_stage
 
 if __name__ == "__main__":
-    run(lambda params, layout: Steps(params, layout).select())
+    run_stage("select")

@@ -16,7 +16,7 @@ from vocabx.settings import make_params
 if TYPE_CHECKING:
     import polars as pl
 
-    from vocabx.steps import Steps
+    from vocabx.stages.project import Project
 
 Location = str | os.PathLike[str]
 BUDGETS = (250, 2000, 8000)
@@ -37,9 +37,10 @@ def build(
     """
     target = Path(out).expanduser()
     _require_own_folder(target)
-    with counted(corpus, model, test, settings or {}) as steps:
-        prediction = steps.select()
-        layout = steps.layout
+    with counted(corpus, model, test, settings or {}) as project:
+        from vocabx.stages import select
+
+        prediction, layout = select.run(project), project.layout
         write_files([layout.vocabulary, layout.new_tokens, *layout.tokenizer.iterdir()], target)
     return prediction
 
@@ -53,30 +54,31 @@ def comparison(
     given = [make_params(settings).select.new_tokens] if "select.new_tokens" in settings else []
     budgets = sorted({*budgets, *given} or BUDGETS)
     make_params({**settings, "select.new_tokens": budgets[-1]})
+    from vocabx.stages.select import problem_of
     from vocabx.vocabulary.comparing import compare
 
-    with counted(corpus, model, test, {**settings, "select.new_tokens": budgets[0]}) as steps:
-        return compare(steps.problem(), budgets, steps.params.serve.split)
+    with counted(corpus, model, test, {**settings, "select.new_tokens": budgets[0]}) as project:
+        return compare(problem_of(project), budgets, project.params.serve.split)
 
 
 @contextmanager
 def counted(
     corpus: Location, model: Location, test: Location | None, settings: Mapping[str, object]
-) -> Iterator["Steps"]:
+) -> Iterator["Project"]:
     """The stages before select, run in a scratch folder."""
     params = make_params({**settings, "corpus.path": os.fspath(corpus), "model.name": os.fspath(model)})
     # Imported late, so that `import vocabx` and a refusal are quick.
     from vocabx.preflight import check
-    from vocabx.steps import Steps
+    from vocabx.stages import count, estimate, mine, sample
+    from vocabx.stages.project import Project
 
     with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
-        steps = Steps(params, Layout(Path(scratch)))
-        steps.base = check(params)
-        steps.sample(None if test is None else Path(test).expanduser())
-        steps.mine()
-        steps.count()
-        steps.estimate()
-        yield steps
+        project = Project(params, Layout(Path(scratch)))
+        project.base = check(params)
+        sample.run(project, test=None if test is None else Path(test).expanduser())
+        for stage in (mine, count, estimate):
+            stage.run(project)
+        yield project
 
 
 def _require_own_folder(target: Path) -> None:

@@ -1,16 +1,18 @@
 """The `vocabx` command."""
 
 import os
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from vocabx import api, pipeline
+from vocabx import api
 from vocabx.errors import VocabxError, plain_errors
 from vocabx.files import read_json, replacing, write_json
-from vocabx.layout import FORMAT, Layout
+from vocabx.layout import FORMAT, STAGES, Layout
+from vocabx.operating import pipeline
 from vocabx.params import Precision
 from vocabx.report import tables
 from vocabx.settings import load_params, parse_settings, save_settings
@@ -23,10 +25,12 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+REFUSED = 3  # the exit status of `promote` for a candidate that does not pass
+
 Settings = Annotated[
     list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="Change a param; may be repeated.")
 ]
-Corpus = Annotated[Path, typer.Argument(help="A JSONL file, gzipped or not, or a folder of them.")]
+Corpus = Annotated[Path, typer.Argument(help="The logs: a file, a folder or a quoted glob.")]
 Model = Annotated[str, typer.Option(metavar="NAME_OR_FOLDER", help="The base model, on the hub or on disk.")]
 Test = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Held-out records; all of CORPUS is then for training.")
@@ -34,8 +38,26 @@ Test = Annotated[
 
 
 @app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the project goes.")],
+    data: Annotated[Path, typer.Option(metavar="PATH", help="The logs: a file, a folder or a quoted glob.")],
+    model: Model,
+    settings: Settings = None,
+) -> None:
+    """Start a project of your own: git, DVC, params.yaml, a tracked copy of the logs, and a first commit."""
+    from vocabx.operating.creating import create
+
+    params = create(folder.expanduser(), data.expanduser(), model, parse_settings(settings or ()))
+    print(f"Made a project in {folder}. Review its params.yaml, then: cd {shlex.quote(str(folder))} && vocabx run")
+    if records := params.sample.finetune_records:
+        print(
+            f"Fine-tuning is held to {records:,} records; raise sample.finetune_records before you rely on the model."
+        )
+
+
+@app.command()
 def run(
-    stage: Annotated[str | None, typer.Argument(help=f"One of {', '.join(pipeline.STAGES)}.")] = None,
+    stage: Annotated[str | None, typer.Argument(help=f"One of {', '.join(STAGES)}.")] = None,
     settings: Settings = None,
 ) -> None:
     """Run the pipeline, up to STAGE if given. Settings are written to params.yaml."""
@@ -44,20 +66,69 @@ def run(
     layout, changes = Layout(), parse_settings(settings or ())
     pipeline.require_stage(stage)
     check(load_params(layout.params, changes))
-    if changes:
-        save_settings(layout.params, changes)
-    if code := pipeline.reproduce(*([stage] if stage else [])):
-        raise typer.Exit(code)
-    if stage in (None, "serve-benchmark"):
+    with pipeline.only_run(layout):
+        if changes:
+            save_settings(layout.params, changes)
+        if code := pipeline.reproduce(*([stage] if stage else [])):
+            raise typer.Exit(code)
+    if stage in (None, "serve-benchmark", "report"):
         tables.show_project(layout, tokens=False)
+        if stage != "serve-benchmark":
+            print(f"The report is {layout.page}")
     elif stage == "select":
         tables.show_prediction(read_json(layout.vocabulary))
 
 
 @app.command()
 def show() -> None:
-    """Print the last result, and the new tokens that save most."""
+    """Print the last result, the new tokens that save most, and which release serves."""
+    from vocabx.operating.releases import Releases
+
     tables.show_project(Layout(), tokens=True)
+    if history := (releases := Releases(Layout())).history:
+        tables.show_history(history, releases.serving.name if releases.serving else None)
+
+
+@app.command()
+def promote() -> None:
+    """Run the pipeline, and make its model models/serving if it is measurably cheaper and not worse."""
+    from vocabx.operating import gate
+    from vocabx.stages.project import Project
+
+    project = Project(load_params(Layout().params), Layout())
+    gate.require_own_engine(project.params)
+    with pipeline.only_run(project.layout):
+        if code := pipeline.reproduce():
+            raise typer.Exit(code)
+        outcome, reasons = gate.promote(Project(load_params(project.layout.params), project.layout))
+    print(f"{outcome.capitalize()}.", *reasons, sep="\n")
+    raise typer.Exit(0 if outcome == "promoted" else REFUSED)
+
+
+@app.command()
+def rollback() -> None:
+    """Point models/serving back at the release that it replaced."""
+    from vocabx.operating.releases import Releases
+
+    print(f"{Layout().serving_model} is now release {Releases(Layout()).roll_back().name}.")
+
+
+@app.command()
+def schedule(
+    cron: Annotated[str | None, typer.Option(help='When to run, in UTC, as in "0 3 * * 1".')] = None,
+    once: Annotated[bool, typer.Option("--once", help="Run now, and exit.")] = False,
+) -> None:
+    """On a Prefect schedule: take in new logs, measure drift, rebuild if that pays, and promote what passes."""
+    if once == (cron is not None):
+        raise VocabxError('give either --cron, as in --cron "0 3 * * 1", or --once')
+    params = load_params(Layout().params)
+    from vocabx.operating import flows, gate, scheduling
+
+    gate.require_own_engine(params)
+    if cron is None:
+        flows.refresh()
+    else:
+        scheduling.serve(flows.refresh, Path.cwd().name, cron, folder=str(Path.cwd()))
 
 
 @app.command()

@@ -1,6 +1,8 @@
 """Write files so that a failure leaves the earlier version whole, and read them back."""
 
+import hashlib
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -10,15 +12,22 @@ from typing import Any
 
 from vocabx.errors import VocabxError
 
+SCRATCH_PREFIX = ".partial-"
+
 
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    """Yield a scratch path for a file or folder, which takes the place of `target` if the block succeeds."""
+def replacing(target: Path, *, optional: bool = False) -> Iterator[Path]:
+    """Yield a scratch path for a file or folder, which takes the place of `target` if the block succeeds.
+
+    If it is `optional`, the block may leave nothing there.
+    """
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=SCRATCH_PREFIX) as scratch:
         draft = Path(scratch, target.name)
         yield draft
+        if optional and not draft.exists():
+            return
         if target.is_dir():
             target.rename(Path(scratch, f"{target.name}.old"))
         draft.replace(target)
@@ -41,6 +50,15 @@ def write_files(files: Iterable[Path], folder: Path) -> None:
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as draft:
         draft.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def digest_of(files: Iterable[Path]) -> str:
+    """Of their names and contents."""
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            digest.update(os.fsencode(path.name) + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
 
 
 def read_json(path: Path) -> Any:

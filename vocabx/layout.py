@@ -2,7 +2,11 @@
 
 from pathlib import Path
 
-FORMAT = 1  # of params.yaml and of the reports other than metrics.json
+FORMAT = 1  # of params.yaml, of releases, and of the JSON reports other than metrics.json
+STAGES = (
+    *("sample", "mine", "count", "estimate", "select", "budgets"),
+    *("resize", "fine-tune", "serve-benchmark", "report"),
+)
 
 
 class Layout:
@@ -21,5 +25,13 @@ class Layout:
         self.new_tokens = root / "reports/new_tokens.csv"
         self.metrics = root / "reports/metrics.json"
         self.serving = root / "reports/serving.json"
-        self.calibration = root / "reports/calibration.json"
         self.answers = root / "reports/answers.jsonl"
+        self.budgets = root / "reports/budgets.csv"
+        self.training = root / "reports/training"
+        self.page = root / "reports/report.html"
+        # Not the stages':
+        self.calibration = root / "reports/calibration.json"
+        self.logs = root / "data/logs"
+        self.releases = root / "models/releases"
+        self.serving_model = root / "models/serving"
+        self.locks = root / ".dvc/tmp"

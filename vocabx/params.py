@@ -185,6 +185,16 @@ class Serve(Section):
         return self
 
 
+class Schedule(Section):
+    source: str | None = None
+    margin: Annotated[float, Field(ge=0, le=100)] = 5.0
+
+
+class Promote(Section):
+    tolerance: Annotated[float, Field(ge=0, le=100)] = 2.0
+    min_requests: Annotated[int, Field(ge=2)] = 30
+
+
 class Params(Section):
     format: Literal[1] = 1
     corpus: Corpus = Corpus()
@@ -197,6 +207,8 @@ class Params(Section):
     select: Select = Select()
     finetune: Finetune = Finetune()
     serve: Serve = Serve()
+    schedule: Schedule = Schedule()
+    promote: Promote = Promote()
 
     @validator(mode="after")
     def _split_exists(self) -> Self:

@@ -1,7 +1,7 @@
 """Read request logs, and keep count of the broken records."""
 
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from vocabx.corpus.chat import ChatFormat
 from vocabx.corpus.containers import rows_of
 from vocabx.corpus.conversation import Conversation
-from vocabx.corpus.finding import log_files
+from vocabx.corpus.finding import LogFiles, log_files
 from vocabx.corpus.shapes import is_header, turns_of, user_of
 from vocabx.corpus.tools import conversation_of
 from vocabx.errors import VocabxError
@@ -32,12 +32,15 @@ class LogReader:
     skipped: int = 0
     first_fault: str = ""
 
-    def entries(self, files: Iterable[Path], doubtful: Collection[Path] = ()) -> Iterator[Entry]:
+    def files(self, path: str | None = None) -> LogFiles:
+        """Those of `path`, or else of `corpus.path`."""
+        train, test, doubtful = log_files(Path(path or self.options.path).expanduser())
+        others = frozenset(file for file in doubtful if not self._holds_records(file))
+        return LogFiles([file for file in train if file not in others], [f for f in test if f not in others], others)
+
+    def entries(self, files: Iterable[Path]) -> Iterator[Entry]:
         """Call `finish` after the last file."""
         for path in files:
-            if path in doubtful and not self.holds_records(path):
-                print(f"Passing over {path}, whose first record is not a request.", file=sys.stderr)
-                continue
             for place, record in self._rows(path):
                 self.read += 1
                 try:
@@ -58,7 +61,7 @@ class LogReader:
                 f"Skipped {self.skipped:,} of {self.read:,} records; the first is {self.first_fault}", file=sys.stderr
             )
 
-    def holds_records(self, path: Path) -> bool:
+    def _holds_records(self, path: Path) -> bool:
         try:
             _, record = next(self._rows(path))
         except (StopIteration, VocabxError):
@@ -86,9 +89,8 @@ def read_log(path: Path) -> Iterator[Conversation]:
 
 def first_records(options: Corpus, count: int = 1000) -> list[Conversation]:
     """A quick look at the training logs, without splitting them."""
-    reader, files = LogReader(options), log_files(Path(options.path).expanduser())
-    readable = (path for path in files.train if path not in files.doubtful or reader.holds_records(path))
-    if records := [entry.conversation for entry in islice(reader.entries(readable), count)]:
+    reader = LogReader(options)
+    if records := [entry.conversation for entry in islice(reader.entries(reader.files().train), count)]:
         return records
     reader.finish()
     raise VocabxError(f"{options.path} holds no records; add some requests with their answers")

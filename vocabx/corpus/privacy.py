@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_letters, digits
+from typing import Self
 
 import regex
 
 from vocabx.corpus.chat import Span
 from vocabx.errors import VocabxError
+from vocabx.params import Protect
 
 PATTERN_SECONDS = 5  # for one text
 RANDOM_CHUNK = 3.5  # characters; a key changes between digits and letter cases more often than a name does
@@ -32,6 +34,16 @@ UNBROKEN = regex.compile(f"[A-Za-z0-9]{{{KEY_LENGTH},}}")
 class Screen:
     built_in: bool
     patterns: Sequence[str]
+
+    @classmethod
+    def of(cls, options: Protect) -> Self:
+        return cls(options.personal, options.patterns)
+
+    def masked(self, text: str) -> str:
+        characters = list(text)
+        for start, end in self.spans(text):
+            characters[start:end] = "•" * (end - start)
+        return "".join(characters)
 
     @cached_property
     def _compiled(self) -> list[regex.Pattern]:

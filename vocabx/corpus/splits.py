@@ -1,30 +1,15 @@
-"""Fold, shuffle and split the logs into shards of train, validation and test conversations.
-
-A request's side follows from its own seeded hash, so a training record is never held out as the logs grow. The
-order is by hash too, so any first part of a split is a fair sample of it. Only a small index is held in memory.
-"""
+"""Read the conversations that the sample stage wrote."""
 
 import hashlib
-import tempfile
-from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from vocabx.corpus.conversation import Conversation
-from vocabx.corpus.finding import log_files
-from vocabx.corpus.logs import Entry, LogReader
-from vocabx.errors import VocabxError
-from vocabx.files import read_json, write_json
-from vocabx.params import Sample
-
-MIN_TRAIN_RECORDS = 10
-MAX_HELD_OUT_REQUESTS = 10_000
-INDEX_COLUMNS = ("request", "source", "record", "offset", "size")
+from vocabx.files import read_json
 
 
 class Record(NamedTuple):
@@ -58,79 +43,3 @@ def records_of(shard: pl.DataFrame) -> Iterator[Record]:
 
 def digest(text: str, seed: int = 0) -> int:
     return int.from_bytes(hashlib.blake2b(f"{seed}:{text}".encode(), digest_size=8).digest(), signed=True)
-
-
-def write_splits(reader: LogReader, test: Path | None, options: Sample, folder: Path) -> None:
-    corpus = Path(reader.options.path).expanduser()
-    train_files, test_files, doubtful = log_files(corpus)
-    if test is not None:
-        train_files += [path for path in test_files if path.resolve() != test.resolve()]
-        test_files = [test]
-    test_files = [path for path in test_files if path not in doubtful or reader.holds_records(path)]
-    with tempfile.TemporaryFile(dir=folder) as spool:
-        files = {"train": train_files} | ({"test": test_files} if test_files else {})
-        parts = {split: _index(reader.entries(own, doubtful), spool, options.seed) for split, own in files.items()}
-        reader.finish()
-        if empty := [path for split, index in parts.items() if index.is_empty() for path in files[split]]:
-            raise VocabxError(f"{', '.join(map(str, empty))} holds no records; add some requests with their answers")
-        bound = 0.0
-        for split, share in (("test", options.test_share), ("validation", options.validation_share)):
-            if split not in parts:
-                bound += share
-                parts[split], parts["train"] = _held_out(parts["train"], bound if share else 0)
-        if len(parts["train"]) < MIN_TRAIN_RECORDS:
-            raise VocabxError(
-                f"{corpus} leaves {len(parts['train'])} distinct records to train on; "
-                f"add logs until there are at least {MIN_TRAIN_RECORDS}"
-            )
-        parts = {
-            split: _vouching(index, options.finetune_records) if split == "train" else index.with_columns(voucher=-1)
-            for split, index in parts.items()
-        }
-        for split, index in parts.items():
-            _write_shards(index, spool, options.shard_megabytes * 2**20, folder / split)
-    counts = {"vouchers": int(parts["train"]["voucher"].to_numpy().max()) + 1, "skipped": reader.skipped}
-    write_json(folder / "sizes.json", {split: len(index) for split, index in parts.items()} | counts)
-
-
-def _index(entries: Iterable[Entry], spool: IO[bytes], seed: int) -> pl.DataFrame:
-    """Spool the records, and list the distinct ones in shuffled order."""
-    rows = array("q")
-    for conversation, user, _ in entries:
-        text, request = conversation.to_json(), digest(conversation.request, seed)
-        rows.extend((request, request if user is None else digest(ascii(user), seed), digest(text, seed), spool.tell()))
-        rows.append(spool.write(text.encode()))
-    index = pl.DataFrame(dict(zip(INDEX_COLUMNS, np.asarray(rows).reshape(-1, len(INDEX_COLUMNS)).T, strict=True)))
-    folded = index.group_by("record").agg(
-        pl.col("request", "offset", "size").first(), pl.min("source"), copies=pl.len()
-    )
-    return folded.sort("record")
-
-
-def _held_out(index: pl.DataFrame, bound: float) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The requests whose hash is in the lowest `bound` of its range, or else the one lowest; and the others."""
-    requests = index["request"].unique().sort()
-    below = int((requests.cast(pl.Float64) / 2**64 + 0.5 < bound).sum())
-    held = pl.col("request").is_in(requests[: min(max(below, bound > 0), MAX_HELD_OUT_REQUESTS)].implode())
-    return index.filter(held), index.filter(~held)
-
-
-def _vouching(index: pl.DataFrame, finetuned: int | None) -> pl.DataFrame:
-    """The fine-tuning records first, and those of one source together, so that a pass can count distinct sources."""
-    first, others = index[: finetuned or len(index)], index[finetuned or len(index) :]
-    first = first.sort("source", "record").with_columns(voucher=pl.col("source").rle_id().cast(pl.Int32))
-    return pl.concat((first, others.with_columns(voucher=-1)))
-
-
-def _write_shards(index: pl.DataFrame, spool: IO[bytes], shard_bytes: float, stem: Path) -> None:
-    def read(offset: int, size: int) -> str:
-        spool.seek(offset)
-        return spool.read(size).decode()
-
-    shard = pl.col("shard")
-    index = index.with_columns(shard=(pl.col("size").cum_sum() - pl.col("size")) // shard_bytes)
-    # Shards are counted apart, so a source that runs on into the next one counts only in its first.
-    index = index.with_columns(voucher=pl.when(shard == shard.min().over("voucher")).then("voucher").otherwise(-1))
-    for number, part in enumerate(index.partition_by("shard")):
-        texts = pl.Series("conversation", [read(*place) for place in part.select("offset", "size").iter_rows()])
-        part.select(texts, "copies", "voucher").write_parquet(f"{stem}-{number:05}.parquet")

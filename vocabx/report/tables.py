@@ -13,11 +13,12 @@ from rich.table import Table
 from vocabx.errors import VocabxError
 from vocabx.files import read_json
 from vocabx.layout import Layout
+from vocabx.serving.verdict import METRIC_NAMES
 
 SHOWN_TOKENS = 10
 SHOWN_CHARACTERS = 48
 NEAR_BEST = 2  # points of cost cut
-METRIC_NAMES = {"exact_match": "exact match", "field_f1": "field F1", "valid_json": "valid JSON", "chrf": "chrF"}
+SHOWN_EVENTS = 5
 
 
 def show(title: str, columns: Iterable[str], rows: Iterable[Iterable[object]], caption: str = "") -> None:
@@ -41,6 +42,14 @@ def show_project(layout: Layout, *, tokens: bool) -> None:
         show_measurement(serving)
     else:
         show_prediction(vocabulary)
+    if skipped := vocabulary.get("skipped_records"):
+        print(f"{skipped:,} broken records were skipped.")
+
+
+def show_history(events: Sequence[Mapping[str, Any]], serving: str | None) -> None:
+    print(f"\nRelease {serving} is serving." if serving else "\nNo release is serving.")
+    for event in events[-SHOWN_EVENTS:]:
+        print(f"{event['time']} {event['outcome']} {event.get('release', 'a candidate')}:", *event["reasons"])
 
 
 def show_prediction(vocabulary: Mapping[str, Any]) -> None:

@@ -15,7 +15,7 @@ import polars as pl
 
 from vocabx.vocabulary.base import Base
 from vocabx.vocabulary.bpe import Merge
-from vocabx.vocabulary.draft import Draft, splitting
+from vocabx.vocabulary.draft import Draft, Origin, splitting
 from vocabx.vocabulary.patterns import literal, longest_of
 from vocabx.vocabulary.seams import Seam, across
 from vocabx.vocabulary.words import START
@@ -46,11 +46,12 @@ def anchored_draft(
     word = across(family.word, seams, phrase) if seams else family.word
     alternatives = [*_anchored(anchors), f"(?!{_no_start(opening, digits_apart)}){phrase}", *_never_reached(base), word]
 
-    spans_layout = any(layout in text for layout in "\n\t" for text in texts)
+    spans_layout = any(layout in text for layout in "\n\t" for text in (*texts, *seams))
     return replace(
         Draft.of(base).with_merges(base, merges).with_entries(map(family.spelling, texts)),
         pre_tokenizer=splitting(base, "|".join(alternatives)),
         ignore_merges=True,
+        origins={family.spelling(text): Origin("macro") for text in texts},
         absorbed=family.layout_tokens if spans_layout else frozenset(),
     )
 

@@ -10,9 +10,9 @@ from vocabx.vocabulary import selecting
 from vocabx.vocabulary.methods import METHODS, Problem
 
 
-def compare(problem: Problem, budgets: Sequence[int], split: str) -> pl.DataFrame:
-    """One row for each method and budget, with the fields of its `Prediction`."""
-    methods = [name for name in METHODS if name != "merges" or problem.base.family.byte_level]
+def compare(problem: Problem, budgets: Sequence[int], split: str, methods: Sequence[str] = ()) -> pl.DataFrame:
+    """One row for each method and budget, with the fields of its `Prediction`. No `methods` means all that fit."""
+    methods = methods or [name for name in METHODS if name != "merges" or problem.base.family.byte_level]
     base_usage = selecting.held_out_usage(problem, problem.base.tokenizer, split)
 
     def rows() -> Iterator[dict[str, object]]:

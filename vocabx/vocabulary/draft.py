@@ -1,10 +1,10 @@
 """A vocabulary as a change to its base, and the tokenizer folder that it becomes."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from tokenizers import Tokenizer
 
@@ -25,6 +25,12 @@ class PlainTokenizer(PreTrainedTokenizerFast):
 STALE_SETTINGS = ("added_tokens_decoder", "auto_map", "vocab_size", "vocab_file", "merges_file", "tokenizer_file")
 
 
+class Origin(NamedTuple):
+    layer: str = "merge"
+    miner: str | None = None
+    records: int | None = None  # as `select.min_records` counts them
+
+
 @dataclass(frozen=True)
 class Draft:
     tokens: list[str]  # in the order of their ids
@@ -34,6 +40,7 @@ class Draft:
     # Added tokens that become ordinary entries, since new tokens span them.
     absorbed: frozenset[str] = frozenset()
     usage: Usage | None = None  # on the training records, if the method knows it
+    origins: Mapping[str, Origin] = field(default_factory=dict)  # of new tokens
 
     @classmethod
     def of(cls, base: Base) -> Self:

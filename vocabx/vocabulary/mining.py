@@ -71,16 +71,15 @@ class _Job(NamedTuple):
     numbers_stay_whole: bool
 
 
-def write_mined(
-    base: Base, splits: Splits, protect: Protect, screen: Screen, miners: Mine, min_records: int, folder: Path
-) -> None:
+def write_mined(base: Base, splits: Splits, protect: Protect, miners: Mine, min_records: int, folder: Path) -> None:
     surveyed = (record.conversation for record in splits.records("train", SURVEYED_RECORDS))
-    protection = find_protection(surveyed, protect)
+    protection, screen = find_protection(surveyed, protect), Screen.of(protect)
     splitter = Splitter.of(base, protection, screen)
     findings = {
         "decisions": sorted(name for name in protection.decisions if not screen.spans(name)),
         "envelope": sorted(name for name in protection.envelope if not screen.spans(name)),
         "opening": splitter.plain_words(splitter.opening),
+        "numbers_free": not protection.numbers,
         "digits_apart": splitter.digits_apart,
     }
     write_json(folder / "findings.json", findings)

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from vocabx.vocabulary.base import Base
-from vocabx.vocabulary.families import SPACE_MARK
 from vocabx.vocabulary.patterns import literal, one_of
 
 Seam = tuple[str, str]  # the character on each side
@@ -30,10 +29,7 @@ def open_seams(base: Base, seams: Sequence[Seam], opening: str) -> list[bool]:
             for first, second in near[left[-1], right[0]]
         )
 
-    return [
-        not (left.isspace() or left in (SPACE_MARK, opening[-1:]) or crossed(*sides))
-        for (left, _), sides in zip(seams, spelled, strict=True)
-    ]
+    return [not (opening.endswith(left) or crossed(*sides)) for (left, _), sides in zip(seams, spelled, strict=True)]
 
 
 def across(word: str, seams: Iterable[Seam], macro: str) -> str:

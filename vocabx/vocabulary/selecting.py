@@ -1,21 +1,22 @@
 """The select stage: choose a vocabulary, prune it, and predict what it saves on held-out records."""
 
-import numpy as np
-import polars as pl
 from tokenizers import Tokenizer
 
 from vocabx.prediction import Prediction
 from vocabx.vocabulary.cost import Usage, measure_usage
 from vocabx.vocabulary.draft import Draft, tokenizer_of
 from vocabx.vocabulary.methods import METHODS, Problem
-from vocabx.vocabulary.origins import base_pieces
 from vocabx.vocabulary.pruning import pruned
 from vocabx.vocabulary.text import ANSWER
 
 
-def choose(problem: Problem) -> Tokenizer:
+def drafted(problem: Problem) -> Draft:
     draft = METHODS[problem.options.method](problem)
-    return tokenizer_of(problem.base, prune(problem, draft) if problem.options.prune else draft)
+    return prune(problem, draft) if problem.options.prune else draft
+
+
+def choose(problem: Problem) -> Tokenizer:
+    return tokenizer_of(problem.base, drafted(problem))
 
 
 def prune(problem: Problem, draft: Draft) -> Draft:
@@ -48,19 +49,3 @@ def predict(problem: Problem, tokenizer: Tokenizer, usage: Usage, base_usage: Us
 
 def cut(new: float, old: float) -> float:
     return round(100 * (1 - float(new) / float(old)), 2)
-
-
-def savings(problem: Problem, tokenizer: Tokenizer, usage: Usage) -> pl.DataFrame:
-    """Each new token, with the price that it saves a held-out request, largest first."""
-    ids = [number for token, number in tokenizer.get_vocab().items() if token not in problem.base.ids]
-    pieces = base_pieces(problem.base, tokenizer)
-    replaced = np.array([len(pieces[number]) for number in ids], dtype=np.int64)
-    uses = usage.by_role[ids] / usage.requests
-    columns = {
-        "id": pl.Series(ids, dtype=pl.Int64),
-        "text": pl.Series([tokenizer.decode([number]) for number in ids], dtype=pl.String),
-        "base_tokens": replaced,
-        "uses": uses.sum(axis=1).round(4),
-        "saving": (uses @ problem.tariff.by_role(problem.base.rows) * (replaced - 1)).round(4),
-    }
-    return pl.DataFrame(columns).sort("saving", "id", descending=[True, False])

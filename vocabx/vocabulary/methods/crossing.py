@@ -10,7 +10,7 @@ from vocabx.vocabulary.methods.layer import MergeLayer
 from vocabx.vocabulary.methods.problem import Problem
 from vocabx.vocabulary.methods.workload import Workload
 from vocabx.vocabulary.seams import Seam, open_seams
-from vocabx.vocabulary.text import BREAK, COPIED, DECISION_EDGE, QUOTED, Longs, Ragged, count_vouchers
+from vocabx.vocabulary.text import ANSWER, BREAK, COPIED, DECISION_EDGE, QUOTED, ROLE, Longs, Ragged, count_vouchers
 
 MAX_TOKENS = 10_000_000  # about 1 GB of memory
 CHARACTERS = 0x110000
@@ -26,7 +26,8 @@ def may_cross(problem: Problem, work: Workload) -> bool:
 class Crossing(MergeLayer):
     def __init__(self, problem: Problem, work: Workload) -> None:
         words, text = problem.mined.words, work.text
-        splittable = words["splittable"].to_numpy()[text.words]
+        digits = words["text"].str.contains("^[0-9]+$") & (words["tokens"].list.len() == 1) & ~words["anchored"]
+        splittable = (words["splittable"] | (digits & problem.mined.findings["numbers_free"])).to_numpy()[text.words]
         super().__init__(problem.base, work, Ragged.of(words["tokens"]).take(text.words), splittable)
         self.min_records = problem.options.min_records
 
@@ -49,6 +50,11 @@ class Crossing(MergeLayer):
         np.multiply(work.prices, 1 + np.roll(self.crossed, -1), out=parse.prices)
         return merges
 
+    def written(self) -> float:
+        text = self.work.text
+        places = self.work.bare() & (text.marks & ROLE == ANSWER)
+        return float(text.copies[text.records[places]] @ self.lengths[places])
+
     def seams(self) -> list[Seam]:
         """Those that the merges last learned cross."""
         return _seams(self.seam_before.filter(self.crossed).unique())
@@ -58,7 +64,8 @@ class Crossing(MergeLayer):
         text, places = self.work.text, self.owners[tokens]
         places = places[self.bare[places]]
         records = text.records[places]
-        if self.barred(run) or count_vouchers(text.vouchers[records]) < self.min_records:
+        self.vouchers[run] = count_vouchers(text.vouchers[records])
+        if self.barred(run) or self.vouchers[run] < self.min_records:
             return math.inf
         return float(np.bincount(records - records[0], self.work.prices[places] / text.copies[records]).max())
 

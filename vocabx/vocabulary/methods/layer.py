@@ -19,11 +19,17 @@ class MergeLayer(ABC):
     def __init__(self, base: Base, work: Workload, tokens: Ragged, splittable: Flags) -> None:
         self.base, self.work, self.tokens = base, work, tokens
         self.owners = tokens.owners
+        self.vouchers: dict[Run, int] = {}  # of the merges that have been weighed
+        self.lengths = tokens.lengths  # of each word, under the merges last learned
         self.fixed = ~splittable[self.owners]
 
     @abstractmethod
     def learn(self, wanted: int, limit: int, floor: float) -> list[Merge]:
         """Learn up to `limit` merges anew, of which about `wanted` will stay, and price the parse's words by them."""
+
+    @abstractmethod
+    def written(self) -> float:
+        """About how many tokens the training set's answers now take."""
 
     def spelled(self, kept: int, new_id: int) -> Ragged:
         """`tokens` under the first `kept` merges; see `Merger.spelled`."""
@@ -42,13 +48,14 @@ class MergeLayer(ABC):
         return blank or spelled in self.base.ids
 
     def costs(self, merges: Sequence[Merge], wanted: int) -> Floats:
-        """For each word, the tokens that begin in it, with their rents."""
+        """For each word, the tokens that begin in it, with their rents. This also brings `lengths` up to date."""
         symbols = self.merger.state.symbols
         begins = symbols != NONE
+        self.lengths = np.bincount(self.owners[begins], minlength=len(self.lengths))
         first = self.merger.first_symbol
         uses = np.bincount(symbols[begins], self.merger.state.weights[begins], first + len(merges))[first:]
         by_symbol = 1 + np.append(np.zeros(first), rents(merges, uses.tolist(), wanted))
-        return np.bincount(self.owners[begins], by_symbol[symbols[begins]], len(self.tokens.lengths)).astype(float)
+        return np.bincount(self.owners[begins], by_symbol[symbols[begins]], len(self.lengths)).astype(float)
 
 
 def rents(merges: Sequence[Merge], uses: Sequence[float], wanted: int) -> list[float]:

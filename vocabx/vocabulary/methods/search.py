@@ -13,7 +13,7 @@ import numpy as np
 from vocabx.vocabulary.anchoring import anchored_draft
 from vocabx.vocabulary.bpe import NONE, Merge
 from vocabx.vocabulary.cost import Usage, tally
-from vocabx.vocabulary.draft import Draft
+from vocabx.vocabulary.draft import Draft, Origin
 from vocabx.vocabulary.methods.crossing import Crossing, may_cross
 from vocabx.vocabulary.methods.layer import MergeLayer
 from vocabx.vocabulary.methods.problem import Problem
@@ -25,24 +25,26 @@ from vocabx.vocabulary.text import ROLE
 DISCOUNT = 1.0  # of a macro's best record
 # Each round's size, as a share of the budget, and how far beyond that it grows before it drops.
 ROUNDS = [(0.1, 0.3), (0.3, 0.3), (0.6, 0.3), (1.0, 0.3), (1.0, 0.3), (1.0, 0.1), (1.0, 0.02)]
-# Merges cross words only once the macros have settled. Earlier they would take phrases that a macro holds in one entry.
+# Merges cross words only once the macros have settled: earlier they would take phrases that a macro holds in one
+# entry. But in shredded text merges do most of the work, and early macros would stand in their way.
 CROSSING_ROUND = 5
+SHREDDED = 2  # base tokens a word
 
 
 def select(problem: Problem) -> Draft:
     options, budget = problem.options, problem.budget
     max_merges, max_macros = (budget if cap is None else cap for cap in (options.subwords, options.macros))
     work = workload(problem, DISCOUNT)
-    parse, subwords = work.parse, Subwords(problem, work)
-    layer: MergeLayer = subwords
-    answers = problem.counts.words["answer"].to_numpy().astype(float)
+    parse = work.parse
+    layer: MergeLayer = Subwords(problem, work)
+    crossing_round = 0 if layer.lengths[work.text.words].mean() >= SHREDDED else CROSSING_ROUND
     merges: list[Merge] = []
     for number, (share, excess) in enumerate(ROUNDS):
-        if number == CROSSING_ROUND and may_cross(problem, work):
+        # An entry must also pay for its row of the head, which every written token reads.
+        floor = problem.tariff.row(layer.written())
+        if number == crossing_round and may_cross(problem, work):
             layer = Crossing(problem, work)
         size, spare = math.ceil(share * budget), math.ceil(share * budget * excess)
-        # An entry must also pay for its row of the head, which every written token reads.
-        floor = problem.tariff.row(float(work.uncovered(answers) @ subwords.lengths))
         wanted = size - int(parse.chosen.sum())
         more_macros = (wanted - len(merges) + spare) * bool(max_macros)
         merges = layer.learn(wanted, min(wanted + spare, max_merges), floor)
@@ -53,9 +55,21 @@ def select(problem: Problem) -> Draft:
     seams = layer.seams() if isinstance(layer, Crossing) else []
     macros = work.macros.filter(parse.chosen).to_list()
     draft = anchored_draft(problem.base, problem.words, macros, merges, seams, problem.mined.findings)
-    return (
-        replace(draft, usage=_usage(layer, len(merges), len(draft.tokens))) if work.exact and options.prune else draft
-    )
+    usage = _usage(layer, len(merges), len(draft.tokens)) if work.exact and options.prune else None
+    return replace(draft, usage=usage, origins=_origins(problem, layer, merges))
+
+
+def _origins(problem: Problem, layer: MergeLayer, merges: list[Merge]) -> dict[str, Origin]:
+    base, words = problem.base, problem.mined.words["text"].to_list()
+    origins = {
+        "".join(base.tokens[token] for token in left + right): Origin("merge", None, layer.vouchers[left + right])
+        for left, right, _ in merges
+    }
+    rows = problem.estimates.shares["row"].filter(layer.work.parse.chosen)
+    vouchers = problem.counts.macros["vouchers"].gather(rows)
+    for (items, miner), records in zip(problem.mined.macros[rows].iter_rows(), vouchers, strict=True):
+        origins[base.family.spelling("".join(words[word] for word in items))] = Origin("macro", miner, records)
+    return origins
 
 
 def _usage(layer: MergeLayer, merges: int, size: int) -> Usage:

@@ -19,20 +19,23 @@ class Subwords(MergeLayer):
     def __init__(self, problem: Problem, work: Workload) -> None:
         words = problem.mined.words
         super().__init__(problem.base, work, Ragged.of(words["tokens"]), words["splittable"].to_numpy())
-        self.lengths = self.tokens.lengths  # of each word, under the merges last learned
+        self.in_answers = problem.counts.words["answer"].to_numpy().astype(float)
         allowed = eligible(problem.counts.subwords, problem.options.min_records)
         counts = problem.counts.subwords.filter(allowed)
         luck = DISCOUNT * priced(counts, work.role_prices) / counts["records"].to_numpy()
-        runs = problem.mined.subwords["items"].filter(allowed).to_list()
-        self.luck = dict(zip(map(tuple, runs), luck.tolist(), strict=True))
+        runs = list(map(tuple, problem.mined.subwords["items"].filter(allowed).to_list()))
+        self.luck = dict(zip(runs, luck.tolist(), strict=True))
+        self.vouchers = dict(zip(runs, counts["vouchers"].to_list(), strict=True))
 
     def learn(self, wanted: int, limit: int, floor: float) -> list[Merge]:
         work = self.work
         merger = self.start(np.ones(len(self.lengths), bool), work.uncovered(work.word_prices))
         merges = merger.learn(limit, floor, self._penalty)
-        self.lengths = np.bincount(self.owners[merger.begins()], minlength=len(self.lengths))
         np.multiply(work.prices, self.costs(merges, wanted)[work.text.words], out=work.parse.plain)
         return merges
+
+    def written(self) -> float:
+        return float(self.work.uncovered(self.in_answers) @ self.lengths)
 
     def spelled(self, kept: int, new_id: int) -> Ragged:
         return super().spelled(kept, new_id).take(self.work.text.words)

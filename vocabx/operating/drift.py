@@ -1,0 +1,43 @@
+"""What the serving vocabulary still saves on new traffic, against what a new one would."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from vocabx.model.codec import Codec
+from vocabx.operating.held_out import held_out, requests_of, trained_on
+from vocabx.operating.releases import Releases
+from vocabx.stages.project import Project
+from vocabx.vocabulary.cost import Tariff, measure_usage
+
+
+class Drift(NamedTuple):
+    pays: bool  # to rebuild
+    reason: str
+
+
+def measure_drift(project: Project) -> Drift:
+    """After the select stage. Costs are predicted, on held-out requests that came after the serving model."""
+    params, base, serving = project.params, project.base, Releases(project.layout).serving
+    old = set(serving.requests["request"]) if serving else set()
+    records = list(held_out(project.splits, old | trained_on(requests_of(project.splits))))
+    if len(records) < params.promote.min_requests:
+        return Drift(
+            False,
+            f"{len(records)} held-out requests are new, and promote.min_requests is {params.promote.min_requests}.",
+        )
+    tariff = Tariff.of(params.prices, base)
+
+    def cost(folder: Path) -> float:
+        codec = Codec(folder)
+        usage = measure_usage(codec.tokenizer, codec.chat, records)
+        return tariff.request(usage.per_request, codec.tokenizer.get_vocab_size())
+
+    original, new = cost(base.folder), cost(project.layout.tokenizer)
+    current = cost(serving.model) if serving else original
+    gain = 100 - 100 * new / current
+    return Drift(
+        gain >= params.schedule.margin,
+        f"On {len(records):,} new held-out requests the serving vocabulary is predicted to save "
+        f"{100 - 100 * current / original:.1f}%, and a new one {100 - 100 * new / original:.1f}%. That is {gain:.1f}% "
+        f"off today's cost, and schedule.margin is {params.schedule.margin:g}%.",
+    )

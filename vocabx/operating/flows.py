@@ -1,0 +1,119 @@
+"""Prefect flows over DVC's graph, one task for each stage. All caching is DVC's."""
+
+import os
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+# Prefect reads these on import, and reports usage to its makers unless told not to.
+os.environ.setdefault("DO_NOT_TRACK", "1")
+os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
+
+import networkx
+from dvc.repo import Repo
+from prefect import flow, get_run_logger, task
+from prefect.artifacts import create_table_artifact
+from prefect.cache_policies import NO_CACHE
+
+from vocabx.errors import VocabxError
+from vocabx.files import read_json
+from vocabx.layout import Layout
+from vocabx.operating import drift, gate, intake
+from vocabx.operating.pipeline import dvc, only_run, reproduce
+from vocabx.operating.releases import Releases
+from vocabx.settings import load_params
+from vocabx.stages.project import Project
+
+RETRY_SECONDS = [10, 120]
+
+
+class BadInputError(VocabxError):
+    """A failure that another try would only repeat."""
+
+
+def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
+    return not isinstance(state.result(raise_on_failure=False), BadInputError)
+
+
+step = task(
+    cache_policy=NO_CACHE, retries=len(RETRY_SECONDS), retry_delay_seconds=RETRY_SECONDS, retry_condition_fn=_may_pass
+)
+
+
+def stages_in_order(goal: str | None = None) -> list[str]:
+    """All stages, or `goal` and those that it needs."""
+    with Repo() as repo:
+        # DVC's edges point from a stage to the ones that it needs.
+        graph = networkx.relabel_nodes(repo.index.graph, lambda stage: stage.addressing)
+    wanted = {goal, *networkx.descendants(graph, goal)} if goal else graph
+    return [stage for stage in networkx.lexicographical_topological_sort(graph.reverse()) if stage in wanted]
+
+
+@step
+def run_stage(stage: str) -> None:
+    lines: list[str] = []
+
+    def log(line: str) -> None:
+        lines.append(line)
+        get_run_logger().info("%s", line)
+
+    if reproduce("--single-item", stage, log=log):
+        cause = next(
+            (line.removeprefix("error: ") for line in lines if line.startswith("error: ")), " ".join(lines[-1:])
+        )
+        # A kill or a system error gives another status, and the benchmark's servers may fail in any way.
+        lasting = re.search(r"exited with 1\b", " ".join(lines[-3:])) and stage != "serve-benchmark"
+        raise (BadInputError if lasting else VocabxError)(f"the stage {stage} failed: {cause}")
+
+
+def run_stages(stages: Iterable[str]) -> None:
+    # One at a time: a stage beside the benchmark would spoil its timing.
+    for stage in stages:
+        run_stage.with_options(name=stage)(stage)
+
+
+@step
+def record_experiment() -> str:
+    """Every stage is up to date, so this only files the result."""
+    name = f"scheduled-{datetime.now(UTC):%Y%m%d-%H%M%S}"
+    if dvc("exp", "run", "--name", name, log=lambda line: get_run_logger().info("%s", line)):
+        raise VocabxError("dvc exp run failed; its message is in this task's log")
+    return name
+
+
+@flow(name="vocabx")
+def pipeline() -> dict[str, float]:
+    """Bring every stage up to date."""
+    with only_run(layout := Layout()):
+        run_stages(stages_in_order())
+    metrics = dict(read_json(layout.metrics))
+    create_table_artifact([metrics], key="vocabx-metrics")
+    return metrics
+
+
+@flow(name="vocabx-refresh", log_prints=True)
+def refresh(folder: str = ".") -> dict[str, Any]:
+    """Take in new logs, measure drift, rebuild if that pays, and promote a candidate that passes the gate."""
+    os.chdir(folder)
+    with only_run(layout := Layout()):
+        project = Project(load_params(layout.params), layout)
+        gate.require_own_engine(project.params)
+        result: dict[str, Any] = {"new_records": step(intake.take_in)(project.params), "experiment": None}
+        run_stages(first := stages_in_order("select"))
+        if any(event.get("inputs") == gate.inputs_of(layout) for event in Releases(layout).history):
+            decision = gate.Decision("skipped", ["A candidate from these logs and params has been judged already."])
+        elif not (measured := step(drift.measure_drift)(project)).pays:
+            decision = gate.Decision("skipped", [measured.reason])
+        else:
+            run_stages(stage for stage in stages_in_order() if stage not in first)
+            result["experiment"] = record_experiment()
+            outcome, reasons = step(gate.promote)(project, result["experiment"])
+            decision = gate.Decision(outcome, [measured.reason, *reasons])
+            result |= read_json(layout.metrics)
+    result = {"outcome": decision.outcome, "why": " ".join(decision.reasons)} | result
+    rows = [{"name": name, "value": value} for name, value in result.items()]
+    create_table_artifact(rows, key="vocabx-refresh", description=f"{Path.cwd().name}: {decision.outcome}")
+    print(f"{decision.outcome.capitalize()}. {result['why']}")
+    return result

@@ -1,0 +1,33 @@
+"""Find the requests that two models can fairly be compared on."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from vocabx.corpus.splits import Record, Splits, digest
+
+HELD_OUT = ("test", "validation")
+
+
+def requests_of(splits: Splits) -> pl.DataFrame:
+    """A hash of each `request`, which no seed or share changes, and whether it is `trained` on."""
+    rows = [
+        (digest(record.conversation.request), split not in HELD_OUT)
+        for split in ("train", *HELD_OUT)
+        for record in splits.records(split)
+    ]
+    return pl.DataFrame(rows, schema={"request": pl.Int64, "trained": pl.Boolean}, orient="row").unique().sort(pl.all())
+
+
+def trained_on(requests: pl.DataFrame) -> set[int]:
+    return set(requests.filter("trained")["request"])
+
+
+def held_out(splits: Splits, excluded: set[int]) -> Iterator[Record]:
+    """One record for each held-out request, so that retries do not narrow an interval."""
+    seen = set(excluded)
+    for split in HELD_OUT:
+        for record in splits.records(split):
+            if (request := digest(record.conversation.request)) not in seen:
+                seen.add(request)
+                yield record

@@ -1,0 +1,46 @@
+"""Copy the records that `schedule.source` has gained into the project's logs.
+
+Records are compared, not files, so a log may grow, be renamed or be deleted without any being lost or doubled.
+"""
+
+import json
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+
+from xopen import xopen
+
+from vocabx.corpus.logs import Entry, LogReader
+from vocabx.corpus.splits import digest
+from vocabx.errors import VocabxError
+from vocabx.files import replacing
+from vocabx.params import Params
+
+
+def take_in(params: Params) -> int:
+    """Returns how many records were new."""
+    if params.schedule.source is None:
+        return 0
+    logs, own, reader = Path(params.corpus.path).expanduser(), LogReader(params.corpus), LogReader(params.corpus)
+    if not logs.is_dir() or any(path.parent != logs for path in own.files().train):
+        raise VocabxError("schedule.source needs corpus.path to be a folder of log files, to copy new records into")
+    known = Counter(map(_identity, own.entries(own.files().train)))
+
+    def is_new(entry: Entry) -> bool:
+        known[identity := _identity(entry)] -= 1
+        return known[identity] < 0
+
+    new, taken = filter(is_new, reader.entries(reader.files(params.schedule.source).train)), 0
+    with replacing(logs / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.jsonl.gz", optional=True) as draft:
+        with xopen(draft, "wb", threads=0) as file:
+            for entry in new:
+                file.write(json.dumps(entry.record, ensure_ascii=False, default=str).encode(errors="replace") + b"\n")
+                taken += 1
+        reader.finish()
+        if not taken:
+            draft.unlink()
+    return taken
+
+
+def _identity(entry: Entry) -> int:
+    return digest(ascii(entry.user) + entry.conversation.to_json())

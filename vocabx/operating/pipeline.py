@@ -1,0 +1,91 @@
+"""Run DVC on the project in the current folder."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from vocabx.errors import VocabxError
+from vocabx.files import SCRATCH_PREFIX
+from vocabx.layout import STAGES, Layout
+
+Log = Callable[[str], object]
+
+
+def dvc(*arguments: str, log: Log | None = None, folder: Path | None = None) -> int:
+    """With `log`, each line of output goes there and not to the terminal."""
+    # Stages call `python`, which must be this one whether or not its environment is activated.
+    path = os.pathsep.join((str(Path(sys.executable).parent), os.environ.get("PATH", "")))
+    environment = {"DVC_NO_ANALYTICS": "1", **os.environ, "PATH": path, "PYTHONUNBUFFERED": "1"}
+    command = [sys.executable, "-m", "dvc", *arguments]
+    if log is None:
+        return subprocess.run(command, cwd=folder, env=environment, check=False).returncode
+    with subprocess.Popen(
+        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+    ) as process:
+        for line in filter(str.strip, process.stdout or ()):
+            log(line.rstrip())
+    return process.returncode
+
+
+def require_stage(stage: str | None) -> None:
+    if stage is not None and stage not in (*STAGES, "fine-tune@adapted", "fine-tune@control"):
+        raise VocabxError(f"there is no stage {stage}; choose from {', '.join(STAGES)}")
+
+
+def reproduce(*arguments: str, log: Log | None = None) -> int:
+    """`dvc repro`. DVC clears a stage's outputs before it runs, so after a failure they are put back."""
+    code = 1
+    try:
+        code = dvc("--wait-for-lock", "repro", *arguments, log=log)
+    finally:
+        if code:
+            dvc("checkout", "--allow-missing", "dvc.yaml", log=lambda _: None)
+    return code
+
+
+@contextmanager
+def only_run(layout: Layout) -> Iterator[None]:
+    """Wait for any other run in this project to end, and clear up after one that was killed."""
+    lock = FileLock(layout.locks / "vocabx-run.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        print("Waiting for another run in this project to end.", file=sys.stderr, flush=True)
+        lock.acquire()
+    try:
+        for folder in (layout.splits.parent, layout.logs, layout.models, layout.releases, layout.reports):
+            for scratch in folder.glob(f"{SCRATCH_PREFIX}*"):
+                shutil.rmtree(scratch, ignore_errors=True)
+        _mend_dvc_files(layout)
+        yield
+    finally:
+        lock.release()
+
+
+def _mend_dvc_files(layout: Layout) -> None:
+    """DVC rewrites its own files in place, so a kill or a full disk can cut one short. It then refuses to start."""
+    from dvc.exceptions import DvcException
+    from dvc.schema import COMPILED_LOCKFILE_SCHEMA, COMPILED_SINGLE_STAGE_SCHEMA
+    from dvc.utils import strictyaml
+
+    def torn(path: Path, schema: Callable[[object], object]) -> bool:
+        try:
+            return path.exists() and not strictyaml.load(str(path), schema)[0]
+        except DvcException:
+            return True
+
+    # The stages that it listed come back from DVC's run cache.
+    if torn(lock := layout.params.with_name("dvc.lock"), COMPILED_LOCKFILE_SCHEMA):
+        print(f"{lock} is damaged; moving it to {layout.locks}.", file=sys.stderr)
+        lock.replace(layout.locks / "damaged-dvc.lock")
+    if layout.logs.is_dir() and torn(pointer := layout.logs.with_suffix(".dvc"), COMPILED_SINGLE_STAGE_SCHEMA):
+        pointer.unlink()
+        dvc("add", "--quiet", str(layout.logs))
+    if (held := layout.locks / "rwlock").is_file() and not held.read_bytes().rstrip().endswith(b"}"):
+        held.unlink()

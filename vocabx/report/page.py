@@ -1,0 +1,74 @@
+"""The report: one HTML page that needs nothing outside itself."""
+
+import csv
+import hashlib
+from base64 import b64encode
+from pathlib import Path
+
+import jinja2
+import polars as pl
+
+from vocabx.corpus.privacy import Screen
+from vocabx.corpus.splits import Splits
+from vocabx.files import read_json
+from vocabx.hub import model_folder
+from vocabx.layout import Layout
+from vocabx.model.codec import Codec
+from vocabx.params import Params
+from vocabx.report import examples, plots
+from vocabx.serving.exchange import SIDES
+from vocabx.serving.verdict import METRIC_NAMES, Verdict, judge
+
+SHOWN_ANSWERS = 50
+# The page's policy lets this script run, and no other.
+SCRIPT = """
+const rows = [...document.querySelectorAll("#token-list tbody tr")], box = document.querySelector("#search");
+const order = document.querySelector("#order"), count = document.querySelector("#matches");
+box.addEventListener("input", () => {
+  const wanted = box.value.toLowerCase();
+  for (const row of rows) row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
+  count.textContent = rows.filter(row => !row.hidden).length.toLocaleString("en");
+});
+order.addEventListener("change", () => {
+  const records = row => Number(row.dataset.records), body = document.querySelector("#token-list tbody");
+  for (const row of order.value ? rows.toSorted((a, b) => records(a) - records(b)) : rows) body.append(row);
+});
+"""
+
+
+def render_page(params: Params, layout: Layout) -> str:
+    serving, screen = read_json(layout.serving), Screen.of(params.protect)
+    records = Splits(layout.splits).records(serving["serve"]["split"], serving["requests"])
+    conversations = [record.conversation for record in records]
+    codecs = Codec(model_folder(params.model.name)), Codec(layout.tokenizer)
+    worse, better = examples.worse_answers(conversations, layout.answers, screen)
+    with layout.new_tokens.open(encoding="utf-8", newline="") as file:
+        tokens = list(csv.DictReader(file))
+    losses = {side: pl.read_csv(layout.training / f"{side}.csv") for side in SIDES}
+    verdict = judge(serving, params.promote)
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    return environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).render(
+        model=Path(params.model.name).name,
+        serving=serving,
+        vocabulary=serving["vocabulary"],
+        verdict=verdict,
+        headline=_headline(verdict, serving["cost"]["cut"]),
+        metric_names=METRIC_NAMES,
+        request=examples.typical_request(conversations, *codecs, screen),
+        budget_chart=plots.svg_of(plots.cost_against_budget(pl.read_csv(layout.budgets), params.select.new_tokens)),
+        training_chart=plots.svg_of(plots.training_curves(losses)),
+        worse=worse[:SHOWN_ANSWERS],
+        worse_count=len(worse),
+        better_count=better,
+        tokens=tokens,
+        script=SCRIPT,
+        script_hash=b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode(),
+    )
+
+
+def _headline(verdict: Verdict, cut: float) -> str:
+    if not verdict.enough:
+        return "Too few requests to judge"
+    if not verdict.cheaper:
+        return "Not measurably cheaper"
+    return f"{cut:.0f}% cheaper, {'and quality holds' if verdict.holds else 'but quality is not shown to hold'}"

@@ -1,0 +1,73 @@
+"""Check the params before any work, and describe in small files the inputs that DVC cannot watch by path.
+
+They are each stage's code, which may be in site-packages; the logs, which may be a glob; the base model, which
+may be on the hub; and the machine.
+"""
+
+import ast
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from vocabx.corpus.finding import log_files
+from vocabx.files import digest_of, write_json
+from vocabx.hub import DESCRIPTION_FILES, WEIGHT_FILES
+from vocabx.layout import STAGES
+from vocabx.preflight import check
+from vocabx.serving.hardware import describe_hardware
+from vocabx.stages.project import Project
+
+PACKAGE = Path(__file__).parents[1]
+# These cannot change a result; DVC watches the values of the params itself.
+IGNORED = {"vocabx.errors", "vocabx.layout", "vocabx.params", "vocabx.progress"}
+# The libraries whose version can.
+LIBRARIES = {name: name for name in ("sacrebleu", "tokenizers", "torch", "transformers")} | {"sklearn": "scikit-learn"}
+
+
+def run(project: Project) -> None:
+    params, folder = project.params, project.layout.fingerprints
+    base = check(params).folder
+    for stage in STAGES:
+        write_json(folder / f"{stage}.json", code_of(stage))
+    train, test, _ = log_files(Path(params.corpus.path).expanduser())
+    write_json(folder / "logs.json", {"train": digest_of(train), "test": digest_of(test)})
+    described = (base / name for name in DESCRIPTION_FILES if (base / name).is_file())
+    write_json(folder / "tokenizer.json", digest_of(described))
+    if Path(params.model.name).expanduser().is_dir():
+        weights = digest_of(sorted(path for pattern in WEIGHT_FILES for path in base.glob(pattern)))
+    else:
+        weights = base.name  # the hub's commit, so that nothing is downloaded before a stage needs it
+    write_json(folder / "weights.json", weights)
+    write_json(folder / "hardware.json", describe_hardware())
+
+
+def code_of(stage: str) -> dict[str, str]:
+    """A hash of the modules that the stage imports, however indirectly, and the versions of their libraries."""
+    reached, waiting = set(), {f"vocabx.stages.{stage.replace('-', '_')}"}
+    while waiting:
+        reached |= waiting
+        waiting = {name for module in waiting for name in _imports(module)} - reached - IGNORED
+    sources = sorted(filter(None, map(_source, reached)))
+    templates = [page for source in sources if (page := source.with_suffix(".html")).is_file()]
+    libraries = sorted({LIBRARIES[top] for name in reached if (top := name.partition(".")[0]) in LIBRARIES})
+    return {"code": digest_of(sources + templates)} | {library: version(library) for library in libraries}
+
+
+def _source(module: str) -> Path | None:
+    top, *parts = module.split(".")
+    path = PACKAGE.joinpath(*parts)
+    files: Iterable[Path] = (path.with_suffix(".py"), path / "__init__.py") if top == "vocabx" else ()
+    return next(filter(Path.is_file, files), None)
+
+
+@cache
+def _imports(module: str) -> list[str]:
+    source, names = _source(module), []
+    for node in ast.walk(ast.parse(source.read_bytes())) if source else ():
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            # Of these, the ones that are not modules have no source.
+            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return names

@@ -1,0 +1,23 @@
+"""What every stage is given."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from vocabx.corpus.splits import Splits
+from vocabx.layout import Layout
+from vocabx.params import Params
+from vocabx.vocabulary.base import Base
+
+
+@dataclass
+class Project:
+    params: Params
+    layout: Layout
+
+    @cached_property
+    def base(self) -> Base:
+        return Base(self.params.model.name)
+
+    @property
+    def splits(self) -> Splits:
+        return Splits(self.layout.splits)
