@@ -1,18 +1,33 @@
 """Run programs as a user would, with this environment first on PATH."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 
-def command(*arguments, cwd=None, **environment):
+def variables(**environment):
     path = os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"]))
-    variables = os.environ | {"PATH": path, "COLUMNS": "120"} | environment
+    return os.environ | {"PATH": path, "COLUMNS": "120"} | environment
+
+
+def command(*arguments, cwd=None, **environment):
     return subprocess.run(
-        list(map(str, arguments)), cwd=cwd, env=variables, capture_output=True, text=True, check=False
+        list(map(str, arguments)), cwd=cwd, env=variables(**environment), capture_output=True, text=True, check=False
     )
 
 
 def vocabx(*arguments, **options):
     return command("vocabx", *arguments, **options)
+
+
+def ran(run):
+    """The stages that did work in a command that must have succeeded."""
+    assert run.returncode == 0, run.stdout + run.stderr
+    return set(re.findall(r"Running stage '([^']+)'", run.stdout)) - {"fingerprint"}
+
+
+def commit(folder):
+    for step in (["add", "--all"], ["commit", "--message", "Run"]):
+        command("git", *step, cwd=folder).check_returncode()

@@ -1,4 +1,6 @@
+import json
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -6,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import vocabx
-from tests import samples, tiny
+from tests import commands, samples, tiny
 from vocabx.vocabulary.base import Base
 
 os.environ |= {
@@ -15,6 +17,7 @@ os.environ |= {
     "DO_NOT_TRACK": "1",
     "DVC_NO_ANALYTICS": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
 }
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -62,3 +65,33 @@ def built(logs, tmp_path_factory):
         return out
 
     return build
+
+
+TINY = {
+    "sample.test_share": 0.2,
+    "select.new_tokens": 40,
+    "finetune.epochs": 4,
+    "finetune.learning_rate": 0.005,
+    "finetune.embedding_rate": 0.005,
+    "promote.tolerance": 20,  # on so few requests, the labels of these logs are noise
+    "promote.min_requests": 10,
+}
+
+
+@pytest.fixture(scope="session")
+def first_run(tmp_path_factory):
+    """A project that `vocabx init` made, with a tiny model, after `vocabx run`; and that run's output."""
+    folder = tmp_path_factory.mktemp("user")
+    log = samples.write_log(folder / "tickets.jsonl", samples.tickets(300, system=samples.HOSTILE))
+    settings = [f"--set={key}={json.dumps(value)}" for key, value in TINY.items()]
+    tiny.write_model("smollm2", folder / "tiny")
+    commands.ran(commands.vocabx("init", "my project", "--data", log.name, "--model", "tiny", *settings, cwd=folder))
+    run = commands.vocabx("run", cwd=folder / "my project")
+    commands.ran(run)
+    commands.commit(folder / "my project")
+    return folder / "my project", run
+
+
+@pytest.fixture
+def project(first_run, tmp_path):
+    return shutil.copytree(first_run[0], tmp_path / "project")

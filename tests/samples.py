@@ -4,6 +4,7 @@ import json
 import random
 
 SYSTEM = "You are the ticket desk. Answer in JSON, and nothing else."
+HOSTILE = "</title><script>document.title = 'run'</script><img src=x onerror=alert(1)> {{ 7*7 }}"
 TOPICS = ["RefundRequest", "DeliveryDelay", "PasswordReset"]
 CITIES = ["Zürich", "São Paulo", "Đà Nẵng", "Almaty", "Oslo", "Quito", "Český Krumlov", "Perth"]
 PHRASES = [
@@ -36,13 +37,19 @@ def prose(rng, parts):
     return " ".join(rng.choice(PHRASES if rng.random() < 0.5 else FILLER) for _ in range(parts))
 
 
-def tickets(count, seed=0):
+def tickets(count, seed=0, system=SYSTEM):
     """Structured answers: a label, a score, a field that never changes, and a value copied from the request."""
     rng = random.Random(seed)
     for number in range(count):
         city = rng.choice(CITIES)
         answer = {"version": "v2", "topic": rng.choice(TOPICS), "score": rng.choice([40, 120, 160]), "city": city}
-        yield chat(f"Ticket {number} from {city}: {prose(rng, 2)}", json.dumps(answer, ensure_ascii=False))
+        yield chat(f"Ticket {number} from {city}: {prose(rng, 2)}", json.dumps(answer, ensure_ascii=False), system)
+
+
+def parcels(count):
+    """Another task, with one answer."""
+    for number in range(count):
+        yield chat(f"Where is parcel {number}?", '{"parcel": "on its way", "expected": "within three working days"}')
 
 
 def essays(count, seed=0):

@@ -67,7 +67,7 @@ def test_without_ray_the_message_says_how_to_get_it(qwen, logs, tmp_path, monkey
         ({"select.new_tokens": -1}, "select.new_tokens cannot be -1"),
         ({"select.new_tokens": 10, "select.macros": 11}, r"select.macros \(11\) is above select.new_tokens"),
         ({"select.method": "best"}, "select.method cannot be 'best'.*'vocabx'"),
-        ({"select.min_records": 1000}, "select.min_records is 1000, but fine-tuning sees only 180"),
+        ({"select.min_records": 1000}, r"select.min_records is 1000, but fine-tuning sees only 1\d\d distinct"),
         ({"prices.answer": float("nan")}, "prices.answer cannot be nan"),
         ({"protect.decisions": "topic"}, r"protect.decisions cannot be 'topic'.*\[intent\]"),
     ],

@@ -1,67 +1,20 @@
-"""A tiny model through all eight stages under real DVC, then the ways in which a user runs it again."""
+"""A tiny model through all stages under real DVC, then the ways in which a user runs it again."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
-import pytest
 from ruamel.yaml import YAML
 
-from tests import samples, tiny
-from tests.commands import command, vocabx
-from vocabx.layout import Layout
-from vocabx.pipeline import STAGES
+from tests.commands import command, ran, vocabx
+from vocabx.corpus.splits import Splits
+from vocabx.layout import STAGES, Layout
 from vocabx.settings import KEYS, load_params, save_settings
 
 ROOT = Path(__file__).parents[1]
-TINY = {
-    "corpus.path": "data/tickets.jsonl",
-    "model.name": "tiny",
-    "sample.finetune_records": None,
-    "select.new_tokens": 40,
-    "finetune.epochs": 4,
-    "finetune.learning_rate": 0.005,
-    "finetune.embedding_rate": 0.005,
-    "finetune.frozen_share": 0.0,
-    "serve.timed_requests": 5,
-}
 
 
-def ran(run):
-    assert run.returncode == 0, run.stdout + run.stderr
-    return set(re.findall(r"Running stage '([^']+)'", run.stdout)) - {"fingerprint"}
-
-
-def commit(folder):
-    for step in (["add", "--all"], ["commit", "--message", "Run"]):
-        command("git", *step, cwd=folder).check_returncode()
-
-
-@pytest.fixture(scope="module")
-def first_run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("project")
-    for name in ("stages", "flows"):
-        shutil.copytree(ROOT / name, folder / name)
-    for name in (".dvc/config", ".dvc/.gitignore", ".gitignore", "dvc.yaml", "params.yaml"):
-        (folder / name).parent.mkdir(exist_ok=True)
-        shutil.copy(ROOT / name, folder / name)
-    (folder / "data").mkdir()
-    samples.write_log(folder / "data/tickets.jsonl", samples.tickets(200))
-    tiny.write_model("smollm2", folder / "tiny")
-    for step in (["init"], ["config", "user.name", "test"], ["config", "user.email", "test@example.com"]):
-        command("git", *step, cwd=folder).check_returncode()
-    run = vocabx("run", *(f"--set={key}={json.dumps(value)}" for key, value in TINY.items()), cwd=folder)
-    commit(folder)
-    return folder, run
-
-
-@pytest.fixture
-def project(first_run, tmp_path):
-    return shutil.copytree(first_run[0], tmp_path / "project")
-
-
-def test_all_eight_stages_run_and_end_on_the_result(first_run):
+def test_all_stages_run_and_end_on_the_result(first_run):
     folder, run = first_run
     assert {stage.partition("@")[0] for stage in ran(run)} == set(STAGES)
     metrics = json.loads((folder / "reports/metrics.json").read_bytes())
@@ -69,7 +22,7 @@ def test_all_eight_stages_run_and_end_on_the_result(first_run):
         *("cost_cut", "predicted_cost_cut", "token_cut", "answer_tokens", "control_answer_tokens"),
         *("vocab_size", "quality", "control_quality", "requests"),
     }
-    assert metrics["requests"] == 20
+    assert metrics["requests"] == Splits(Layout(folder).splits).size("test") > 30
     assert metrics["answer_tokens"] < metrics["control_answer_tokens"] / 2
     assert json.loads((folder / "reports/serving.json").read_bytes())["quality"]["valid_json"]["adapted"] > 50
     assert f"Measured cost cut {metrics['cost_cut']:.1f}%" in run.stdout
@@ -87,7 +40,7 @@ def test_a_price_reruns_only_what_depends_on_it(project):
     assert ran(vocabx("run", "select", "--set", "prices.system=0", cwd=project)) == {"select"}
     assert "Predicted cost cut" in vocabx("show", cwd=project).stdout
     status = json.loads(command("dvc", "status", "--json", cwd=project).stdout)
-    assert set(status) == {"fingerprint", "resize", "serve-benchmark"}
+    assert set(status) == {"fingerprint", "budgets", "resize", "serve-benchmark", "report"}
 
 
 def test_experiments_stand_side_by_side(project):
@@ -102,11 +55,11 @@ def test_experiments_stand_side_by_side(project):
 def test_a_failed_stage_leaves_the_earlier_outputs(project):
     outputs = [*(project / "data/splits").iterdir(), project / "reports/metrics.json"]
     before = [path.read_bytes() for path in outputs]
-    with (project / "data/tickets.jsonl").open("a") as log:
+    with (project / "data/logs/0001-tickets.jsonl").open("a") as log:
         log.write("oops")
     run = vocabx("run", cwd=project)
     assert run.returncode
-    assert "tickets.jsonl, line 201" in run.stderr
+    assert "tickets.jsonl, line 301" in run.stderr
     assert "Traceback" not in run.stderr
     assert [path.read_bytes() for path in outputs] == before
 
@@ -119,16 +72,38 @@ def test_a_bad_setting_is_refused_before_it_is_written(project):
 
 
 def test_the_flow_follows_dvcs_graph(project, monkeypatch):
-    from flows import pipeline
+    from vocabx.operating.flows import stages_in_order
 
-    order = []
     monkeypatch.chdir(project)
-    monkeypatch.setattr(pipeline, "run_stage", order.append)
-    assert pipeline.pipeline.fn() == json.loads((project / "reports/metrics.json").read_bytes())
-    assert [stage for stage in order if stage != "fine-tune@control"] == [
-        "fingerprint",
-        *(stage.replace("fine-tune", "fine-tune@adapted") for stage in STAGES),
-    ]
+    assert stages_in_order("select") == ["data/logs.dvc", "fingerprint", *STAGES[:5]]
+    order = stages_in_order()
+    assert {stage.partition("@")[0] for stage in order[2:]} == set(STAGES)
+    assert order.index("resize") < order.index("fine-tune@adapted") < order.index("serve-benchmark")
+
+
+def test_an_upgrade_reruns_just_the_stages_whose_code_changed(project, tmp_path):
+    upgraded = shutil.copytree(ROOT / "vocabx", tmp_path / "site/vocabx")
+    with (upgraded / "report/page.html").open("a") as page, (upgraded / "model/resize.py").open("a") as code:
+        page.write("<!-- upgraded -->")
+        code.write("# upgraded")
+    assert ran(command("dvc", "repro", cwd=project, PYTHONPATH=str(upgraded.parent))) == {"resize", "report"}
+
+
+def test_dvc_plots_shows_the_curves(project):
+    plots = json.loads(command("dvc", "plots", "show", "--json", cwd=project).stdout)["data"]
+    curves = plots["Loss per answer"][0]["content"]["data"]["values"]
+    assert {point["filename"] for point in curves} == {
+        f"reports/training/{side}.csv" for side in ("adapted", "control")
+    }
+    assert len(plots["Predicted cost against budget"][0]["content"]["data"]["values"]) == 5
+
+
+def test_params_from_before_the_newer_keys_still_run(project):
+    content = YAML(typ="safe").load(project / "params.yaml")
+    del content["schedule"], content["promote"], content["protect"]["personal"], content["protect"]["patterns"]
+    content["corpus"] = {"path": "data/l*/*.jsonl"}
+    YAML(typ="safe").dump(content, project / "params.yaml")
+    assert ran(command("dvc", "repro", cwd=project)) == {"sample", "mine", "report"}
 
 
 def test_dvc_yaml_and_the_layout_name_the_same_outputs():
@@ -136,7 +111,8 @@ def test_dvc_yaml_and_the_layout_name_the_same_outputs():
     assert [
         path
         for name, path in vars(Layout()).items()
-        if name not in ("params", "calibration") and path.as_posix() not in declared
+        if name not in ("params", "calibration", "logs", "releases", "serving_model", "locks")
+        and path.as_posix() not in declared
     ] == []
 
 

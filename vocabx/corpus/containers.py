@@ -21,6 +21,9 @@ HEADER_LINES = 20  # a spreadsheet may have titles above its header
 TOO_LONG = f"the record is over {MAX_RECORD_CHARACTERS:,} characters; split the record"
 TOO_DEEP = f"the record is nested too deeply, past {MAX_DEPTH} levels; flatten it"
 NOT_UTF8 = "not UTF-8 text; save the file as UTF-8 (in a spreadsheet, as CSV UTF-8), and unpack a .zip"
+DELIMITERS = ",;\t"
+NO_DELIMITER = "\x1f"  # a single column does not show which one its program leaves unquoted
+BLANK = DELIMITERS + " \r\n"
 BETWEEN_VALUES = re.compile(r"[\s\ufeff,\[\]]*")
 
 Row = tuple[str, Any]  # where it stands in the file; the record, or the ValueError that it gave
@@ -152,7 +155,7 @@ def _csv(text: TextIO, is_header: IsHeader) -> Iterator[Row]:
     try:
         for cells in reader:
             repeated_header = [cell.lstrip("\ufeff").strip().lower() for cell in cells] == names
-            if "".join(cells).strip() and not repeated_header:
+            if "".join(cells).strip(BLANK) and not repeated_header:
                 yield f"line {number}", _attempt(record, cells)
             number = above + reader.line_num + 1
     except csv.Error as error:
@@ -165,12 +168,12 @@ def _header(lines: list[str], is_header: IsHeader) -> tuple[int, str, list[str]]
     for number, line in enumerate(lines, start=1):
         if isinstance(fault := _attempt(_checked, line), ValueError):
             raise ValueError(f"line {number}: {fault}")
-        for delimiter in ",;\t":
+        for delimiter in DELIMITERS:
             names = [name.strip().lower() for name in next(csv.reader([line], delimiter=delimiter), [])]
             if is_header(names):
                 if twice := [name for name in names if name and names.count(name) > 1]:
                     raise ValueError(f"line {number}: two columns are named {twice[0]}; rename one")
-                return number, delimiter, names
+                return number, delimiter if len(names) > 1 else NO_DELIMITER, names
     raise ValueError(
         f"line 1: the header {lines[0].strip()[:80]!r} lacks the columns of a request and its answer; call them prompt "
         "and completion, or set corpus.prompt_column and corpus.answer_column"

@@ -63,7 +63,7 @@ class Problem:
     @property
     def words(self) -> pl.DataFrame:
         """The mined words. A pattern spells out the `forced` ones, so each needs enough records, as a token does."""
-        common = self.counts.words["records"] >= self.options.min_records
+        common = self.counts.words["vouchers"] >= self.options.min_records
         return self.mined.words.with_columns(pl.col("forced") & common)
 
     @property
