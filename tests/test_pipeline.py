@@ -92,9 +92,7 @@ def test_an_upgrade_reruns_just_the_stages_whose_code_changed(project, tmp_path)
 def test_dvc_plots_shows_the_curves(project):
     plots = json.loads(command("dvc", "plots", "show", "--json", cwd=project).stdout)["data"]
     curves = plots["Loss per answer"][0]["content"]["data"]["values"]
-    assert {point["filename"] for point in curves} == {
-        f"reports/training/{side}.csv" for side in ("adapted", "control")
-    }
+    assert {point["filename"] for point in curves} == {"adapted.csv", "control.csv"}
     assert len(plots["Predicted cost against budget"][0]["content"]["data"]["values"]) == 5
 
 

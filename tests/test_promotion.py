@@ -40,9 +40,9 @@ def test_intake_copies_each_record_once_as_logs_grow_and_rotate(tmp_path):
     assert sorted(stored) == sorted(forms.parts(record)[2] for record in records + records[:1])
 
 
-def details(cut=(20, 30), main=(-1, 3), other=0.0, requests=100):
+def details(cut=(20, 30), main=(-1, 3), other=0.0, requests=100, level=50):
     def scores(difference, interval):
-        return {"adapted": 50 + difference, "control": 50, "difference": difference, "interval": interval}
+        return {"adapted": level + difference, "control": level, "difference": difference, "interval": interval}
 
     quality = {"exact_match": scores(sum(main) / 2, main), "valid_json": scores(other, (other - 5, other + 5))}
     timing = {"adapted": {"requests": requests}}
@@ -57,6 +57,7 @@ def details(cut=(20, 30), main=(-1, 3), other=0.0, requests=100):
         ({"main": (-2.1, 9)}, False, "does not rule out a loss"),
         ({"main": (-9, -3)}, False, "is a loss of more than"),
         ({"other": -2.5}, False, "valid JSON"),
+        ({"level": 0, "main": (0, 0)}, False, "no answer is right"),
         ({"requests": 29}, False, "Too few requests"),
     ],
 )

@@ -95,12 +95,12 @@ def promote() -> None:
     from vocabx.operating import gate
     from vocabx.stages.project import Project
 
-    project = Project(load_params(Layout().params), Layout())
-    gate.require_own_engine(project.params)
-    with pipeline.only_run(project.layout):
+    layout = Layout()
+    gate.require_own_engine(load_params(layout.params))
+    with pipeline.only_run(layout):
         if code := pipeline.reproduce():
             raise typer.Exit(code)
-        outcome, reasons = gate.promote(Project(load_params(project.layout.params), project.layout))
+        outcome, reasons = gate.promote(Project(load_params(layout.params), layout))
     print(f"{outcome.capitalize()}.", *reasons, sep="\n")
     raise typer.Exit(0 if outcome == "promoted" else REFUSED)
 

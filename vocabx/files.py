@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -10,9 +11,23 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from vocabx.errors import VocabxError
 
 SCRATCH_PREFIX = ".partial-"
+
+
+def scratch_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(dir=folder, prefix=f"{SCRATCH_PREFIX}{os.getpid()}-")
+
+
+def clear_scratch(folder: Path) -> None:
+    """Remove what killed processes left in `folder`."""
+    for scratch in folder.glob(f"{SCRATCH_PREFIX}*"):
+        owner = scratch.name.removeprefix(SCRATCH_PREFIX).partition("-")[0]
+        if not (owner.isdecimal() and psutil.pid_exists(int(owner))):
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager
@@ -23,9 +38,15 @@ def replacing(target: Path, *, optional: bool = False) -> Iterator[Path]:
     """
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=SCRATCH_PREFIX) as scratch:
+    with scratch_in(target.parent) as scratch:
         draft = Path(scratch, target.name)
-        yield draft
+        try:
+            yield draft
+        except Exception as error:
+            # Libraries written in Rust report a full disk with an exception type of their own.
+            if isinstance(error, OSError | VocabxError) or not (code := re.search(r"\(os error (\d+)\)", str(error))):
+                raise
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(target)) from None
         if optional and not draft.exists():
             return
         if target.is_dir():

@@ -3,14 +3,13 @@
 import os
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from vocabx.corpus.finding import LOG_NAME, LogFiles
 from vocabx.corpus.logs import LogReader
 from vocabx.errors import VocabxError
-from vocabx.files import SCRATCH_PREFIX
+from vocabx.files import scratch_in
 from vocabx.layout import Layout
 from vocabx.operating.pipeline import dvc
 from vocabx.params import Params
@@ -40,7 +39,7 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
     reader.finish()
 
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=SCRATCH_PREFIX) as scratch:
+    with scratch_in(folder) as scratch:
         draft, layout = Path(scratch), Layout(Path(scratch))
         for name in copied:
             (draft / name).parent.mkdir(exist_ok=True)

@@ -1,7 +1,6 @@
 """Run DVC on the project in the current folder."""
 
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -11,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from vocabx.errors import VocabxError
-from vocabx.files import SCRATCH_PREFIX
+from vocabx.files import clear_scratch
 from vocabx.layout import STAGES, Layout
 
 Log = Callable[[str], object]
@@ -60,8 +59,7 @@ def only_run(layout: Layout) -> Iterator[None]:
         lock.acquire()
     try:
         for folder in (layout.splits.parent, layout.logs, layout.models, layout.releases, layout.reports):
-            for scratch in folder.glob(f"{SCRATCH_PREFIX}*"):
-                shutil.rmtree(scratch, ignore_errors=True)
+            clear_scratch(folder)
         _mend_dvc_files(layout)
         yield
     finally:

@@ -34,7 +34,7 @@ def plot_comparison(comparison: pl.DataFrame, path: Path) -> None:
 
 
 def cost_against_budget(costs: pl.DataFrame, chosen: int) -> alt.LayerChart:
-    budgets = alt.Axis(values=costs["budget"].to_list(), format=",")
+    budgets = alt.Axis(values=costs["budget"].to_list(), format=",d")
     line = alt.Chart(costs, **SMALL).encode(
         x=alt.X(
             "budget:Q", title="cap on new tokens", scale=alt.Scale(type="symlog", nice=False, zero=False), axis=budgets
@@ -54,7 +54,7 @@ def training_curves(losses: Mapping[str, pl.DataFrame]) -> alt.Chart:
         alt.Chart(pl.concat(smoothed(*side) for side in losses.items()), **SMALL)
         .mark_line()
         .encode(
-            x="step:Q",
+            x=alt.X("step:Q", axis=alt.Axis(tickCount=6)),
             y=alt.Y("loss:Q", scale=alt.Scale(type="log", nice=False)),
             color=alt.Color(
                 "model:N", scale=alt.Scale(range=COLOURS), legend=alt.Legend(orient="top-right", title=None)

@@ -18,7 +18,6 @@ from sklearn.linear_model import LinearRegression
 from vocabx.corpus.chat import encode
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.errors import VocabxError
-from vocabx.files import read_json
 from vocabx.hub import model_folder
 from vocabx.model.codec import Codec
 from vocabx.model.resize import write_resized
@@ -27,7 +26,7 @@ from vocabx.progress import tracked
 from vocabx.serving.engines.table import ENGINES
 from vocabx.serving.exchange import ADAPTED, CONTROL, SIDES, Request, Served
 from vocabx.serving.timing import timed
-from vocabx.vocabulary.base import Base
+from vocabx.vocabulary.base import Base, text_config
 from vocabx.vocabulary.draft import Draft, tokenizer_of, write_tokenizer
 from vocabx.vocabulary.pruning import essential_tokens, keeping
 
@@ -112,6 +111,7 @@ def _probes(
     scales = (SYSTEM_SCALES, USER_SCALES, ANSWER_SCALES)
     cells = list(itertools.product(*([round(mean * s) for s in own] for mean, own in zip(means, scales, strict=True))))
     codecs = {side: Codec(folder) for side, folder in folders.items()}
+    rows = {side: text_config(folder)["vocab_size"] / base.rows for side, folder in folders.items()}
     maker = _RequestMaker(list(codecs.values()))
     count = options.concurrency * (1 if options.concurrency == 1 else 2)
     with ExitStack() as stack:
@@ -128,14 +128,9 @@ def _probes(
                 if failure := next((reply.failure for reply in result.replies if reply.failure), None):
                     raise VocabxError(f"a request of the calibration failed with: {failure}")
                 read, written = np.mean([(reply.read, reply.written) for reply in result.replies], axis=0).tolist()
-                rows, seconds = _rows(folders[side]) / base.rows, float(result.shares()[:, 0].mean())
-                runs[side] += [Probe(made[0][1], read - made[0][1], written, rows, seconds)] * bool(repeat)
+                seconds = float(result.shares()[:, 0].mean())
+                runs[side] += [Probe(made[0][1], read - made[0][1], written, rows[side], seconds)] * bool(repeat)
             yield from (sorted(own, key=lambda probe: probe.seconds)[REPEATS // 2] for own in runs.values())
-
-
-def _rows(folder: Path) -> int:
-    config = read_json(folder / "config.json")
-    return int((config | config.get("text_config", {}))["vocab_size"])
 
 
 class _RequestMaker:

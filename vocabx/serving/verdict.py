@@ -34,7 +34,12 @@ def judge(details: Mapping[str, Any], options: Promote) -> Verdict:
         low, high = scores["interval"]
         within = (scores["difference"] if number else low) >= -options.tolerance
         holds &= within
-        if not number or not within:
+        if not number and not scores["adapted"]:
+            holds = False
+            reasons.append(
+                f"Quality by {METRIC_NAMES[name]} is 0, against {scores['control']:.1f}: no answer is right."
+            )
+        elif not number or not within:
             loss = "is a loss of more than" if high < -options.tolerance else "does not rule out a loss of"
             reasons.append(
                 f"Quality by {METRIC_NAMES[name]} is {scores['adapted']:.1f} against {scores['control']:.1f} on "

@@ -35,6 +35,11 @@ def tokenizer_config(folder: Path) -> dict[str, Any]:
     return config
 
 
+def text_config(folder: Path) -> dict[str, Any]:
+    config = _optional_json(folder / "config.json")
+    return config | config.get("text_config", {})
+
+
 def chat_format(folder: Path, tokenizer: Tokenizer, name: str) -> ChatFormat:
     config = tokenizer_config(folder)
     template = config.get("chat_template")
@@ -106,8 +111,7 @@ class Base:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        config = _optional_json(self.folder / "config.json")
-        return config | config.get("text_config", {})
+        return text_config(self.folder)
 
     @property
     def rows(self) -> int:

@@ -95,10 +95,10 @@ class HttpEngine:
 
 @contextmanager
 def connected(
-    ask: Ask, target: str | Server, slots: int, timeout: float, key: str | None = None
+    ask: Ask, target: str | Server, slots: int, timeout: float, key: str | None = None, *, path: str = ""
 ) -> Iterator[HttpEngine]:
     server = target if isinstance(target, Server) else None
-    url = httpx.URL(target if isinstance(target, str) else target.url)
+    url = httpx.URL((target if isinstance(target, str) else target.url) + path)
     client = httpx.AsyncClient(
         base_url=url,
         headers={"Authorization": f"Bearer {key}"} if key else {},

@@ -49,9 +49,8 @@ def serving_with_vllm(served: Served, options: Serve) -> Iterator[Engine]:
     )
     with (
         running(command, QUIET_VLLM, options.start_seconds) as server,
-        connected(ask, server, slots, options.timeout_seconds) as engine,
+        connected(ask, server, slots, options.timeout_seconds, path="/v1") as engine,
     ):
-        engine.client.base_url = httpx.URL(f"{server.url}/v1")
         yield engine
 
 
