@@ -76,6 +76,11 @@ def test_alpacas_input_and_history(tmp_path):
     assert list(read_log(samples.write_log(tmp_path / "log", [record]))) == [Conversation(context, "3")]
 
 
+def test_a_table_typed_with_spaces_after_its_commas(tmp_path):
+    path = written(tmp_path / "log.csv", b'prompt, completion\na, "b, c"\n')
+    assert list(read_log(path)) == [Conversation((Message("user", "a"),), "b, c")]
+
+
 def test_a_named_column_may_be_nested(tmp_path):
     path = samples.write_log(tmp_path / "log.jsonl", [{"in": {"q": "a"}, "out": "b", "meta": {"User": 17}}])
     [entry] = read(path, prompt_column="in.q", answer_column="out", user_column="meta.user")
@@ -88,9 +93,14 @@ def test_a_folder_gives_its_logs_and_passes_over_notes(tmp_path):
     for name in ("a.jsonl", "a.jsonl.1", "test.jsonl", ".hidden.jsonl", "a.jsonl.bak", "old/b.jsonl"):
         written(tmp_path / name, LINE)
     written(tmp_path / "info.json", b'{"rows": 2}')
+    written(tmp_path / "broken.csv", b"prompt,completion\na,b,c\n")
     written(tmp_path / "counts.csv", b"day,rows\n1,2\n")
     train, test, others = ([path.name for path in sorted(own)] for own in LogReader(Corpus(path=str(tmp_path))).files())
-    assert (train, test, others) == (["a.jsonl", "a.jsonl.1"], ["test.jsonl"], ["counts.csv", "info.json"])
+    assert (train, test, others) == (
+        ["a.jsonl", "a.jsonl.1", "broken.csv"],
+        ["test.jsonl"],
+        ["counts.csv", "info.json"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -129,6 +139,7 @@ def test_a_broken_record_stops_the_run_or_is_skipped(tmp_path, capsys, line, cau
         ("a.json", b'[\n {"text": "a"},\n {"text" "b"}]', "line 3: not JSON"),
         ("a.json", b'[{"text": "' + b"x" * 3 * MAX_RECORD_CHARACTERS + b'"}]', "line 1: .*split the record"),
         ("a.csv", b'prompt,completion\n"a\nb",c\nd,e,f\n', "line 4: .*more cells"),
+        ("a.csv", b"prompt,completion\na,b\nTotal: 1", r"line 3: .*keys \(prompt\)"),
         ("a.csv", b'prompt,completion\na,b\n"c,d\n', "line 3: not CSV"),
         ("a.csv", b"question,reply\na,b\n", "line 1: .*'question,reply'.*corpus.prompt_column"),
         ("a.csv", b"prompt,completion,Prompt\na,b,c\n", "line 1: two columns"),

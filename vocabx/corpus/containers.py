@@ -30,6 +30,10 @@ Row = tuple[str, Any]  # where it stands in the file; the record, or the ValueEr
 IsHeader = Callable[[Collection[str]], bool]
 
 
+class NoHeaderError(VocabxError):
+    """A table that does not look like a log."""
+
+
 def rows_of(path: Path, is_header: IsHeader) -> Iterator[Row]:
     """A fault past which no further record can be found raises at once."""
     try:
@@ -39,6 +43,8 @@ def rows_of(path: Path, is_header: IsHeader) -> Iterator[Row]:
         # Escaping lets a bad byte be reported with its line.
         with xopen(path, "rt", threads=0, encoding="utf-8-sig", errors="surrogateescape", newline="") as text:
             yield from _csv(text, is_header) if kind_of(path) == "csv" else _json(text)
+    except NoHeaderError as error:
+        raise NoHeaderError(f"{path}, {error}") from None
     except ValueError as error:
         raise VocabxError(f"{path}, {error}") from None
     except pl.exceptions.PolarsError as error:
@@ -141,7 +147,8 @@ def _csv(text: TextIO, is_header: IsHeader) -> Iterator[Row]:
     if not "".join(first_lines).strip():
         return
     above, delimiter, names = _header(first_lines, is_header)
-    reader = csv.reader(chain(first_lines[above:], lines), delimiter=delimiter, strict=True)
+    spaced = f"{delimiter} " in first_lines[above - 1]  # typed by hand
+    reader = csv.reader(chain(first_lines[above:], lines), delimiter=delimiter, skipinitialspace=spaced, strict=True)
 
     def record(cells: list[str]) -> dict[str, str]:
         _checked("".join(cells))
@@ -149,7 +156,7 @@ def _csv(text: TextIO, is_header: IsHeader) -> Iterator[Row]:
             raise ValueError(
                 f"the row has more cells than the header's {len(names)}; quote cells that hold {delimiter!r}"
             )
-        return dict(zip(names, chain(cells, [""] * len(names)), strict=False))
+        return dict(zip(names, cells, strict=False))
 
     number = above + 1
     try:
@@ -169,12 +176,15 @@ def _header(lines: list[str], is_header: IsHeader) -> tuple[int, str, list[str]]
         if isinstance(fault := _attempt(_checked, line), ValueError):
             raise ValueError(f"line {number}: {fault}")
         for delimiter in DELIMITERS:
-            names = [name.strip().lower() for name in next(csv.reader([line], delimiter=delimiter), [])]
+            names = [
+                name.strip().lower()
+                for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            ]
             if is_header(names):
                 if twice := [name for name in names if name and names.count(name) > 1]:
                     raise ValueError(f"line {number}: two columns are named {twice[0]}; rename one")
                 return number, delimiter if len(names) > 1 else NO_DELIMITER, names
-    raise ValueError(
+    raise NoHeaderError(
         f"line 1: the header {lines[0].strip()[:80]!r} lacks the columns of a request and its answer; call them prompt "
         "and completion, or set corpus.prompt_column and corpus.answer_column"
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vocabx.corpus.chat import ChatFormat
-from vocabx.corpus.containers import rows_of
+from vocabx.corpus.containers import NoHeaderError, rows_of
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.finding import LogFiles, log_files
 from vocabx.corpus.shapes import is_header, turns_of, user_of
@@ -31,11 +31,12 @@ class LogReader:
     read: int = 0
     skipped: int = 0
     first_fault: str = ""
+    passed_over: frozenset[Path] = frozenset()
 
     def files(self, path: str | None = None) -> LogFiles:
         """Those of `path`, or else of `corpus.path`."""
         train, test, doubtful = log_files(Path(path or self.options.path).expanduser())
-        others = frozenset(file for file in doubtful if not self._holds_records(file))
+        others = self.passed_over = frozenset(file for file in doubtful if not self._holds_records(file))
         return LogFiles([file for file in train if file not in others], [f for f in test if f not in others], others)
 
     def entries(self, files: Iterable[Path]) -> Iterator[Entry]:
@@ -51,6 +52,8 @@ class LogReader:
                     yield entry
 
     def finish(self) -> None:
+        for path in sorted(self.passed_over):
+            print(f"Passed over {path}, whose first record is not a request.", file=sys.stderr)
         if self.skipped > self.options.skip_share * self.read:
             raise VocabxError(
                 f"{self.skipped:,} of {self.read:,} records are broken, more than corpus.skip_share "
@@ -64,8 +67,10 @@ class LogReader:
     def _holds_records(self, path: Path) -> bool:
         try:
             _, record = next(self._rows(path))
-        except (StopIteration, VocabxError):
+        except (StopIteration, NoHeaderError):
             return False
+        if isinstance(record, ValueError):
+            return True  # broken ones
         return isinstance(record, dict) and is_header([key.strip().lower() for key in record], self.options)
 
     def _rows(self, path: Path) -> Iterator[tuple[str, Any]]:

@@ -41,7 +41,7 @@ def turns_of(record: Any, options: Corpus) -> list[Message]:
         raise ValueError(f"the last message is the {turns[-1].role}'s; end each record with the assistant's answer")
     if len(turns) > 1:
         system = _column(record, options.system_column) if options.system_column else fields.get("system")
-        if system and turns[0].role != "system":
+        if system and isinstance(system, str | list) and turns[0].role != "system":
             turns.insert(0, Message("system", _text(system, "the system prompt")))
         turns[0] = turns[0]._replace(tools=turns[0].tools or _tools(fields))
     return turns

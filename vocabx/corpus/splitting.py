@@ -4,7 +4,6 @@ A request's side follows from its own seeded hash, so a training record is never
 order is by hash too, so any first part of a split is a fair sample of it. Only a small index is held in memory.
 """
 
-import sys
 import tempfile
 from array import array
 from collections.abc import Iterable
@@ -26,9 +25,7 @@ INDEX_COLUMNS = ("request", "source", "record", "offset", "size")
 
 
 def write_splits(reader: LogReader, test: Path | None, options: Sample, folder: Path) -> None:
-    train_files, test_files, others = reader.files()
-    for path in sorted(others):
-        print(f"Passing over {path}, whose first record is not a request.", file=sys.stderr)
+    train_files, test_files, _ = reader.files()
     if test is not None:
         train_files += [path for path in test_files if path.resolve() != test.resolve()]
         test_files = [test]

@@ -1,6 +1,7 @@
 """Copy the records that `schedule.source` has gained into the project's logs.
 
-Records are compared, not files, so a log may grow, be renamed or be deleted without any being lost or doubled.
+Records are compared, not files, so a log may grow, be renamed or be deleted. A repeat is copied only while the
+source holds more copies than the project does.
 """
 
 import json
