@@ -3,7 +3,7 @@
 import tempfile
 import timeit
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import polars as pl
 import typer
@@ -37,13 +37,12 @@ def main(
     rows = []
     for family in HEAD_SHARES:
         with tempfile.TemporaryDirectory() as scratch:
-            row = {
-                "model": family,
-                "build": timed_build(train, tokenizers / family, budget, Path(scratch), f"--test={test}")["seconds"],
-            }
+            build = timed_build(train, tokenizers / family, budget, Path(scratch), f"--test={test}")
+            row: dict[str, Any] = {"model": family, "build": build["seconds"]}
             adapted, base = load_tokenizer(Path(scratch)), load_tokenizer(tokenizers / family)
         if rival:
             row["rival"] = ask_rival(rival, corpora / corpus, tokenizers / family, budget)["bpe_seconds"]
+            row["build, to the rival's"] = f"{row['build'] / row['rival']:.2f}"
         longest = max((adapted.decode([number]) for number in adapted.get_vocab().values()), key=len)
         units = ("a", " ", "\n", "1", "ab ", " of the", longest, longest[:-1])
         row["encode, to the base's"] = seconds(adapted, texts) / seconds(base, texts)

@@ -10,7 +10,7 @@ from tests import slow_twins
 from vocabx.vocabulary.bpe import Merger
 from vocabx.vocabulary.counting import RECORDS, VOUCHERS, count_macros
 from vocabx.vocabulary.miners.suffixes import SHORT, repeated_runs
-from vocabx.vocabulary.parse import new_parse, reparse, toggle, worth
+from vocabx.vocabulary.parse import bounds, new_parse, reparse, toggle, worth
 from vocabx.vocabulary.text import ANSWER, BREAK, Ragged, Text
 from vocabx.vocabulary.trie import build_trie, longest_matches
 
@@ -84,6 +84,16 @@ def test_worth_is_the_change_in_price(records, macros, taken):
     for _ in ("to add", "to keep"):
         assert worth(parse, 0, np.empty(0)) == worth(parse, 0, reparse(parse)) == without - with_it
         toggle(parse, 0)
+
+
+@given(corpora, runs, st.sets(st.integers(0, 7)))
+def test_one_sweep_values_all_macros_that_could_be_added(records, macros, taken):
+    parse = parse_of(records, macros)
+    for number in taken & set(range(len(macros))):
+        toggle(parse, number)
+    rest = reparse(parse)
+    expected = [0 if parse.chosen[number] else worth(parse, number, rest) for number in range(len(macros))]
+    assert bounds(parse, rest).tolist() == expected
 
 
 def test_the_discount_takes_off_the_best_single_record():

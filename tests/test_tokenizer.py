@@ -1,17 +1,21 @@
 """What every tokenizer folder promises, for each family, pruned or not."""
 
 import json
+from string import ascii_letters
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer
+from tokenizers.pre_tokenizers import Split
 from transformers import AutoTokenizer
 
 from tests import samples
 from vocabx.corpus.chat import encode
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.vocabulary.base import load_tokenizer
+from vocabx.vocabulary.patterns import longest_of
+from vocabx.vocabulary.seams import MAX_SEAMS, across
 
 SCRAPS = [
     *samples.PHRASES,
@@ -123,6 +127,14 @@ def test_text_that_no_new_token_covers_keeps_the_bases_split(base, adapted, text
         return [token for token, start, end in tokens if not any(start < right and left < end for left, right in new)]
 
     assert uncovered(after) == uncovered(before)
+
+
+def test_a_very_long_run_of_words_that_merges_may_cross_is_encoded():
+    seams = [(letter, letter) for letter in ascii_letters] + [("ы", " ")]
+    splitter = Split(Regex(across(r" ?\p{L}+", seams, longest_of(ascii_letters))), "isolated")
+    pieces = [piece for piece, _ in splitter.pre_tokenize_str(" ы" * 100_000)]
+    assert "".join(pieces) == " ы" * 100_000
+    assert pieces[0] == " ы" * (MAX_SEAMS + 1)
 
 
 @pytest.mark.parametrize("number", ["2048", "160", "12", "3.14159", "1204816012"])

@@ -1,5 +1,6 @@
 """The `vocabx` command."""
 
+import gc
 import os
 import shlex
 import sys
@@ -210,5 +211,6 @@ def calibrate(settings: Settings = None) -> None:
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    gc.set_threshold(100_000)  # a tokenizer is a million small objects, which each full collection would walk
     with plain_errors():
         app()

@@ -144,11 +144,27 @@ def worth(parse: Parse, macro: int, rest: Floats) -> float:
 @njit(cache=True, parallel=True)
 def worths(parse: Parse, macros: Longs, rest: Floats) -> Floats:
     values = np.empty(len(macros))
-    lanes = 64  # candidates come strongest first, so each thread takes them in strides
+    lanes = 64  # macros come strongest first, so each thread takes them in strides
     for lane in prange(lanes):
         for index in range(np.int64(lane), len(macros), lanes):
             values[index] = worth(parse, macros[index], rest)
     return values
+
+
+@njit(cache=True)
+def bounds(parse: Parse, rest: Floats) -> Floats:
+    """For each macro that is not chosen, its worth before discount and `min_records`, in one sweep of the text."""
+    prices, lengths, choice, parents = parse.prices, parse.lengths, parse.choice, parse.parents
+    saved = np.zeros(len(parents))
+    place = 0
+    while place < len(choice):
+        macro = parse.longest[place]
+        while macro != choice[place]:
+            end = place + lengths[macro]
+            saved[macro] += rest[place] - rest[end] - prices[end - 1]
+            macro = parents[macro]
+        place = _end(lengths, place, macro)
+    return saved * parse.scales
 
 
 @njit(cache=True)
@@ -172,9 +188,10 @@ def toggle(parse: Parse, macro: int) -> None:
 
 
 @njit(cache=True)
-def grow(parse: Parse, macros: Longs, values: Floats, count: int, floor: float) -> None:
-    """Lazy greedy: add up to `count` of `macros`, each worth more than `floor` when its turn comes."""
-    heap = [(-values[index], macros[index]) for index in range(len(macros)) if values[index] > floor]
+def grow(parse: Parse, count: int, floor: float) -> None:
+    """Lazy greedy: add up to `count` macros, each worth more than `floor` when its turn comes."""
+    values = bounds(parse, reparse(parse))
+    heap = [(-values[macro], macro) for macro in np.flatnonzero(values > floor)]
     heapq.heapify(heap)
     changed = np.empty(0)
     while heap and count > 0:
@@ -195,8 +212,8 @@ def shrink(parse: Parse, merges: Floats, entries: int, max_macros: int, floor: f
 
     `merges` holds the worth of each. Returns how many of them stay.
     """
-    changed = np.empty(0)
-    heap = [(worth(parse, macro, changed), macro) for macro in np.flatnonzero(parse.chosen)]
+    changed, chosen = np.empty(0), np.flatnonzero(parse.chosen)
+    heap = list(zip(worths(parse, chosen, changed), chosen))  # noqa: B905 (numba has no strict)
     heapq.heapify(heap)
     kept = len(merges)
     while True:

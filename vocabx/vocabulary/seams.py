@@ -12,6 +12,7 @@ from vocabx.vocabulary.base import Base
 from vocabx.vocabulary.patterns import literal, one_of
 
 Seam = tuple[str, str]  # the character on each side
+MAX_SEAMS = 255  # in one pre-token: Oniguruma gives up on a match that tries too many branches
 
 
 def open_seams(base: Base, seams: Sequence[Seam], opening: str) -> list[bool]:
@@ -39,4 +40,4 @@ def across(word: str, seams: Iterable[Seam], macro: str) -> str:
         lefts[right].add(left)
     commonest = sorted(lefts, key=lambda right: (-len(lefts[right]), right))
     seam = "|".join(f"(?={literal(right)})(?<={one_of(lefts[right])})" for right in commonest)
-    return f"(?:{word})(?:(?:{seam})(?!{macro})(?:{word}))*"
+    return f"(?:{word})(?:(?:{seam})(?!{macro})(?:{word})){{0,{MAX_SEAMS}}}"

@@ -22,6 +22,7 @@ class MergeLayer(ABC):
         self.vouchers: dict[Run, int] = {}  # of the merges that have been weighed
         self.lengths = tokens.lengths  # of each word, under the merges last learned
         self.fixed = ~splittable[self.owners]
+        self.blanks = base.family.spelling(" \t\r\n")
 
     @abstractmethod
     def learn(self, wanted: int, limit: int, floor: float) -> list[Merge]:
@@ -44,7 +45,7 @@ class MergeLayer(ABC):
 
     def barred(self, run: Run) -> bool:
         spelled = "".join(self.base.tokens[token] for token in run)
-        blank = not spelled.strip(self.base.family.spelling(" \t\r\n"))  # could join a prompt to its answer
+        blank = not spelled.strip(self.blanks)  # could join a prompt to its answer
         return blank or spelled in self.base.ids
 
     def costs(self, merges: Sequence[Merge], wanted: int) -> Floats:

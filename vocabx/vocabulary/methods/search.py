@@ -19,7 +19,7 @@ from vocabx.vocabulary.methods.layer import MergeLayer
 from vocabx.vocabulary.methods.problem import Problem
 from vocabx.vocabulary.methods.subwords import Subwords
 from vocabx.vocabulary.methods.workload import workload
-from vocabx.vocabulary.parse import grow, reparse, shrink, worths
+from vocabx.vocabulary.parse import grow, shrink
 from vocabx.vocabulary.text import ROLE
 
 DISCOUNT = 1.0  # of a macro's best record
@@ -48,8 +48,7 @@ def select(problem: Problem) -> Draft:
         wanted = size - int(parse.chosen.sum())
         more_macros = (wanted - len(merges) + spare) * bool(max_macros)
         merges = layer.learn(wanted, min(wanted + spare, max_merges), floor)
-        candidates = np.flatnonzero(~parse.chosen)
-        grow(parse, candidates, worths(parse, candidates, reparse(parse)), more_macros, floor)
+        grow(parse, more_macros, floor)
         del merges[shrink(parse, np.array([merge.worth for merge in merges]), size, max_macros, floor) :]
 
     seams = layer.seams() if isinstance(layer, Crossing) else []

@@ -1,7 +1,9 @@
 """Find the repeated runs of a text by sorting its suffixes, only as deep as they repeat."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
-from numba import njit
+from numba import get_num_threads, njit
 
 from vocabx.vocabulary.text import Flags, Ints, Longs
 
@@ -9,17 +11,28 @@ from vocabx.vocabulary.text import Flags, Ints, Longs
 # before or after it, the run with that word saves more at no cost.
 SHORT = 3
 LOOP = 16  # runs longer than this that overlap themselves are a loop, not a phrase
+LANES = 16  # fixed, so that the order of the result does not follow the number of cores
+
+
+def repeated_runs(words: Ints, walls: Flags, records: Ints, min_records: int, max_length: int) -> Longs:
+    """Rows of (a start, length, occurrences) for runs of two words or more that pass no wall."""
+    lanes = (words % LANES).astype(np.uint8)
+
+    def in_lane(lane: int) -> Longs:
+        return _runs_from(np.flatnonzero(lanes == lane), words, walls, records, min_records, max_length)
+
+    with ThreadPoolExecutor(get_num_threads()) as pool:
+        return np.concatenate(list(pool.map(in_lane, range(LANES))))
 
 
 @njit(cache=True, nogil=True)
-def repeated_runs(words: Ints, walls: Flags, records: Ints, min_records: int, max_length: int) -> Longs:
-    """Rows of (a start, length, occurrences) for runs of two words or more that pass no wall."""
+def _runs_from(places: Longs, words: Ints, walls: Flags, records: Ints, min_records: int, max_length: int) -> Longs:
+    """Those that begin at `places`, which are all the places of some words."""
     size = len(words)
-    places = np.arange(size).astype(np.int32)
-    keys = np.empty(size, np.int64)
+    keys = np.empty(len(places), np.int64)
     found = [(np.int64(0), 0, 0) for _ in range(0)]
     # Each group of places, in rising order, begins with the same `length` words.
-    groups = [(0, size, 0)]
+    groups = [(0, len(places), 0) for _ in places[:1]]
     while groups:
         low, high, length = groups.pop()
         first = places[low]
