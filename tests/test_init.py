@@ -48,8 +48,9 @@ def test_init_adds_to_a_folder_and_never_overwrites(qwen, tmp_path):
     assert contents(tmp_path) == after
 
 
-@pytest.mark.parametrize("name", ["params.yaml", "stages", ".gitignore"])
+@pytest.mark.parametrize("name", ["params.yaml", "stages", ".gitignore", "models/adapted", "reports/report.html"])
 def test_any_file_in_the_way_is_named(qwen, logs, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("mine")
     with pytest.raises(VocabxError, match=f"{name} exists"):
         creating.create(tmp_path, logs["tickets"], str(qwen), {})
@@ -76,11 +77,11 @@ def test_a_fresh_clone_reproduces_an_old_experiments_tokenizer(project, tmp_path
         return [ran(command(*step.split(), cwd=cwd)) for step in steps][-1]
 
     run(f"git init --bare {tmp_path}/git", f"git remote add origin {tmp_path}/git")
-    run(f"dvc remote add --default store {tmp_path}/store")
-    commit(project)
-    run("git push origin HEAD", "dvc push", "dvc exp run --name old -S select.new_tokens=12 select")
+    run("dvc exp run --name old -S select.new_tokens=12 select")
     old = (project / "models/tokenizer/tokenizer.json").read_bytes()
-    run("dvc exp push origin old")
+    # The experiment's commit is older than the remote, so only local config can name it.
+    run(add_remote := f"dvc remote add --local --default store {tmp_path}/store")
+    run("git push origin HEAD", "dvc exp push origin old")
     samples.write_log(project / "data/logs/later.jsonl", samples.parcels(100))
     run("dvc repro sample")
     commit(project)
@@ -88,7 +89,7 @@ def test_a_fresh_clone_reproduces_an_old_experiments_tokenizer(project, tmp_path
 
     clone, tokenizer = tmp_path / "clone", tmp_path / "clone/models/tokenizer/tokenizer.json"
     run("git config user.name test", "git config user.email test@example.com", "git checkout HEAD~", cwd=clone)
-    run("dvc exp pull origin old", "dvc exp apply old", "dvc pull", cwd=clone)
+    run(add_remote, "dvc exp pull origin old", "dvc exp apply old", "dvc pull", cwd=clone)
     assert tokenizer.read_bytes() == old
     assert "sample" in run("dvc repro --force select", cwd=clone)
     assert tokenizer.read_bytes() == old

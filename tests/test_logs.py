@@ -11,6 +11,7 @@ import vocabx
 from tests import forms, samples
 from vocabx import VocabxError
 from vocabx.corpus import containers
+from vocabx.corpus.chat import ChatFormat
 from vocabx.corpus.containers import MAX_DEPTH, MAX_RECORD_CHARACTERS
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.logs import LogReader, read_log
@@ -81,23 +82,62 @@ def test_a_table_typed_with_spaces_after_its_commas(tmp_path):
     assert list(read_log(path)) == [Conversation((Message("user", "a"),), "b, c")]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        b'prompt,completion,"Cost, USD"\na,  b,1\n',
+        b'"Reviewer\r\nnotes",prompt,completion\r\nok,a,  b\r\n',
+        b"request,response\na,  b\n",
+        forms.table(
+            [{"prompt": [{"role": "user", "content": "a"}], "completion": [{"role": "assistant", "content": "  b"}]}]
+        ),
+    ],
+)
+def test_tables_that_could_be_misread(tmp_path, content):
+    assert list(read_log(written(tmp_path / "log.csv", content))) == [Conversation((Message("user", "a"),), "  b")]
+
+
+def test_a_first_line_in_brackets_can_be_skipped(tmp_path):
+    assert len(read(written(tmp_path / "log.jsonl", b"[2026-12-01 10:00] started\n" + LINE), skip_share=0.5)) == 1
+
+
+def test_plain_text_with_a_label_is_pointed_out(tmp_path, capsys):
+    path = written(tmp_path / "log.csv", b"text,label\nlost it,card\n")
+    read(path, prompt_column="text", answer_column="label")
+    assert not capsys.readouterr().err
+    assert read(path)[0].conversation == Conversation((), "lost it")
+    assert 'without their "label"' in capsys.readouterr().err
+
+
+def test_a_record_that_the_template_rejects_is_broken(tmp_path):
+    template = "{% if messages | length > 2 %}{{ raise_exception('too long') }}{% endif %}{{ messages[-1].content }}<e>"
+    long = {"messages": [{"role": role, "content": "a"} for role in ("user", "user", "user", "assistant")]}
+    path = samples.write_log(tmp_path / "log.jsonl", [samples.chat("a", "b"), long])
+    chat = ChatFormat("model", template, {}, ["<e>"])
+    with pytest.raises(VocabxError, match=r"line 2: .*too long"):
+        list(LogReader(Corpus(), chat).entries([path]))
+    assert len(list(LogReader(Corpus(skip_share=0.5), chat).entries([path]))) == 1
+
+
 def test_a_named_column_may_be_nested(tmp_path):
     path = samples.write_log(tmp_path / "log.jsonl", [{"in": {"q": "a"}, "out": "b", "meta": {"User": 17}}])
     [entry] = read(path, prompt_column="in.q", answer_column="out", user_column="meta.user")
     assert entry[:2] == (Conversation((Message("user", "a"),), "b"), "17")
+    table = written(tmp_path / "log.csv", forms.table([{"in": {"q": "a"}, "out": {"a": "b"}}]))
+    assert read(table, prompt_column="in.q", answer_column="out.a")[0].conversation == entry.conversation
     with pytest.raises(VocabxError, match="line 1: who is empty"):
         read(path, answer_column="out", user_column="who")
 
 
 def test_a_folder_gives_its_logs_and_passes_over_notes(tmp_path):
-    for name in ("a.jsonl", "a.jsonl.1", "test.jsonl", ".hidden.jsonl", "a.jsonl.bak", "old/b.jsonl"):
+    for name in ("a.jsonl", "a.jsonl.2026-12-24_13", "test.jsonl", ".hidden.jsonl", "a.jsonl.bak", "old/b.jsonl"):
         written(tmp_path / name, LINE)
     written(tmp_path / "info.json", b'{"rows": 2}')
     written(tmp_path / "broken.csv", b"prompt,completion\na,b,c\n")
     written(tmp_path / "counts.csv", b"day,rows\n1,2\n")
     train, test, others = ([path.name for path in sorted(own)] for own in LogReader(Corpus(path=str(tmp_path))).files())
     assert (train, test, others) == (
-        ["a.jsonl", "a.jsonl.1", "broken.csv"],
+        ["a.jsonl", "a.jsonl.2026-12-24_13", "broken.csv"],
         ["test.jsonl"],
         ["counts.csv", "info.json"],
     )
@@ -137,6 +177,7 @@ def test_a_broken_record_stops_the_run_or_is_skipped(tmp_path, capsys, line, cau
     [
         ("a.json", b'[\n {"text": "a"},\n {"text":\n 3}]', "line 3: .*not text"),
         ("a.json", b'[\n {"text": "a"},\n {"text" "b"}]', "line 3: not JSON"),
+        ("a.json", b'[\n {"text": "a"},', "line 2: the array is not closed"),
         ("a.json", b'[{"text": "' + b"x" * 3 * MAX_RECORD_CHARACTERS + b'"}]', "line 1: .*split the record"),
         ("a.csv", b'prompt,completion\n"a\nb",c\nd,e,f\n', "line 4: .*more cells"),
         ("a.csv", b"prompt,completion\na,b\nTotal: 1", r"line 3: .*keys \(prompt\)"),

@@ -1,8 +1,10 @@
 """No new token holds a personal detail, or the text of too few people."""
 
+import html
 import json
 import random
 import string
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given
@@ -52,6 +54,18 @@ def planted():
         *list(DETAILS)[:-1],
         *("o'neil+tag@mail.example.org", "иван@почта.example", "ann%40mail.example", "ann\\u0040mail.example"),
         *("(555) 010-0199", "555.0100", "06\xa012\xa034\xa056\xa078", "4539578763621486", "٠٥٠١٢٣٤٥٦٧"),
+        *("anna@b\\u00e4ckerei.example", "g.m\\u00fcller@mail.example", "g.m%C3%BCller%40mail.example"),
+        *("g\\_van\\_x@mail.example", "ann＠mail.example", "ann&#64;mail.example", "06\\u00a012\\u00a034\\u00a056"),
+        *(
+            "090ー1234ー5678",
+            "415−555−0132",
+            "415_555_0132",
+            "415·555·0132",
+            "415\\-555\\-0132",
+            "+1%20415%20555%200132",
+        ),
+        *("4539\t5787\t6362\t1486", "4539\\n5787\\n6362\\n1486", "4539, 5787, 6362, 1486", "3782\n822463\n10005"),
+        *("sk\\_live\\_4eC39HqLyjWD", "Xq38Q~fJ2k.Lm9_vB7~tZp4.wR6yN1cD0sHgUaEb"),
         *("AKIAABCDEFGHIJKLMNOP", "123e4567-e89b-12d3-a456-426614174000", "dGhpcyBpcyBub3QgYSBrZXk="),
     ],
 )
@@ -67,6 +81,7 @@ def test_a_detail_is_masked_whole(detail):
         "@staticmethod",
         "in 2048, 160 or 3.14",
         "acetylsalicylically",
+        "scores 160, 120, 200, 80\\n40 &amp; 5%20",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
@@ -76,6 +91,12 @@ def test_ordinary_text_is_left_alone(text):
 @given(st.integers(), st.sampled_from([string.hexdigits[:16], string.ascii_letters + string.digits + "-_"]))
 def test_a_random_key_is_found(seed, alphabet):
     assert SCREEN.masked("".join(random.Random(seed).choices(alphabet, k=32))) == "•" * 32
+
+
+@given(st.text(), st.text(), st.sampled_from([lambda text: json.dumps(text)[1:-1], quote, html.escape]))
+def test_a_users_pattern_sees_through_escapes(before, after, escaped):
+    masked = Screen(False, ["Zoë <Wü>"]).masked(escaped(f"{before} Zoë <Wü> {after}"))
+    assert masked == escaped(f"{before} ") + "•" * len(escaped("Zoë <Wü>")) + escaped(f" {after}")
 
 
 def test_planted_details_leave_no_trace(base, tmp_path):
@@ -106,6 +127,23 @@ def test_a_request_retried_500_times_leaves_no_trace(qwen, tmp_path, monkeypatch
     settings = {"sample.test_share": 0.01, **settings}
     found = traces(qwen, tmp_path, [*samples.tickets(200), *retried], ["qzvex", "jxqvz", "Wubjik", "Refund"], settings)
     assert found == ["Refund"]
+
+
+def test_retries_count_once_though_the_system_prompt_gives_the_time(qwen, tmp_path):
+    systems = [f"It is 2026-01-0{1 + n % 9}T10:{n // 60:02}:{n % 60:02}.{n}Z" for n in range(500)]
+    retried = [samples.chat("Is my qzvex late?", "Your wubjik is late.", system=system) for system in systems]
+    assert traces(qwen, tmp_path, [*samples.tickets(200), *retried], ["qzvex", "wubjik", "Refund"], OPEN) == ["Refund"]
+
+
+@pytest.mark.parametrize(("chats", "learned"), [(1, False), (20, True)])
+def test_the_calls_of_one_chat_count_once(qwen, tmp_path, chats, learned):
+    records = list(samples.tickets(100))
+    for chat in range(chats):
+        turns = [{"role": "user", "content": "I am qzvex wubjik"}, {"role": "assistant", "content": "Hello"}]
+        for step in range(30):
+            records.append({"messages": turns})
+            turns = [*turns, {"role": "user", "content": f"{chat}, {step}?"}, {"role": "assistant", "content": "Yes"}]
+    assert bool(traces(qwen, tmp_path, records, ["qzvex"], OPEN)) == learned
 
 
 @pytest.mark.parametrize(("users", "learned"), [(7, False), (8, True)])

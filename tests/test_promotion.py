@@ -40,6 +40,19 @@ def test_intake_copies_each_record_once_as_logs_grow_and_rotate(tmp_path):
     assert sorted(stored) == sorted(forms.parts(record)[2] for record in records + records[:1])
 
 
+def test_intake_keeps_older_logs_of_another_kind_and_takes_an_empty_source(tmp_path):
+    for name in ("source", "logs"):
+        (tmp_path / name).mkdir()
+    settings = {"corpus.path": str(tmp_path / "logs"), "schedule.source": str(tmp_path / "source")}
+    params = make_params(settings | {"corpus.answer_column": "out.text", "corpus.skip_share": 0.5})
+    samples.write_log(tmp_path / "logs/old.json", [{"note": "first"}, {"out": {"text": "old"}}])
+    assert take_in(params) == 0
+    samples.write_log(tmp_path / "source/new.jsonl", [{"out": {"text": "new"}}])
+    assert take_in(params) == 1
+    reader = LogReader(params.corpus)
+    assert {entry.conversation.answer for entry in reader.entries(reader.files().train)} == {"old", "new"}
+
+
 def details(cut=(20, 30), main=(-1, 3), other=0.0, requests=100, level=50):
     def scores(difference, interval):
         return {"adapted": level + difference, "control": level, "difference": difference, "interval": interval}

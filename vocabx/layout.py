@@ -35,3 +35,10 @@ class Layout:
         self.releases = root / "models/releases"
         self.serving_model = root / "models/serving"
         self.locks = root / ".dvc/tmp"
+
+    @property
+    def outputs(self) -> list[Path]:
+        """Every file and folder that vocabx may replace."""
+        shared = (self.params, self.models, self.reports)
+        sides = (self.models / side for side in ("adapted", "control"))
+        return [*(path for path in vars(self).values() if path not in shared), *sides]

@@ -9,9 +9,10 @@ from vocabx.vocabulary.base import Base
 def check(params: Params) -> Base:
     if params.serve.engine in PROGRAMS:
         find_program(params.serve)
-    [first] = first_records(params.corpus, 1)
+    first_records(params.corpus, 1)  # before the model, which is slow to load
     base = Base(params.model.name)
     base.free_entries(params.select.new_tokens)
+    [first] = first_records(params.corpus, 1, base.chat)
     base.chat.prompt(first.context)
     if params.serve.engine == "llama.cpp" and base.config:
         from vocabx.serving.gguf_file import require_exportable  # slow to import

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
@@ -25,6 +26,7 @@ DELIMITERS = ",;\t"
 NO_DELIMITER = "\x1f"  # a single column does not show which one its program leaves unquoted
 BLANK = DELIMITERS + " \r\n"
 BETWEEN_VALUES = re.compile(r"[\s\ufeff,\[\]]*")
+OPENS_VALUES = re.compile(r'\s*(?:\[\s*(?:[\[\]{"]|$)|\{\s*$)')  # and not, say, a line "[12:00] started"
 
 Row = tuple[str, Any]  # where it stands in the file; the record, or the ValueError that it gave
 IsHeader = Callable[[Collection[str]], bool]
@@ -103,7 +105,7 @@ def _json(text: TextIO) -> Iterator[Row]:
     number, first = 1, True
     for part in _lines(text):
         line = part.removeprefix("\ufeff")  # on any line: logs are often files joined end to end
-        if first and (line.lstrip().startswith("[") or line.strip() == "{"):
+        if first and OPENS_VALUES.match(line):
             yield from _json_values(text, line, number)
             return
         if line.strip():
@@ -116,14 +118,17 @@ def _json(text: TextIO) -> Iterator[Row]:
 
 def _json_values(text: TextIO, buffer: str, line: int) -> Iterator[Row]:
     """The items of an array, or indented objects one after another."""
-    decode, start, ended = json.JSONDecoder().raw_decode, 0, False
+    decode, start, ended, open_arrays = json.JSONDecoder().raw_decode, 0, False, 0
     while True:
         if not ended and len(buffer) - start <= MAX_RECORD_CHARACTERS:
             more = text.read(2 * MAX_RECORD_CHARACTERS)
             buffer, start, ended = buffer[start:] + more, 0, not more
         elif (gap := BETWEEN_VALUES.match(buffer, start)) and gap[0]:
             line, start = line + gap[0].count("\n"), gap.end()
+            open_arrays += gap[0].count("[") - gap[0].count("]")
         elif start == len(buffer):
+            if open_arrays > 0:
+                raise ValueError(f"line {line}: the array is not closed, so the file may be cut short")
             return
         else:
             try:
@@ -146,8 +151,7 @@ def _csv(text: TextIO, is_header: IsHeader) -> Iterator[Row]:
     first_lines = list(islice(lines, HEADER_LINES))
     if not "".join(first_lines).strip():
         return
-    above, delimiter, names = _header(first_lines, is_header)
-    spaced = f"{delimiter} " in first_lines[above - 1]  # typed by hand
+    above, delimiter, names, spaced = _header(first_lines, is_header)
     reader = csv.reader(chain(first_lines[above:], lines), delimiter=delimiter, skipinitialspace=spaced, strict=True)
 
     def record(cells: list[str]) -> dict[str, str]:
@@ -170,20 +174,21 @@ def _csv(text: TextIO, is_header: IsHeader) -> Iterator[Row]:
         raise ValueError(f"line {number}: {cause}") from None
 
 
-def _header(lines: list[str], is_header: IsHeader) -> tuple[int, str, list[str]]:
-    """The header's line number, its delimiter and its names."""
+def _header(lines: list[str], is_header: IsHeader) -> tuple[int, str, list[str], bool]:
+    """The header's last line, its delimiter, its names, and whether it was typed with a space after each delimiter."""
+    starts = [line[: MAX_RECORD_CHARACTERS // HEADER_LINES] for line in lines]  # a quote may run on through them all
     for number, line in enumerate(lines, start=1):
         if isinstance(fault := _attempt(_checked, line), ValueError):
             raise ValueError(f"line {number}: {fault}")
         for delimiter in DELIMITERS:
-            names = [
-                name.strip().lower()
-                for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            ]
+            read = partial(csv.reader, starts[number - 1 :], delimiter=delimiter)
+            reader = read(skipinitialspace=True)
+            names = [name.strip().lower() for name in next(reader, [])]
             if is_header(names):
                 if twice := [name for name in names if name and names.count(name) > 1]:
                     raise ValueError(f"line {number}: two columns are named {twice[0]}; rename one")
-                return number, delimiter if len(names) > 1 else NO_DELIMITER, names
+                spaced = any(name.startswith(" ") for name in next(read())[1:])
+                return number + reader.line_num - 1, delimiter if len(names) > 1 else NO_DELIMITER, names, spaced
     raise NoHeaderError(
         f"line 1: the header {lines[0].strip()[:80]!r} lacks the columns of a request and its answer; call them prompt "
         "and completion, or set corpus.prompt_column and corpus.answer_column"

@@ -1,7 +1,10 @@
 """One request and its answer, whatever form the logs gave it."""
 
 import json
+import re
 from typing import NamedTuple
+
+TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d|\d?\d:\d\d(?::\d\d(?:\.\d+)?)?")
 
 
 class Message(NamedTuple):
@@ -10,6 +13,12 @@ class Message(NamedTuple):
     # JSON lists in OpenAI's form, or empty.
     calls: str = ""
     tools: str = ""  # on offer in the whole conversation; only its first message has them
+
+    @property
+    def gist(self) -> str:
+        """What stays the same in a retry: not letter case, spacing, or the time that a system prompt gives."""
+        content = TIMESTAMP.sub("0", self.content) if self.role == "system" else self.content
+        return " ".join((content + self.calls).casefold().split())
 
 
 class Conversation(NamedTuple):
@@ -20,9 +29,8 @@ class Conversation(NamedTuple):
 
     @property
     def request(self) -> str:
-        """What retries of one request share, though they differ in letter case, spacing or answer."""
-        text = " ".join(message.content + message.calls for message in self.context) or self.answer
-        return " ".join(text.casefold().split())
+        """What retries of one request share, whatever their answers."""
+        return " ".join(filter(None, (turn.gist for turn in self.context))) or Message("assistant", self.answer).gist
 
     def to_json(self) -> str:
         context = [message if message.calls or message.tools else message[:2] for message in self.context]

@@ -9,8 +9,12 @@ from typing import NamedTuple
 from vocabx.errors import VocabxError
 
 KINDS = {"jsonl": "json", "ndjson": "json", "json": "json", "csv": "csv", "tsv": "csv", "parquet": "parquet"}
-# Rotation leaves a number or a date after the suffix.
-LOG_NAME = re.compile(rf"(?P<stem>.*)\.(?P<suffix>{'|'.join(KINDS)})(?:[.-][0-9-]+)?(?:\.(?:gz|bz2|xz|zst))?")
+# Rotation leaves a number, a date or a time after the suffix.
+LOG_NAME = re.compile(rf"(?P<stem>.*)\.(?P<suffix>{'|'.join(KINDS)})(?:[.-][0-9][0-9t_:-]*)?(?:\.(?:gz|bz2|xz|zst))?")
+
+
+class NoLogsError(VocabxError):
+    """A folder that holds none."""
 
 
 class LogFiles(NamedTuple):
@@ -38,7 +42,7 @@ def log_files(corpus: Path) -> LogFiles:
     files = _logs(corpus.iterdir()) or _logs(nested)
     test = [path for path in files if _part(path, "stem") == "test"]
     if len(test) == len(files):
-        raise VocabxError(
+        raise NoLogsError(
             f"{corpus} holds no .jsonl, .json, .csv or .parquet file to train on; add one, or name a file"
         )
     others = frozenset(path for path in files if _part(path, "suffix") != "jsonl")

@@ -12,7 +12,7 @@ from vocabx.corpus.chat import ChatFormat
 from vocabx.corpus.containers import NoHeaderError, rows_of
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.finding import LogFiles, log_files
-from vocabx.corpus.shapes import is_header, turns_of, user_of
+from vocabx.corpus.shapes import is_header, turns_of, unread_side, user_of
 from vocabx.corpus.tools import conversation_of
 from vocabx.errors import VocabxError
 from vocabx.params import Corpus
@@ -32,6 +32,8 @@ class LogReader:
     skipped: int = 0
     first_fault: str = ""
     passed_over: frozenset[Path] = frozenset()
+    unread_key: str | None = None
+    accepted_roles: set[tuple[str, ...]] = field(default_factory=set)  # by the chat template
 
     def files(self, path: str | None = None) -> LogFiles:
         """Those of `path`, or else of `corpus.path`."""
@@ -54,6 +56,12 @@ class LogReader:
     def finish(self) -> None:
         for path in sorted(self.passed_over):
             print(f"Passed over {path}, whose first record is not a request.", file=sys.stderr)
+        if self.unread_key:
+            print(
+                f'Records with "text" were read as plain text, without their "{self.unread_key}". If they are requests '
+                "and answers, set corpus.prompt_column and corpus.answer_column.",
+                file=sys.stderr,
+            )
         if self.skipped > self.options.skip_share * self.read:
             raise VocabxError(
                 f"{self.skipped:,} of {self.read:,} records are broken, more than corpus.skip_share "
@@ -79,7 +87,13 @@ class LogReader:
     def _entry(self, record: Any) -> Entry:
         if isinstance(record, ValueError):
             raise record
-        return Entry(conversation_of(turns_of(record, self.options), self.chat), user_of(record, self.options), record)
+        conversation = conversation_of(turns_of(record, self.options), self.chat)
+        if not (roles := tuple(turn.role for turn in conversation.context)):
+            self.unread_key = self.unread_key or unread_side(record, self.options)
+        elif self.chat and self.chat.template and roles not in self.accepted_roles:
+            self.chat.prompt(conversation.context)
+            self.accepted_roles.add(roles)
+        return Entry(conversation, user_of(record, self.options), record)
 
     def _skip(self, fault: str) -> None:
         if not self.options.skip_share:
@@ -92,9 +106,9 @@ def read_log(path: Path) -> Iterator[Conversation]:
     return (entry.conversation for entry in LogReader().entries([path]))
 
 
-def first_records(options: Corpus, count: int = 1000) -> list[Conversation]:
+def first_records(options: Corpus, count: int = 1000, chat: ChatFormat | None = None) -> list[Conversation]:
     """A quick look at the training logs, without splitting them."""
-    reader = LogReader(options)
+    reader = LogReader(options, chat)
     if records := [entry.conversation for entry in islice(reader.entries(reader.files().train), count)]:
         return records
     reader.finish()

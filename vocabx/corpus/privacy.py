@@ -10,6 +10,7 @@ from typing import Self
 import regex
 
 from vocabx.corpus.chat import Span
+from vocabx.corpus.escapes import unescaped
 from vocabx.errors import VocabxError
 from vocabx.params import Protect
 
@@ -17,10 +18,13 @@ PATTERN_SECONDS = 5  # for one text
 RANDOM_CHUNK = 3.5  # characters; a key changes between digits and letter cases more often than a name does
 PLAIN_KEY = 32  # letters and digits in a row
 # An address is found from its @ outwards, which is much quicker than trying every word.
-DOMAIN = regex.compile(r"(?:@|%40|\\u0040)[\w-]+(?:\.[\w-]+)+")
+DOMAIN = regex.compile(r"[@＠][\w-]+(?:\.[\w-]+)+")
 MAILBOX = regex.compile(r"(?r)[\w.%+'-]{1,64}")
 # Seven digits or more, however grouped: phones and cards, and also account numbers, IP addresses and dates.
-LONG_NUMBER = re.compile(r"\d(?:(?:[ \xa0\u2009-\u2015\u202f\u3000\uff0d./()-]|\\/){0,3}+\d){6,}")
+LONG_NUMBER = re.compile(r"\d(?:[ \xa0\xb7\u2009-\u2015\u202f\u2212\u3000\u30fb\u30fc\uff0d./()_-]{0,3}+\d){6,}")
+# Between other marks, such as commas and line breaks, only a card's groups are not a list of numbers.
+CARD = re.compile(r"\d\d\d\d(?:\W{1,3}\d{4}){3}|\d\d\d\d\W{1,3}\d{6}\W{1,3}\d{5}")
+DOTTED_KEY = re.compile(r"[\w.~-]{4}Q~[\w.~-]{16,}")  # Microsoft Entra's client secrets
 KEY_LENGTH = 16
 # Keys are looked for in a copy of the text that has an x for each character that a key may hold.
 KEY_SHADOW = bytes(ord("x" if chr(code) in f"{ascii_letters}{digits}_+/=-" else " ") for code in range(256))
@@ -50,6 +54,10 @@ class Screen:
         return [regex.compile(pattern) for pattern in self.patterns]
 
     def spans(self, text: str) -> list[Span]:
+        plain = unescaped(text) if self.built_in or self.patterns else None
+        return self._spans(text) + ([plain.original(span) for span in self._spans(plain.text)] if plain else [])
+
+    def _spans(self, text: str) -> list[Span]:
         found = list(_built_in(text)) if self.built_in else []
         for pattern in self._compiled:
             try:
@@ -62,12 +70,15 @@ class Screen:
 
 
 def _built_in(text: str) -> Iterator[Span]:
-    if "@" in text or "%40" in text or "\\u0040" in text:
+    if "@" in text or "＠" in text:
         for domain in DOMAIN.finditer(text):
             if mailbox := MAILBOX.match(text, 0, domain.start()):
                 yield mailbox.start(), domain.end()
     for number in LONG_NUMBER.finditer(text):
         yield number.start() - text.endswith(("+", "("), 0, number.start()), number.end()
+    yield from (card.span() for card in CARD.finditer(text))
+    if "Q~" in text:
+        yield from (key.span() for key in DOTTED_KEY.finditer(text))
     shadow = text.encode("ascii", "replace").translate(KEY_SHADOW)
     yield from (run.span() for run in LONG_RUN.finditer(shadow) if _key_like(text[run.start() : run.end()]))
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 from vocabx.corpus.containers import parse_json, require_unicode
@@ -14,6 +15,7 @@ ROLES = {
     **dict.fromkeys(("assistant", "gpt", "model", "function_call"), "assistant"),
     **dict.fromkeys(("tool", "function", "observation"), "tool"),
 }
+SIDE_NAMES = {"prompt", "question", "input", "answer", "response", "completion", "output", "label", "target"}
 UNKNOWN = (
     "are not those of a known form (messages, conversations, instruction and output, prompt and completion, request "
     "and response, or text); for other names set corpus.prompt_column and corpus.answer_column"
@@ -22,7 +24,8 @@ UNKNOWN = (
 
 def is_header(names: Collection[str], options: Corpus) -> bool:
     if options.answer_column:
-        return options.answer_column.strip().lower() in names
+        wanted = options.answer_column.strip().lower()
+        return wanted in names or wanted.partition(".")[0] in names
     return any(all(key in names for key in keys) for keys in SHAPES)
 
 
@@ -45,6 +48,11 @@ def turns_of(record: Any, options: Corpus) -> list[Message]:
             turns.insert(0, Message("system", _text(system, "the system prompt")))
         turns[0] = turns[0]._replace(tools=turns[0].tools or _tools(fields))
     return turns
+
+
+def unread_side(record: Fields, options: Corpus) -> str | None:
+    """In a record that is read as plain text, a key that looks like its other side."""
+    return None if options.answer_column else next((key for key in _fields(record) if key in SIDE_NAMES), None)
 
 
 def user_of(record: Fields, options: Corpus) -> str | None:
@@ -119,16 +127,24 @@ def _alpaca(instruction: Any, output: Any, fields: Fields) -> list[Message]:
 
 
 def _pair(prompt: Any, completion: Any, fields: Fields) -> list[Message]:
-    def side(value: Any, role: str, name: str) -> list[Message]:
-        if isinstance(value, list) and any(isinstance(turn, dict) and "role" in turn for turn in value):
-            return _chat(value, fields)
-        return [Message(role, _cell(value, name))]
+    def are_turns(value: Any) -> bool:
+        return isinstance(value, list) and any(isinstance(turn, dict) and "role" in turn for turn in value)
 
+    def side(value: Any, role: str, name: str) -> list[Message]:
+        return _chat(value, fields) if are_turns(value) else [Message(role, _cell(value, name))]
+
+    # A table holds turns as JSON text. On one side alone, such text may be what the request is about.
+    if all(isinstance(cell, str) and cell.startswith("[") for cell in (prompt, completion)):
+        with suppress(ValueError):
+            if all(map(are_turns, cells := [parse_json(prompt), parse_json(completion)])):
+                prompt, completion = cells
     return side(prompt, "user", "the prompt") + side(completion, "assistant", "the answer")
 
 
 def _exchange(request: Any, response: Any, fields: Fields) -> list[Message]:
     """A call to OpenAI's API. Its batch files wrap each side in a `body`."""
+    if isinstance(request, str) and not request.lstrip().startswith("{"):
+        return _pair(request, response, fields)
     sides = [_unpacked(request, "request"), _unpacked(response, "response")]
     match [side.get("body", side) if isinstance(side, dict) else side for side in sides]:
         case [{"messages": messages} as asked, {"choices": [{"message": dict(answer)}, *_]}]:

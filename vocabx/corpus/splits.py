@@ -42,4 +42,20 @@ def records_of(shard: pl.DataFrame) -> Iterator[Record]:
 
 
 def digest(text: str, seed: int = 0) -> int:
-    return int.from_bytes(hashlib.blake2b(f"{seed}:{text}".encode(), digest_size=8).digest(), signed=True)
+    return int.from_bytes(_hash(text, seed).digest(), signed=True)
+
+
+def earlier_requests(conversation: Conversation, seed: int) -> Iterator[int]:
+    """The `digest` of each request that an assistant's turn in the prompt answered, in one pass."""
+    if any(turn.role == "assistant" for turn in conversation.context):
+        so_far, gap = _hash("", seed), ""
+        for turn in conversation.context:
+            if turn.role == "assistant":
+                yield int.from_bytes(so_far.digest(), signed=True)
+            if gist := turn.gist:
+                so_far.update((gap + gist).encode())
+                gap = " "
+
+
+def _hash(text: str, seed: int) -> hashlib.blake2b:
+    return hashlib.blake2b(f"{seed}:{text}".encode(), digest_size=8)

@@ -6,7 +6,7 @@ order is by hash too, so any first part of a split is a fair sample of it. Only 
 
 import tempfile
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from vocabx.corpus.logs import Entry, LogReader
-from vocabx.corpus.splits import digest
+from vocabx.corpus.splits import digest, earlier_requests
 from vocabx.errors import VocabxError
 from vocabx.files import write_json
 from vocabx.params import Sample
@@ -57,16 +57,22 @@ def write_splits(reader: LogReader, test: Path | None, options: Sample, folder: 
 
 def _index(entries: Iterable[Entry], spool: IO[bytes], seed: int) -> pl.DataFrame:
     """Spool the records, and list the distinct ones in shuffled order."""
-    rows = array("q")
+    rows, links = array("q"), array("q")
     for conversation, user, _ in entries:
         text, request = conversation.to_json(), digest(conversation.request, seed)
-        rows.extend((request, request if user is None else digest(ascii(user), seed), digest(text, seed), spool.tell()))
+        record = digest(text, seed)
+        rows.extend((request, request if user is None else digest(ascii(user), seed), record, spool.tell()))
         rows.append(spool.write(text.encode()))
-    index = pl.DataFrame(dict(zip(INDEX_COLUMNS, np.asarray(rows).reshape(-1, len(INDEX_COLUMNS)).T, strict=True)))
-    folded = index.group_by("record").agg(
-        pl.col("request", "offset", "size").first(), pl.min("source"), copies=pl.len()
-    )
-    return folded.sort("record")
+        for earlier in earlier_requests(conversation, seed):
+            links.extend((record, earlier))
+    firsts = pl.col("request", "offset", "size").first()
+    folded = _table(rows, INDEX_COLUMNS).group_by("record").agg(firsts, pl.min("source"), copies=pl.len())
+    continued = _table(links, ("record", "earlier")).group_by("record").agg("earlier")
+    return folded.join(continued, on="record", how="left").sort("record")
+
+
+def _table(rows: "array[int]", columns: Sequence[str]) -> pl.DataFrame:
+    return pl.DataFrame(dict(zip(columns, np.asarray(rows).reshape(-1, len(columns)).T, strict=True)))
 
 
 def _held_out(index: pl.DataFrame, bound: float) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -80,7 +86,10 @@ def _held_out(index: pl.DataFrame, bound: float) -> tuple[pl.DataFrame, pl.DataF
 def _vouching(index: pl.DataFrame, finetuned: int | None) -> pl.DataFrame:
     """The fine-tuning records first, and those of one source together, so that a pass can count distinct sources."""
     first, others = index[: finetuned or len(index)], index[finetuned or len(index) :]
-    first = first.sort("source", "record").with_columns(voucher=pl.col("source").rle_id().cast(pl.Int32))
+    # Each call of a chat sends the earlier turns again, so only its last call counts.
+    counts = ~pl.col("request").is_in(first["earlier"].explode().drop_nulls().implode())
+    number = pl.when(counts).then("source").rank("dense").cast(pl.Int32) - 1
+    first = first.sort("source", "record").with_columns(voucher=number.fill_null(-1))
     return pl.concat((first, others.with_columns(voucher=-1)))
 
 

@@ -21,7 +21,7 @@ PACKAGE = Path(__file__).parents[1]
 # A wheel holds a copy; see hatch_build.py.
 TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parent
 COPIED = ("dvc.yaml", "params.yaml", ".gitignore", "models/README.md", "stages/*.py", "flows/*.py")
-MADE = (".git", ".dvc", ".dvcignore", "data/logs", "data/logs.dvc")
+MADE = (".git", ".dvc", ".dvcignore", "data/logs.dvc")
 DEMO_HEADING = "# The demo's settings."
 ALWAYS_CHANGED = "    always_changed: true\n"
 CPU_CHARACTERS = 400_000  # of fine-tuning records: some minutes a side for a 135M model
@@ -30,7 +30,7 @@ CPU_CHARACTERS = 400_000  # of fine-tuning records: some minutes a side for a 13
 def create(folder: Path, data: Path, model: str, settings: Mapping[str, object]) -> Params:
     """Nothing reaches `folder` until the whole project has been made."""
     copied = [path.relative_to(TEMPLATE) for pattern in COPIED for path in sorted(TEMPLATE.glob(pattern))]
-    _require_room(folder, [*map(Path, MADE), *copied])
+    _require_room(folder, [*map(Path, MADE), *copied, *Layout().outputs])
     model = str(Path(model).expanduser().resolve()) if Path(model).expanduser().is_dir() else model
     given = {**settings, "corpus.path": str(data), "model.name": model}
     reader = LogReader(make_params(given).corpus, check(make_params(given)).chat)
@@ -47,8 +47,9 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
         _replace(layout.params, DEMO_HEADING, "# This project's settings. vocabx's")
         # So that each run records the logs that it read.
         _replace(draft / "dvc.yaml", ALWAYS_CHANGED, f"{ALWAYS_CHANGED}    deps: [{Layout().logs.as_posix()}]\n")
-        own = {"corpus.path": Layout().logs.as_posix(), "schedule.source": os.path.abspath(data)}  # noqa: PTH100
-        save_settings(layout.params, _starting_settings(sizes, bool(files.test)) | given | own)
+        starting = _starting_settings(sizes, bool(files.test))
+        starting["schedule.source"] = os.path.abspath(data)  # noqa: PTH100
+        save_settings(layout.params, starting | given | {"corpus.path": Layout().logs.as_posix()})
         layout.logs.mkdir(parents=True)
         for source, stored in _stored_names(files):
             shutil.copyfile(source, layout.logs / stored)
@@ -63,7 +64,9 @@ def _require_room(folder: Path, names: list[Path]) -> None:
     parents = {folder / parent for name in names for parent in name.parents}
     taken = [folder / name for name in names if os.path.lexists(folder / name)]
     if taken := taken + [parent for parent in parents if os.path.lexists(parent) and not parent.is_dir()]:
-        raise VocabxError(f"{taken[0]} exists, and init never overwrites; name a new folder")
+        raise VocabxError(
+            f"{taken[0]} exists, and the project would need that name. init never overwrites; name a new folder"
+        )
 
 
 def _starting_settings(sizes: list[int], has_test_file: bool) -> dict[str, object]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from xopen import xopen
 
+from vocabx.corpus.finding import NoLogsError
 from vocabx.corpus.logs import Entry, LogReader
 from vocabx.corpus.splits import digest
 from vocabx.errors import VocabxError
@@ -25,14 +26,19 @@ def take_in(params: Params) -> int:
     logs, own, reader = Path(params.corpus.path).expanduser(), LogReader(params.corpus), LogReader(params.corpus)
     if not logs.is_dir() or any(path.parent != logs for path in own.files().train):
         raise VocabxError("schedule.source needs corpus.path to be a folder of log files, to copy new records into")
+    try:
+        files = reader.files(params.schedule.source).train
+    except NoLogsError:
+        return 0
     known = Counter(map(_identity, own.entries(own.files().train)))
 
     def is_new(entry: Entry) -> bool:
         known[identity := _identity(entry)] -= 1
         return known[identity] < 0
 
-    new, taken = filter(is_new, reader.entries(reader.files(params.schedule.source).train)), 0
-    with replacing(logs / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.jsonl.gz", optional=True) as draft:
+    new, taken = filter(is_new, reader.entries(files)), 0
+    # Not .jsonl, beside which the older logs of other kinds would be in doubt.
+    with replacing(logs / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.ndjson.gz", optional=True) as draft:
         with xopen(draft, "wb", threads=0) as file:
             for entry in new:
                 file.write(json.dumps(entry.record, ensure_ascii=False, default=str).encode(errors="replace") + b"\n")
