@@ -7,8 +7,11 @@ from urllib.parse import unquote
 
 from vocabx.corpus.chat import Span
 
+# Each branch begins with a plain character, which lets `re` skip ahead to it.
 ESCAPE = re.compile(
-    r"\\{1,4}u[0-9a-fA-F]{4}|\\{1,4}[nt_./()+@-]|%[0-7][0-9a-fA-F]|(?:%[89a-fA-F][0-9a-fA-F])+|&#?[0-9a-zA-Z]{1,8};"
+    r"\\\\{0,3}(?:u[0-9a-fA-F]{4}|[nt_./()+@-])"
+    r"|%(?:[0-7][0-9a-fA-F]|[89a-fA-F][0-9a-fA-F](?:%[89a-fA-F][0-9a-fA-F])*)"
+    r"|&#?[0-9a-zA-Z]{1,8};"
 )
 
 
