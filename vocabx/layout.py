@@ -3,6 +3,7 @@
 from pathlib import Path
 
 FORMAT = 1  # of params.yaml, of releases, and of the JSON reports other than metrics.json
+SIDES = ADAPTED, CONTROL = "adapted", "control"
 STAGES = (
     *("sample", "mine", "count", "estimate", "select", "budgets"),
     *("resize", "fine-tune", "serve-benchmark", "report"),
@@ -40,5 +41,5 @@ class Layout:
     def outputs(self) -> list[Path]:
         """Every file and folder that vocabx may replace."""
         shared = (self.params, self.models, self.reports)
-        sides = (self.models / side for side in ("adapted", "control"))
+        sides = (self.models / side for side in SIDES)
         return [*(path for path in vars(self).values() if path not in shared), *sides]

@@ -12,11 +12,10 @@ from vocabx.corpus.privacy import Screen
 from vocabx.corpus.splits import Splits
 from vocabx.files import read_json
 from vocabx.hub import model_folder
-from vocabx.layout import Layout
+from vocabx.layout import SIDES, Layout
 from vocabx.model.codec import Codec
 from vocabx.params import Params
 from vocabx.report import examples, plots
-from vocabx.serving.exchange import SIDES
 from vocabx.serving.verdict import METRIC_NAMES, Verdict, judge
 
 SHOWN_ANSWERS = 50

@@ -12,7 +12,7 @@ from rich.table import Table
 
 from vocabx.errors import VocabxError
 from vocabx.files import read_json
-from vocabx.layout import Layout
+from vocabx.layout import SIDES, Layout
 from vocabx.serving.verdict import METRIC_NAMES
 
 SHOWN_TOKENS = 10
@@ -70,7 +70,7 @@ def show_prediction(vocabulary: Mapping[str, Any]) -> None:
 
 def show_measurement(serving: Mapping[str, Any]) -> None:
     def pair(label: str, values: Mapping[str, Any], key: str | None = None) -> list[str]:
-        return [label, *(_number(values[side][key] if key else values[side]) for side in ("adapted", "control"))]
+        return [label, *(_number(values[side][key] if key else values[side]) for side in SIDES)]
 
     def change(value: float, interval: list[float]) -> str:
         return f"{value:+.1f} ({interval[0]:+.1f} to {interval[1]:+.1f})"

@@ -9,12 +9,13 @@ import numpy as np
 
 from vocabx.corpus.conversation import Conversation
 from vocabx.errors import VocabxError
+from vocabx.layout import ADAPTED, CONTROL, SIDES
 from vocabx.model.codec import Codec
 from vocabx.params import Serve
 from vocabx.progress import tracked
 from vocabx.serving import timing
 from vocabx.serving.engines.table import ENGINES
-from vocabx.serving.exchange import ADAPTED, CONTROL, SIDES, Reply, Served, Side, lead_of, requests_for
+from vocabx.serving.exchange import Reply, Served, Side, lead_of, requests_for
 from vocabx.serving.intervals import draws, interval
 from vocabx.serving.quality import metrics_for
 from vocabx.vocabulary.text import Floats

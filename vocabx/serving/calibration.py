@@ -19,12 +19,13 @@ from vocabx.corpus.chat import encode
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.errors import VocabxError
 from vocabx.hub import model_folder
+from vocabx.layout import ADAPTED, CONTROL, SIDES
 from vocabx.model.codec import Codec
 from vocabx.model.resize import write_resized
 from vocabx.params import Params, Serve
 from vocabx.progress import tracked
 from vocabx.serving.engines.table import ENGINES
-from vocabx.serving.exchange import ADAPTED, CONTROL, SIDES, Request, Served
+from vocabx.serving.exchange import Request, Served
 from vocabx.serving.timing import timed
 from vocabx.vocabulary.base import Base, text_config
 from vocabx.vocabulary.draft import Draft, tokenizer_of, write_tokenizer

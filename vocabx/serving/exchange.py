@@ -8,7 +8,6 @@ from typing import NamedTuple, Protocol, Self
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.model.codec import Codec
 
-SIDES = ADAPTED, CONTROL = "adapted", "control"
 SPARE_POSITIONS = 16
 
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vocabx.errors import VocabxError
+from vocabx.layout import ADAPTED, CONTROL, SIDES
 from vocabx.progress import tracked
-from vocabx.serving.exchange import ADAPTED, CONTROL, SIDES, Engine, Reply, Request, Side
+from vocabx.serving.exchange import Engine, Reply, Request, Side
 from vocabx.serving.intervals import draws, interval
 from vocabx.vocabulary.text import Floats
 

@@ -3,9 +3,8 @@
 import json
 
 from vocabx.files import read_json, replacing, write_json
-from vocabx.layout import FORMAT
+from vocabx.layout import FORMAT, SIDES
 from vocabx.serving.benchmark import headline, run_benchmark
-from vocabx.serving.exchange import SIDES
 from vocabx.serving.hardware import describe_hardware
 from vocabx.stages.project import Project
 
