@@ -89,7 +89,9 @@ stages:
       - data/fingerprints/resize.json
       - data/fingerprints/tokenizer.json
       - data/fingerprints/weights.json
+      - data/splits
       - models/tokenizer
+    params: [resize]
     outs: [models/resized]
 
   fine-tune:

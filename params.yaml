@@ -13,7 +13,7 @@ sample:
   seed: 0  # shuffles and splits the records
   test_share: 0.1  # share of requests held out, unless the corpus has a test file
   validation_share: 0.03  # share of requests held out for tuning
-  finetune_records: 1200  # how many training records fine-tuning sees; null for all
+  finetune_records: 1600  # how many training records fine-tuning sees; null for all
   shard_megabytes: 32  # how much text one worker holds at a time
 prices:
   system: 1  # price of a token of the system prompt
@@ -36,21 +36,32 @@ mine:
 estimate:
   gains: auto  # exact, sample or estimator; auto is exact wherever that is affordable
   records: null  # size of the sample; null for as many as are affordable
+probe:
+  words: 2000  # for the methods that ask the model: how many of the commonest split words to probe
 select:
   method: vocabx  # vocabx, merges (for plain text in llama.cpp), or a reference method
-  new_tokens: 80  # cap on all new entries
+  new_tokens: 100  # cap on all new entries
   subwords: null  # cap on new merges inside words; null lets the criterion divide the budget
   macros: null  # cap on tokens for whole words and phrases; null lets the criterion divide the budget
   prune: true  # drop base tokens that save less than their rows cost
-  min_records: 25  # a new token must stand in this many distinct fine-tuning records
+  min_records: 16  # a new token must stand in this many distinct fine-tuning records
+resize:
+  init: weighted  # how new rows start: random, mean, weighted, focus, distill, tokens2words or fragmend
+  snippets: 100  # distill: how many stretches of text to show for each new token
+  text_tokens: 40000  # distill: the most text to read in all, in base tokens
+  reduce: earliest  # fragmend: a fragment of several words starts from its earliest layer, or from their mean
 finetune:
+  mode: full  # full, lora (an adapter and the new rows, merged at the end), or rows (the new rows alone)
+  lora_rank: 16  # of that adapter
   epochs: 1  # passes over the fine-tuning records
   batch_size: 8  # records a step
   learning_rate: 0.0005  # peak rate of the body
   embedding_rate: 0.0005  # peak rate of the token rows
   new_row_rate: 0.003  # peak rate of the rows of new tokens
   frozen_share: 0.4  # share of the layers, from the bottom, that do not train
-  row_tokens: 640  # most tokens in one forward pass; lower it to save memory
+  row_warmup: 0  # records that the new rows first train on alone, as unlabelled text
+  row_tokens: 640  # most tokens in one forward pass; a batch's gradients add up over passes
+  checkpointing: false  # compute activations again in the backward pass, to save memory
   seed: 0  # orders the records
 serve:
   engine: transformers  # transformers, llama.cpp, vllm, or openai for servers that you run

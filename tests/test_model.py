@@ -7,14 +7,16 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests import samples, tiny
+from vocabx.model.adapting import write_resized
 from vocabx.model.codec import Codec
-from vocabx.model.finetune import answer_loss, train
+from vocabx.model.finetune import train
 from vocabx.model.loading import load_model, save_model
+from vocabx.model.loss import answer_loss
 from vocabx.model.packing import Example, pack
-from vocabx.model.resize import mended, write_resized
-from vocabx.params import Finetune
+from vocabx.model.resize import mended
+from vocabx.params import Finetune, Resize
 from vocabx.serving.greedy import decode_greedily
-from vocabx.vocabulary.base import load_tokenizer
+from vocabx.vocabulary.base import Base, load_tokenizer
 
 MODELS = {
     "smollm2": {},
@@ -32,7 +34,7 @@ def folders(request, built, tmp_path_factory):
     family = request.param.replace("qwen2", "qwen3")
     start = tiny.write_model(family, tmp_path_factory.mktemp("start"), **MODELS[request.param])
     resized = tmp_path_factory.mktemp("resized")
-    write_resized(str(start), built(start, "tickets"), resized)
+    write_resized(Base(str(start)), built(start, "tickets"), resized, Resize(init="weighted"))
     return start, resized
 
 
@@ -92,14 +94,14 @@ def test_every_kind_of_id_in_a_config_is_mended():
 def test_other_tables_indexed_by_token_are_resized(built, tmp_path):
     start = tiny.write_model("qwen3", tmp_path / "start", kind="phi")  # its head has a bias
     (tmp_path / "resized").mkdir()
-    write_resized(str(start), built(start, "tickets"), tmp_path / "resized")
+    write_resized(Base(str(start)), built(start, "tickets"), tmp_path / "resized", Resize())
     head = AutoModelForCausalLM.from_pretrained(tmp_path / "resized").lm_head
     assert len(head.bias) == load_tokenizer(tmp_path / "resized").get_vocab_size()
 
 
 def test_a_finished_folder_loads_to_the_same_ids_and_stops(folders, tmp_path):
     codec = Codec(folders[1])
-    save_model(load_model(folders[1], training=True), folders[1], codec.end_id, tmp_path)
+    save_model(load_model(folders[1]), folders[1], codec.end_id, tmp_path)
     text = json.dumps({"version": "v2", "topic": "RefundRequest", "note": samples.PHRASES})
     stock = AutoTokenizer.from_pretrained(tmp_path, trust_remote_code=False)
     assert stock.encode(text) == codec.tokenizer.encode(text).ids
@@ -107,8 +109,8 @@ def test_a_finished_folder_loads_to_the_same_ids_and_stops(folders, tmp_path):
 
 
 def test_a_packed_row_has_the_loss_of_its_answers_run_apart(folders, monkeypatch):
-    monkeypatch.setattr("vocabx.model.finetune.has_fast_bfloat16", lambda device: False)
-    model = load_model(folders[0], training=False)
+    monkeypatch.setattr("vocabx.model.loading.has_fast_bfloat16", lambda device: False)
+    model = load_model(folders[0], serving=True)
     apart = sum(
         model(torch.tensor([[*e.prompt, *e.answer]]), labels=torch.tensor([[-100] * len(e.prompt) + e.answer])).loss
         * len(e.answer)
@@ -119,7 +121,7 @@ def test_a_packed_row_has_the_loss_of_its_answers_run_apart(folders, monkeypatch
 
 
 def test_batched_decoding_agrees_with_generate(folders):
-    model = load_model(folders[0], training=False)
+    model = load_model(folders[0], serving=True)
     for parameter in model.parameters():  # larger weights, so that the answer depends on the whole prompt
         parameter.data *= 8 if parameter.ndim > 1 else 1
     prompts = [list(example.prompt) for example in EXAMPLES]
@@ -136,7 +138,7 @@ def test_batched_decoding_agrees_with_generate(folders):
 
 def test_training_is_seeded_learns_and_spares_frozen_layers(folders):
     recipe = Finetune(epochs=15, batch_size=2, learning_rate=0.01, embedding_rate=0.01, frozen_share=0.5)
-    start, first, second = (load_model(folders[1], training=True) for _ in range(3))
+    start, first, second = (load_model(folders[1]) for _ in range(3))
     losses = list(train(first, EXAMPLES, [], recipe))
     assert losses == list(train(second, EXAMPLES, [], recipe))
     assert sum(losses[-2:]) < sum(losses[:2]) / 2
@@ -148,7 +150,7 @@ def test_training_is_seeded_learns_and_spares_frozen_layers(folders):
 
 
 def test_new_rows_learn_at_their_own_rate(folders):
-    model = load_model(folders[1], training=True)
+    model = load_model(folders[1])
     before = model.lm_head.weight.detach().clone()
     next(train(model, EXAMPLES, [9], Finetune(embedding_rate=0.001, new_row_rate=0.02)))
     moved = (model.lm_head.weight - before).abs().max(dim=1).values

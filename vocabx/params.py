@@ -19,6 +19,7 @@ from pydantic import model_validator as validator
 Price = Annotated[float, Field(ge=0, le=1e6)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Method = Literal["vocabx", "merges", "fvt", "mwt", "inplace", "inplace-crossword", "adaptivocab"]
+Init = Literal["random", "mean", "weighted", "focus", "distill", "tokens2words", "fragmend"]
 Precision = Literal["f16", "q8_0"]
 
 MAX_NEW_TOKENS = 200_000
@@ -124,14 +125,29 @@ class Select(Section):
         return self
 
 
+class Probe(Section):
+    words: PositiveInt = 2000
+
+
+class Resize(Section):
+    init: Init = "weighted"
+    snippets: PositiveInt = 100
+    text_tokens: PositiveInt = 40_000
+    reduce: Literal["earliest", "mean"] = "earliest"
+
+
 class Finetune(Section):
+    mode: Literal["full", "lora", "rows"] = "full"
+    lora_rank: Annotated[int, Field(ge=1, le=1024)] = 16
     epochs: PositiveInt = 1
     batch_size: PositiveInt = 8
     learning_rate: PositiveFloat = 3e-4
     embedding_rate: PositiveFloat = 9e-4
     new_row_rate: PositiveFloat = 3e-3
     frozen_share: Share = 0.0
+    row_warmup: NonNegativeInt = 0
     row_tokens: PositiveInt = 640
+    checkpointing: bool = False
     seed: NonNegativeInt = 0
 
 
@@ -204,7 +220,9 @@ class Params(Section):
     protect: Protect = Protect()
     mine: Mine = Mine()
     estimate: Estimate = Estimate()
+    probe: Probe = Probe()
     select: Select = Select()
+    resize: Resize = Resize()
     finetune: Finetune = Finetune()
     serve: Serve = Serve()
     schedule: Schedule = Schedule()

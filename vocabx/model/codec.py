@@ -20,5 +20,10 @@ class Codec:
         """The ids of each prompt and answer."""
         return [(e.prompt or [self.start_id], e.answer) for e in encode(self.tokenizer, self.chat, conversations)]
 
+    def ids_beyond(self, base: "Codec") -> list[int]:
+        """Of the tokens that `base` lacks."""
+        known = base.tokenizer.get_vocab()
+        return sorted(number for token, number in self.tokenizer.get_vocab().items() if token not in known)
+
     def text(self, ids: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(ids), skip_special_tokens=False))

@@ -1,106 +1,123 @@
-"""Fine-tune a model on answers. The order of the examples follows from the seed alone, whatever the vocabulary."""
+"""Fine-tune a model on answers. The order of the examples follows from the seed alone, whatever the vocabulary.
+
+Under `accelerate launch`, each process takes its part of every batch, and the gradients are summed.
+"""
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import torch
+from accelerate import PartialState
+from accelerate.utils import reduce
 from transformers import PreTrainedModel
 
 from vocabx.errors import VocabxError
-from vocabx.model.loading import attention_span, has_fast_bfloat16
+from vocabx.model.loading import attention_span, require_fit
+from vocabx.model.loss import answer_loss
 from vocabx.model.packing import Example, Row, pack
+from vocabx.model.resuming import Checkpoint
+from vocabx.model.trainable import Trainable, trainable
 from vocabx.params import Finetune
 
 WARM_UP_SHARE = 0.05
 MAX_GRADIENT_NORM = 1.0
 
+Loss = Callable[[PreTrainedModel, Row], torch.Tensor]
 
-def step_count(examples: int, recipe: Finetune) -> int:
-    return recipe.epochs * math.ceil(examples / recipe.batch_size)
+
+class Step(NamedTuple):
+    batch: list[Example]
+    rate: float  # as a share of the peak
+    rows_only: bool
+
+
+def plan(examples: Sequence[Example], has_new_rows: bool, recipe: Finetune) -> list[Step]:
+    """The row warm-up, which reads whole records as unlabelled text, and then the epochs."""
+    shuffler, size = random.Random(recipe.seed), recipe.batch_size
+    epochs = [shuffler.sample(examples, len(examples)) for _ in range(recipe.epochs)]
+    batches = [epoch[start : start + size] for epoch in epochs for start in range(0, len(epoch), size)]
+    rising = max(1, int(WARM_UP_SHARE * len(batches)))
+    falling = max(1, len(batches) - rising)
+    steps = [Step(b, min((n + 1) / rising, (len(batches) - n) / falling), False) for n, b in enumerate(batches)]
+    warming = shuffler.sample(examples, min(recipe.row_warmup * has_new_rows, len(examples)))
+    texts = [Example(e.prompt[:1], [*e.prompt[1:], *e.answer]) for e in warming]
+    return [Step(texts[start : start + size], 1.0, True) for start in range(0, len(texts), size)] + steps
 
 
 def train(
-    model: PreTrainedModel, examples: Sequence[Example], new_ids: Sequence[int], recipe: Finetune
+    model: PreTrainedModel,
+    examples: Sequence[Example],
+    new_ids: Sequence[int],
+    recipe: Finetune,
+    checkpoint: Checkpoint | None = None,
+    loss_of: Loss = answer_loss,
 ) -> Iterator[float]:
     """Take the steps one by one, yielding each one's loss per answer. `new_ids` are the tokens that the base lacks."""
-    _require_fit(model, examples)
+    require_fit(model, examples)
     torch.manual_seed(recipe.seed)
-    layers = model.get_decoder().layers
-    frozen = layers[: int(recipe.frozen_share * len(layers))]
-    frozen.requires_grad_(False)
-    embedding = model.get_input_embeddings()
-    tables = list(dict.fromkeys((embedding.weight, model.get_output_embeddings().weight)))
-    body = [p for p in model.parameters() if p.requires_grad and all(p is not table for table in tables)]
-    groups = [{"params": body, "lr": recipe.learning_rate}, {"params": tables, "lr": recipe.embedding_rate}]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95), weight_decay=0.0, fused=True)
-    steps = step_count(len(examples), recipe)
-    warm_up = max(1, int(WARM_UP_SHARE * steps))
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min((step + 1) / warm_up, (steps - step) / max(1, steps - warm_up))
-    )
-    if len(frozen):
-        embedding.register_forward_hook(lambda _module, inputs, output: _only_new_learn(inputs[0], output, new_ids))
+    team = PartialState(cpu=model.device.type == "cpu")
     row_tokens = min(recipe.row_tokens, attention_span(model))
-    for batch in _batches(examples, recipe):
-        total = 0.0
-        for row in pack(batch, row_tokens):
-            loss = answer_loss(model, row) / len(batch)
-            loss.backward()
-            total += loss.item()
-        if not math.isfinite(total):
-            raise VocabxError("the fine-tuning loss is no longer finite; lower finetune.learning_rate")
-        torch.nn.utils.clip_grad_norm_(body + tables, MAX_GRADIENT_NORM)
-        with _longer_step(tables, new_ids, recipe.new_row_rate / recipe.embedding_rate):
-            optimizer.step()
-        schedule.step()
-        optimizer.zero_grad()
-        yield total
+    with trainable(model.train(), new_ids, recipe) as chosen:
+        groups = [{"params": chosen.body}, {"params": chosen.tables}]
+        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95), weight_decay=0.0, fused=True)
+        losses = _resumed(checkpoint, chosen, optimizer)
+        yield from losses
+        for batch, rate, rows_only in plan(examples, bool(new_ids), recipe)[len(losses) :]:
+            torch.manual_seed(recipe.seed + len(losses))  # so that dropout is the same after a resume
+            for weight in chosen.body:
+                weight.requires_grad_(not rows_only)
+            total = torch.zeros((), device=model.device)
+            for row in pack(batch[team.process_index :: team.num_processes], row_tokens):
+                loss = loss_of(model, row) / len(batch)
+                if loss.requires_grad:
+                    loss.backward()
+                total += loss.detach()
+            if team.num_processes > 1:
+                total = reduce(total, "sum")
+                for weight in filter(lambda weight: weight.requires_grad, chosen.weights):
+                    weight.grad = reduce(torch.zeros_like(weight) if weight.grad is None else weight.grad, "sum")
+            losses.append(total.item())
+            if not math.isfinite(losses[-1]):
+                raise VocabxError("the fine-tuning loss is no longer finite; lower finetune.learning_rate")
+            _update(optimizer, chosen, rate, rows_only, recipe)
+            if checkpoint and checkpoint.due and team.is_main_process:
+                checkpoint.save(([weight.data for weight in chosen.weights], optimizer.state_dict(), losses))
+            yield losses[-1]
 
 
-def answer_loss(model: PreTrainedModel, row: Row) -> torch.Tensor:
-    """The summed loss of the row's answers. Logits are computed for answer tokens only."""
-    device = model.device
-    with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):
-        logits = model(
-            row.ids.to(device),
-            position_ids=row.positions.to(device),
-            attention_mask=None if row.visible is None else row.visible.to(device),
-            logits_to_keep=row.predicting.to(device),
-            use_cache=False,
-        ).logits[0]
-    return torch.nn.functional.cross_entropy(logits.float(), row.targets.to(device), reduction="sum")
+def _resumed(checkpoint: Checkpoint | None, chosen: Trainable, optimizer: torch.optim.Optimizer) -> list[float]:
+    """Restore what was saved, if anything, and give the losses of the steps taken."""
+    if not (state := checkpoint and checkpoint.load()):
+        return []
+    weights, moments, losses = state
+    for weight, saved in zip(chosen.weights, weights, strict=True):
+        weight.data.copy_(saved)
+    optimizer.load_state_dict(moments)
+    print(f"Resuming after step {len(losses)}.")
+    return list(losses)
 
 
-def _only_new_learn(ids: torch.Tensor, embedded: torch.Tensor, new_ids: Sequence[int]) -> torch.Tensor:
-    """Below frozen layers only new rows learn, so text without them needs no gradient through those layers."""
-    new = torch.isin(ids, ids.new_tensor(new_ids))
-    return torch.where(new[..., None], embedded, embedded.detach()) if new.any() else embedded.detach()
+def _update(
+    optimizer: torch.optim.Optimizer, chosen: Trainable, rate: float, rows_only: bool, recipe: Finetune
+) -> None:
+    for table in chosen.tables if rows_only else ():
+        if table.grad is not None:
+            table.grad = torch.zeros_like(table).index_copy_(0, chosen.new_rows, table.grad[chosen.new_rows])
+    for group, peak in zip(optimizer.param_groups, (recipe.learning_rate, recipe.embedding_rate), strict=True):
+        group["lr"] = rate * peak
+    torch.nn.utils.clip_grad_norm_([p for p in chosen.weights if p.grad is not None], MAX_GRADIENT_NORM)
+    with _longer_step(chosen.tables, chosen.new_rows, recipe.new_row_rate / recipe.embedding_rate):
+        optimizer.step()
+    optimizer.zero_grad()
 
 
 @contextmanager
-def _longer_step(tables: Sequence[torch.Tensor], ids: Sequence[int], factor: float) -> Iterator[None]:
+def _longer_step(tables: Sequence[torch.Tensor], rows: torch.Tensor, factor: float) -> Iterator[None]:
     """Stretch what the block does to these rows: an optimizer has one rate for a whole table."""
-    rows = torch.tensor(ids, dtype=torch.long, device=tables[0].device)
     before = [table.data[rows] for table in tables]
     yield
     for table, old in zip(tables, before, strict=True):
         table.data[rows] = old.lerp(table.data[rows], factor)
-
-
-def _require_fit(model: PreTrainedModel, examples: Sequence[Example]) -> None:
-    limit = model.config.get_text_config().max_position_embeddings
-    if too_long := [size for example in examples if (size := len(example.prompt) + len(example.answer)) > limit]:
-        raise VocabxError(
-            f"{len(too_long)} training records are longer than the model's {limit} positions (up to {max(too_long)} "
-            "tokens); remove or shorten them"
-        )
-
-
-def _batches(examples: Sequence[Example], recipe: Finetune) -> Iterator[list[Example]]:
-    shuffler = random.Random(recipe.seed)
-    for _ in range(recipe.epochs):
-        order = shuffler.sample(range(len(examples)), len(examples))
-        for start in range(0, len(order), recipe.batch_size):
-            yield [examples[number] for number in order[start : start + recipe.batch_size]]

@@ -4,24 +4,40 @@ import ctypes
 import platform
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 from transformers.utils import logging
 
+from vocabx.errors import VocabxError
+from vocabx.model import attention
+from vocabx.model.packing import Example
+
 TOKENIZER_FILES = ("tokenizer*.json", "special_tokens_map.json", "chat_template.jinja", "plain_tokenizer.py")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
-def load_model(folder: Path, *, training: bool) -> PreTrainedModel:
-    """Weights are 32-bit, except for serving where 16-bit arithmetic is fast: there they stay as saved."""
+def load_model(folder: Path, *, serving: bool = False, device: torch.device | None = None) -> PreTrainedModel:
+    """Weights stay as saved where 16-bit arithmetic is fast, and are 32-bit elsewhere.
+
+    A model for `serving` runs on stock transformers, as it would for a user.
+    """
     logging.disable_progress_bar()
     _keep_freed_memory()
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    dtype = "auto" if has_fast_bfloat16(device) and not training else torch.float32
+    device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    dtype = "auto" if has_fast_bfloat16(device) else torch.float32
     model: PreTrainedModel = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
-    return model.to(device).train(training)
+    if not serving and model.dtype == torch.float16:  # which bfloat16 arithmetic does not mix with
+        model = model.float()
+    if not serving and device.type == "cpu" and model.config._attn_implementation == "sdpa":
+        model.set_attn_implementation(attention.NAME)
+    return model.to(device).requires_grad_(False)
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device))
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
@@ -38,6 +54,19 @@ def save_model(model: PreTrainedModel, start: Path, end_id: int, folder: Path) -
     for pattern in TOKENIZER_FILES:
         for file in start.glob(pattern):
             shutil.copyfile(file, folder / file.name)  # loading and saving it could rebuild its pipeline
+
+
+def is_tied(model: PreTrainedModel) -> bool:
+    return model.get_input_embeddings().weight is model.get_output_embeddings().weight
+
+
+def require_fit(model: PreTrainedModel, examples: Sequence[Example]) -> None:
+    limit = model.config.get_text_config().max_position_embeddings
+    if too_long := [size for example in examples if (size := len(example.prompt) + len(example.answer)) > limit]:
+        raise VocabxError(
+            f"{len(too_long)} records are longer than the model's {limit} positions (up to {max(too_long)} "
+            "tokens); remove or shorten them"
+        )
 
 
 def end_ids(model: PreTrainedModel) -> list[int]:

@@ -38,6 +38,8 @@ def common_opening(prompts: Sequence[Sequence[int]]) -> int:
 
 def pack(examples: Sequence[Example], row_tokens: int) -> Iterator[Row]:
     """Rows of at most `row_tokens`; a longer example gets a row to itself."""
+    if not examples:
+        return
     shared = common_opening([example.prompt for example in examples])
     group: list[Example] = []
     used = shared

@@ -4,7 +4,6 @@ This works on the checkpoint's files, so tied weights stay tied and every tensor
 """
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,28 +12,24 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from vocabx.errors import VocabxError
-from vocabx.files import read_json, write_files, write_json
-from vocabx.hub import model_folder
-from vocabx.vocabulary.base import Base, load_tokenizer
-from vocabx.vocabulary.origins import base_pieces
+from vocabx.files import read_json, write_json
+from vocabx.model.rows import Rows
 
 INDEXED_BY_TOKEN = re.compile(r"embed_tokens|embed_in|embed_out|lm_head|wte|word_embeddings|tok_embeddings")
+INPUT_TABLE = re.compile(r"(embed_tokens|embed_in|wte|word_embeddings|tok_embeddings)\.weight$")
+OUTPUT_TABLE = re.compile(r"(embed_out|lm_head)\.weight$")
 ID_KEY = re.compile(r"(token_(id|ids|index)|suppress_tokens|words_ids)$")
 INDEX = "model.safetensors.index.json"
 
 
-def write_resized(model: str, tokenizer_folder: Path, folder: Path) -> None:
-    """Write the base `model` with the vocabulary in `tokenizer_folder`."""
-    weights = model_folder(model, weights=True)
-    base, tokenizer = Base(model), load_tokenizer(tokenizer_folder)
-    own = base.tokenizer.get_vocab()
-    new_ids = {own[token]: number for token, number in tokenizer.get_vocab().items() if token in own}
-    resize_model(weights, base_pieces(base, tokenizer), new_ids, folder)
-    write_files(tokenizer_folder.iterdir(), folder)
+def resize_model(
+    base: Path, pieces: Sequence[Sequence[int]], new_ids: Mapping[int, int], started: Rows, folder: Path
+) -> None:
+    """`pieces` holds the base ids behind each new id, and `new_ids` where each kept base id went.
 
-
-def resize_model(base: Path, pieces: Sequence[Sequence[int]], new_ids: Mapping[int, int], folder: Path) -> None:
-    """`pieces` holds the base ids behind each new id, and `new_ids` where each kept base id went."""
+    `started` has the rows of the tokens of several pieces.
+    """
+    several = [number for number, own in enumerate(pieces) if len(own) > 1]
     config = read_json(base / "config.json")
     sizes = {size for part in (config, config.get("text_config", {})) for key, size in part.items() if _is_size(key)}
     resized, total_bytes = 0, 0
@@ -42,7 +37,10 @@ def resize_model(base: Path, pieces: Sequence[Sequence[int]], new_ids: Mapping[i
         tensors = load_file(file)
         for name, tensor in tensors.items():
             if INDEXED_BY_TOKEN.search(name) and tensor.ndim and (not sizes or len(tensor) in sizes):
-                tensors[name] = new_rows(tensor, pieces)
+                tensors[name] = mean_rows(tensor, pieces)
+                for pattern, rows in zip((INPUT_TABLE, OUTPUT_TABLE), started, strict=True):
+                    if pattern.search(name):
+                        tensors[name][several] = rows.to(tensor.dtype)
                 resized += 1
         total_bytes += sum(tensor.nbytes for tensor in tensors.values())
         save_file(tensors, folder / file.name, metadata={"format": "pt"})
@@ -59,19 +57,14 @@ def resize_model(base: Path, pieces: Sequence[Sequence[int]], new_ids: Mapping[i
         write_json(folder / "generation_config.json", mended(generation, new_ids, len(pieces)))
 
 
-def new_rows(table: torch.Tensor, pieces: Sequence[Sequence[int]]) -> torch.Tensor:
-    """Each row is a mean of its pieces' rows; with no piece in the table, the mean of all.
-
-    A piece counts less the more new tokens hold it, so tokens that differ in one word start well apart.
-    """
+def mean_rows(table: torch.Tensor, pieces: Sequence[Sequence[int]]) -> torch.Tensor:
+    """Each row is the mean of its pieces' rows; with no piece in the table, the mean of all."""
     present = [[piece for piece in own if piece < len(table)] for own in pieces]
     rows = table[torch.tensor([own[0] if own else 0 for own in present])]
     overall = table.mean(0, dtype=torch.float32)
-    holders = Counter(piece for own in present if len(own) > 1 for piece in set(own))
     for row, own in enumerate(present):
         if len(own) != 1:
-            weights = torch.tensor([1 / holders[piece] for piece in own])
-            rows[row] = weights / weights.sum() @ table[own].float() if own else overall
+            rows[row] = table[own].mean(0, dtype=torch.float32) if own else overall
     return rows
 
 

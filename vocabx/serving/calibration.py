@@ -20,9 +20,9 @@ from vocabx.corpus.conversation import Conversation, Message
 from vocabx.errors import VocabxError
 from vocabx.hub import model_folder
 from vocabx.layout import ADAPTED, CONTROL, SIDES
+from vocabx.model.adapting import write_resized
 from vocabx.model.codec import Codec
-from vocabx.model.resize import write_resized
-from vocabx.params import Params, Serve
+from vocabx.params import Params, Resize, Serve
 from vocabx.progress import tracked
 from vocabx.serving.engines.table import ENGINES
 from vocabx.serving.exchange import Request, Served
@@ -99,7 +99,7 @@ def _small_headed(base: Base, scratch: Path) -> Path:
     for name in ("tokenizer", "model"):
         (scratch / name).mkdir()
     write_tokenizer(base, tokenizer_of(base, keeping(Draft.of(base), kept)), scratch / "tokenizer")
-    write_resized(base.name, scratch / "tokenizer", scratch / "model")
+    write_resized(base, scratch / "tokenizer", scratch / "model", Resize(init="mean"))
     return scratch / "model"
 
 

@@ -1,32 +1,49 @@
 """Train one side: `adapted` from the resized model, or `control` from the base, with one recipe."""
 
-import polars as pl
+import hashlib
+import shutil
+import sys
 
-from vocabx.files import replacing, replacing_folder
-from vocabx.hub import model_folder
+import polars as pl
+from accelerate import PartialState
+
+from vocabx.files import digest_of, replacing, replacing_folder
+from vocabx.hub import WEIGHT_FILES, model_folder
+from vocabx.layout import ADAPTED
+from vocabx.model import team
 from vocabx.model.codec import Codec
-from vocabx.model.finetune import step_count, train
+from vocabx.model.finetune import plan, train
 from vocabx.model.loading import load_model, save_model
 from vocabx.model.packing import Example
+from vocabx.model.resuming import Checkpoint
 from vocabx.progress import tracked
 from vocabx.stages.project import Project
-from vocabx.vocabulary.base import load_tokenizer
 
 
 def run(project: Project, side: str) -> None:
-    params, layout = project.params, project.layout
-    start = layout.resized if side == "adapted" else model_folder(params.model.name, weights=True)
+    if team.needs_launch():
+        sys.exit(team.launch("stages.fine_tune", side))
+    params, layout, recipe = project.params, project.layout, project.params.finetune
+    start = layout.resized if side == ADAPTED else model_folder(params.model.name, weights=True)
     codec = Codec(start)
     records = project.splits.records("train", params.sample.finetune_records)
     examples = [Example(*pair) for pair in codec.examples([record.conversation for record in records])]
-    model = load_model(start, training=True)
-    known = load_tokenizer(model_folder(params.model.name)).get_vocab()
-    new_ids = sorted(number for token, number in codec.tokenizer.get_vocab().items() if token not in known)
-    steps = train(model, examples, new_ids, params.finetune)
-    losses = list(tracked(steps, f"fine-tuning {side}", step_count(len(examples), params.finetune)))
+    new_ids = codec.ids_beyond(Codec(model_folder(params.model.name)))
+    if recipe.mode == "rows" and not new_ids:
+        print(f"{side}: finetune.mode is rows, and there are no new ones, so the model stays as it is.")
+
+    files = [*sorted(start.glob(WEIGHT_FILES[0])), *layout.fingerprints.glob("fine-tune.json")]
+    inputs = hashlib.sha256(repr((digest_of(files), recipe, new_ids, examples)).encode()).hexdigest()
+    checkpoint = Checkpoint(layout.locks / "vocabx-training" / side, inputs)
+    model = load_model(start, device=PartialState().device if team.is_member() else None)
+    steps = train(model, examples, new_ids, recipe, checkpoint)
+    losses = list(tracked(steps, f"fine-tuning {side}", len(plan(examples, bool(new_ids), recipe))))
+    if not PartialState().is_main_process:
+        return
     last = losses[-max(1, len(losses) // 10) :]
     print(f"{side}: loss per answer {sum(last) / len(last):.2f} over the last tenth of the steps")
     with replacing_folder(layout.models / side) as folder:
         save_model(model, start, codec.end_id, folder)
     with replacing(layout.training / f"{side}.csv") as draft:
         pl.DataFrame({"loss": losses}).with_row_index("step", offset=1).write_csv(draft, float_precision=4)
+    shutil.rmtree(checkpoint.folder, ignore_errors=True)

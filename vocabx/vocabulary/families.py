@@ -20,6 +20,7 @@ BYTE_TOKEN = regex.compile(r"<0x[0-9A-F]{2}>")
 _VISIBLE_BYTES = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _HIDDEN_BYTES = [byte for byte in range(256) if byte not in _VISIBLE_BYTES]
 BYTE_SYMBOLS = {byte: chr(byte) for byte in _VISIBLE_BYTES} | {b: chr(256 + n) for n, b in enumerate(_HIDDEN_BYTES)}
+_SYMBOL_BYTES = {symbol: bytes([byte]) for byte, symbol in BYTE_SYMBOLS.items()}
 
 _MARK = r"[^\s\p{L}\p{N}]"
 _BLANK = r"[^\S\r\n]"
@@ -63,6 +64,12 @@ class Family:
     def spelling(self, normalised: str) -> str:
         """How the BPE vocabulary writes this text."""
         return normalised.encode().decode("latin-1").translate(BYTE_SYMBOLS) if self.byte_level else normalised
+
+    def bytes_of(self, token: str) -> bytes:
+        """The text that an entry of the vocabulary stands for."""
+        if self.byte_level:
+            return b"".join(_SYMBOL_BYTES.get(symbol) or symbol.encode() for symbol in token)
+        return bytes.fromhex(token[3:5]) if BYTE_TOKEN.fullmatch(token) else token.replace(SPACE_MARK, " ").encode()
 
     @property
     def byte_tokens(self) -> list[str]:

@@ -12,7 +12,7 @@ from vocabx.serving.greedy import decode_greedily
 class InProcess:
     def __init__(self, folder: Path) -> None:
         self.codec = Codec(folder)
-        self.model = load_model(folder, training=False)
+        self.model = load_model(folder, serving=True)
         self.end_ids = {self.codec.end_id, *end_ids(self.model)}
 
     def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:

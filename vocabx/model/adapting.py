@@ -1,0 +1,51 @@
+"""From a base model, a new tokenizer and training records to a model folder whose rows match."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from vocabx.corpus.conversation import Conversation
+from vocabx.corpus.excerpts import first_bytes
+from vocabx.files import write_files
+from vocabx.hub import model_folder
+from vocabx.model.codec import Codec
+from vocabx.model.loading import load_model
+from vocabx.model.probing import Prober, Sighting
+from vocabx.model.resize import resize_model
+from vocabx.model.rows import INITS, Start
+from vocabx.params import Resize
+from vocabx.vocabulary.base import Base
+from vocabx.vocabulary.origins import base_pieces
+
+READ_BYTES = 8_000_000  # of training text, for the initialisers that read any
+
+
+def prober_of(base: Base) -> Prober:
+    model = load_model(model_folder(base.name, weights=True))
+    spellings = [base.family.bytes_of(token) for token in base.tokens[: base.own_size]]
+    return Prober(model, spellings, Codec(base.folder).start_id)
+
+
+def write_resized(
+    base: Base,
+    tokenizer_folder: Path,
+    folder: Path,
+    options: Resize,
+    conversations: Iterable[Conversation] = (),
+    sightings: Sequence[Sighting] = (),
+) -> None:
+    """Write the base model with the vocabulary in `tokenizer_folder`."""
+    codec, prober = Codec(tokenizer_folder), prober_of(base)
+    rows = len(prober.model.get_input_embeddings().weight)
+    pieces = [[piece for piece in own if piece < rows] for own in base_pieces(base, codec.tokenizer)]
+
+    @cache
+    def read() -> list[list[int]]:
+        return [prompt + answer for prompt, answer in codec.examples(first_bytes(conversations, READ_BYTES))]
+
+    start = Start(prober, pieces, read, options, sightings)
+    started = INITS[options.init if start.new_ids else "mean"](start)
+    own = base.tokenizer.get_vocab()
+    moved = {own[token]: number for token, number in codec.tokenizer.get_vocab().items() if token in own}
+    resize_model(model_folder(base.name, weights=True), pieces, moved, started, folder)
+    write_files(tokenizer_folder.iterdir(), folder)

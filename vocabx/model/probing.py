@@ -1,0 +1,106 @@
+"""Ask a model what it has made of a run of tokens (Patchscopes, as Tokens2Words and FragMend use it).
+
+The state at the run's last token, from one layer, goes in as the embedding in each slot of `X, X, X, X,`. The layer has
+rebuilt a text if greedy decoding then begins with it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from transformers import DynamicCache, PreTrainedModel
+
+from vocabx.model.loading import mixed_precision
+from vocabx.progress import tracked
+
+SLOTS = 4
+CPU_BATCH, GPU_BATCH = 4, 64  # runs at a time; each is probed at every layer
+STATE_BATCH = 128
+
+
+class Question(NamedTuple):
+    ids: tuple[int, ...]
+    texts: tuple[bytes, ...]  # that its last state may hold
+
+
+class Sighting(NamedTuple):
+    text: bytes
+    ids: tuple[int, ...]
+    layer: int  # the earliest that rebuilds the text; 0 is the first layer's output
+
+
+def unit(vectors: torch.Tensor) -> torch.Tensor:
+    """With a root mean square of 1."""
+    return torch.nn.functional.rms_norm(vectors.float(), vectors.shape[-1:], eps=1e-12)
+
+
+@dataclass
+class Prober:
+    model: PreTrainedModel
+    spellings: Sequence[bytes]  # of each id
+    start_id: int  # goes first: a model's states at the first place are huge, and alike for all tokens
+
+    def spelled(self, ids: Sequence[int]) -> bytes:
+        return b"".join(self.spellings[token] for token in ids)
+
+    def states(self, runs: Sequence[Sequence[int]], batch: int = STATE_BATCH) -> Iterator[torch.Tensor]:
+        """A batch at a time: for each run and layer, the state at the run's last token."""
+        for first in range(0, len(runs), batch):
+            some = runs[first : first + batch]
+            ids = pad_sequence([torch.tensor([self.start_id, *run]) for run in some], batch_first=True)
+            with torch.no_grad(), mixed_precision(self.model.device):
+                output = self.model.get_decoder()(ids.to(self.model.device), output_hidden_states=True, use_cache=False)
+            ends = torch.arange(len(some)), torch.tensor([len(run) for run in some])
+            yield torch.stack([layer[ends] for layer in output.hidden_states[1:]], dim=1).cpu()
+
+    def sightings(self, questions: Sequence[Question]) -> Iterator[Sighting]:
+        questions = sorted(questions, key=lambda question: len(question.ids))  # for less padding
+        size = GPU_BATCH if self.model.device.type == "cuda" else CPU_BATCH
+        runs = [question.ids for question in questions]
+        found = (part for states in self.states(runs, max(size, 32)) for part in states.split(size))
+        firsts = range(0, len(questions), size)
+        for first, states in tracked(zip(firsts, found, strict=True), "probing", len(firsts)):
+            some, layers = questions[first : first + size], states.shape[1]
+            wanted = [[text.strip() for text in question.texts] for question in some for _ in range(layers)]
+            said = self.repeated(states.flatten(0, 1), wanted)
+            for number, (ids, texts) in enumerate(some):
+                for text in filter(bytes.strip, texts):
+                    hits = [own.startswith(text.strip()) for own in said[number * layers : (number + 1) * layers]]
+                    if any(hits):
+                        yield Sighting(text, ids, hits.index(True))
+
+    @torch.no_grad()
+    def repeated(self, states: torch.Tensor, wanted: Sequence[Sequence[bytes]]) -> list[bytes]:
+        """What the model writes for each state, for as long as that could still become one of its `wanted` texts."""
+        model, device = self.model, self.model.device
+        embed = model.get_input_embeddings()
+        prompt = embed(torch.tensor([self.start_id, *[0, self.spellings.index(b",")] * SLOTS], device=device))
+        embedded = prompt.repeat(len(states), 1, 1)
+        embedded[:, 1::2] = self._size * unit(states.to(device))[:, None]
+        cache = DynamicCache(config=model.config)
+        said, running = [b""] * len(states), list(range(len(states)))
+        for _ in range(1 + max(len(text) for own in wanted for text in own)):
+            with mixed_precision(device):
+                logits = model(inputs_embeds=embedded, cache=cache, logits_to_keep=1).logits
+            ids, going = logits[..., : len(self.spellings)].argmax(-1), []
+            for row, (number, token) in enumerate(zip(running, ids[:, 0].tolist(), strict=True)):
+                so_far = said[number] + self.spellings[token]
+                said[number] = so_far.removeprefix(b" ")
+                if any(text.startswith(said[number]) and text != said[number] for text in wanted[number]):
+                    going.append(row)
+            if not going:
+                break
+            rows = torch.tensor(going, device=device)
+            cache.batch_select_indices(rows)
+            embedded, running = embed(ids[rows]), [running[row] for row in going]
+        return said
+
+    @cached_property
+    def _size(self) -> float:
+        """Of an embedding. A deep state is many times larger, and would drown out what the layers add to it."""
+        embed = self.model.get_input_embeddings()
+        ids = torch.linspace(0, len(embed.weight) - 1, 1000, device=self.model.device).long()
+        return float(embed(ids).float().square().mean(1).sqrt().mean())

@@ -1,0 +1,97 @@
+"""Start a token from the hidden state in which the model has rebuilt it from its pieces.
+
+Tokens2Words looks at the token alone. FragMend also looks at it as the end of longer beginnings of words. The state is
+turned into rows by its layer's orthogonal maps. A token that no layer rebuilds starts at its pieces' mean.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+import torch
+
+from vocabx.model.probing import Prober, Question, Sighting, unit
+from vocabx.model.rows.mixing import mean
+from vocabx.model.rows.start import Rows, Start
+
+MAP_TOKENS = 8192  # existing tokens that the maps are fitted on
+HOSTS = 2  # words that FragMend looks into for one token
+MAX_HOST_TOKENS = 4  # of the new vocabulary, before the token
+
+
+def tokens2words(start: Start) -> Rows:
+    alone = _alone(start)
+    known = {(sighting.text, sighting.ids) for sighting in start.sightings}
+    asked = [question for question in alone if (question.texts[0], question.ids) not in known]
+    wanted = {(question.texts[0], question.ids) for question in alone}
+    found = [*start.sightings, *start.prober.sightings(asked)]
+    return _rows(start, [sighting for sighting in found if (sighting.text, sighting.ids) in wanted])
+
+
+def fragmend(start: Start) -> Rows:
+    known = {sighting.text for sighting in start.sightings}
+    asked = [question for question in (*_alone(start), *_hosted(start)) if question.texts[0] not in known]
+    return _rows(start, [*start.sightings, *start.prober.sightings(asked)])
+
+
+def procrustes(states: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    """The orthogonal matrix that takes `states` nearest to `rows`."""
+    left, _, right = torch.linalg.svd(states.T @ rows)
+    return torch.as_tensor(left @ right)
+
+
+def _alone(start: Start) -> list[Question]:
+    return [Question(own := tuple(start.pieces[number]), (start.prober.spelled(own),)) for number in start.new_ids]
+
+
+def _hosted(start: Start) -> Iterable[Question]:
+    """Each new token at the end of the commonest beginnings of words that lead up to it."""
+    spellings = [start.prober.spelled(own) for own in start.pieces]
+    hosts = defaultdict[int, Counter[tuple[int, ...]]](Counter)
+    for ids in start.read():
+        first = 0
+        for place, token in enumerate(ids):
+            if _opens_word(spellings[token]):
+                first = place
+            elif len(start.pieces[token]) > 1 and 0 < place - first <= MAX_HOST_TOKENS:
+                hosts[token][tuple(ids[first : place + 1])] += 1
+    for token, own in hosts.items():
+        for host, _ in own.most_common(HOSTS):
+            yield Question(tuple(piece for part in host for piece in start.pieces[part]), (spellings[token],))
+
+
+def _opens_word(spelling: bytes) -> bool:
+    return spelling[:1].isascii() and not spelling[:1].isalpha()
+
+
+def _rows(start: Start, sightings: Sequence[Sighting]) -> Rows:
+    slots = {start.prober.spelled(start.pieces[number]): slot for slot, number in enumerate(start.new_ids)}
+    by_slot = defaultdict(list)
+    for sighting in sorted((own for own in sightings if own.text in slots), key=lambda own: own.layer):
+        if start.options.reduce == "mean" or slots[sighting.text] not in by_slot:
+            by_slot[slots[sighting.text]].append(sighting)
+    print(f"The model rebuilds {len(by_slot):,} of the {len(slots):,} new tokens; the others start at the mean.")
+    rows = mean(start)
+    if by_slot:
+        used = [sighting for own in by_slot.values() for sighting in own]
+        for own, table, mapped in zip(rows, start.tables, _mapped(start.prober, start.tables, used), strict=True):
+            parts = mapped.split([len(found) for found in by_slot.values()])
+            size = table.float().square().mean(1).sqrt().mean()
+            own[list(by_slot)] = size * unit(torch.stack([part.mean(0) for part in parts]))
+    return rows
+
+
+def _mapped(prober: Prober, tables: Rows, sightings: Sequence[Sighting]) -> Rows:
+    """Each sighting's state, in the space of the input rows and in that of the output rows."""
+    layers = torch.tensor([sighting.layer for sighting in sightings])
+    needed = layers.unique().tolist()
+    existing = torch.randperm(len(tables.input), generator=torch.Generator().manual_seed(0))[:MAP_TOKENS]
+    examples = torch.cat([own[:, needed] for own in prober.states([[token] for token in existing.tolist()])])
+    found = (state for batch in prober.states([sighting.ids for sighting in sightings]) for state in batch)
+    states = unit(torch.stack([state[layer] for state, layer in zip(found, layers.tolist(), strict=True)]))
+    mapped = Rows(torch.empty_like(states), torch.empty_like(states))
+    for number, layer in enumerate(needed):
+        for own, table in zip(mapped, tables, strict=True):
+            own[layers == layer] = states[layers == layer] @ procrustes(
+                unit(examples[:, number]), unit(table[existing])
+            )
+    return mapped
