@@ -50,6 +50,19 @@ stages:
     params: [estimate, select.min_records]
     outs: [data/estimates]
 
+  probe:
+    desc: Find the words and fragments that the model rebuilds, if select.method asks for them.
+    cmd: python -m stages.probe
+    deps:
+      - stages/probe.py
+      - data/fingerprints/probe.json
+      - data/fingerprints/probing.json
+      - data/fingerprints/tokenizer.json
+      - data/fingerprints/weights.json
+      - data/splits
+    params: [probe, protect]
+    outs: [data/probe]
+
   select:
     desc: Choose and prune the vocabulary.
     cmd: python -m stages.select
@@ -61,6 +74,7 @@ stages:
       - data/candidates
       - data/counts
       - data/estimates
+      - data/probe
     params: [prices, select, serve.split]
     outs:
       - models/tokenizer
@@ -77,6 +91,7 @@ stages:
       - data/candidates
       - data/counts
       - data/estimates
+      - data/probe
       - reports/vocabulary.json
     params: [prices, select, serve.split]
     outs: [reports/budgets.csv]
@@ -90,6 +105,7 @@ stages:
       - data/fingerprints/tokenizer.json
       - data/fingerprints/weights.json
       - data/splits
+      - data/probe
       - models/tokenizer
     params: [resize]
     outs: [models/resized]

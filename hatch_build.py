@@ -10,4 +10,4 @@ TEMPLATE = ("dvc.yaml", "params.yaml", ".gitignore", "models/README.md", "stages
 class TemplateHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "standard":
-            build_data["force_include"] |= {name: f"vocabx/template/{name}" for name in TEMPLATE}
+            build_data["force_include"] |= {name: f"vocabx/project/{name}" for name in TEMPLATE}

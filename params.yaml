@@ -39,7 +39,7 @@ estimate:
 probe:
   words: 2000  # for the methods that ask the model: how many of the commonest split words to probe
 select:
-  method: vocabx  # vocabx, merges (for plain text in llama.cpp), or a reference method
+  method: vocabx  # vocabx, merges (for plain text in llama.cpp), or another in docs/method.md
   new_tokens: 100  # cap on all new entries
   subwords: null  # cap on new merges inside words; null lets the criterion divide the budget
   macros: null  # cap on tokens for whole words and phrases; null lets the criterion divide the budget
@@ -82,6 +82,15 @@ serve:
   adapted_model: adapted  # for openai: its name there
   control_url: null  # for openai: the control's address
   control_model: control  # for openai: its name there
+inits:
+  corpus: null  # what `vocabx run inits` compares the initialisers on; null for corpus.path
+  new_tokens: 300  # cap on the new entries of its vocabulary
+  train_bytes: 60000  # text that the new rows then train on
+  scored_bytes: 40000  # validation text that bits per byte are taken on
+evaluate:
+  scored_bytes: 200000  # held-out text that `vocabx run evaluate` takes bits per byte on
+  choices: null  # a file of multiple-choice questions, such as SIB-200's or Belebele's
+  questions: 1000  # most of them to ask
 schedule:
   source: null  # where your server writes its logs; each scheduled run copies the new records into corpus.path
   margin: 5.0  # rebuild only if a new vocabulary is predicted to cut today's cost by this many percent

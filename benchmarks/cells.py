@@ -73,4 +73,4 @@ def print_table(table: pl.DataFrame) -> None:
     rows = [[f"{value:.1f}" if isinstance(value, float) else str(value) for value in row] for row in table.rows()]
     for row in (table.columns, ["---"] * table.width, *rows):
         print("|", " | ".join(row), "|")
-    print()
+    print(flush=True)

@@ -13,6 +13,7 @@ from vocabx import VocabxError
 from vocabx.corpus.logs import LogReader
 from vocabx.operating import creating
 from vocabx.params import Corpus, Finetune
+from vocabx.template import template_files
 
 ROOT = Path(__file__).parents[1]
 
@@ -67,8 +68,8 @@ def test_the_wheel_holds_the_template_and_installs_one_package(tmp_path):
     ran(command(sys.executable, "-m", "hatchling", "build", "--target=wheel", f"--directory={tmp_path}", cwd=ROOT))
     names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
     assert {name.partition("/")[0] for name in names if ".dist-info/" not in name} == {"vocabx"}
-    copied = {f"vocabx/template/{p.relative_to(ROOT)}" for pattern in creating.COPIED for p in ROOT.glob(pattern)}
-    assert {name for name in names if name.startswith("vocabx/template/")} == copied
+    copied = {f"vocabx/project/{name}" for name in template_files()}
+    assert {name for name in names if name.startswith("vocabx/project/")} == copied
     assert "vocabx/report/page.html" in names
 
 

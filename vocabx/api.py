@@ -29,15 +29,17 @@ def build(
     out: Location,
     test: Location | None = None,
     settings: Mapping[str, object] | None = None,
+    probe: Location | None = None,
 ) -> Prediction:
     """Build a tokenizer folder at `out` from the logs in `corpus`, and predict its saving on held-out records.
 
     `model` is a hub name or a folder. With `test`, all of `corpus` is for training. `settings` changes params by
-    their dotted keys, as in `{"select.new_tokens": 500}`. Bad input raises `VocabxError` and leaves `out` as it was.
+    their dotted keys, as in `{"select.new_tokens": 500}`. `probe` is a project's data/probe, for the methods that
+    need it. Bad input raises `VocabxError` and leaves `out` as it was.
     """
     target = Path(out).expanduser()
     _require_own_folder(target)
-    with counted(corpus, model, test, settings or {}) as project:
+    with counted(corpus, model, test, settings or {}, probe) as project:
         from vocabx.stages import select
 
         prediction, layout = select.run(project), project.layout
@@ -46,7 +48,12 @@ def build(
 
 
 def comparison(
-    corpus: Location, model: Location, test: Location | None, budgets: Sequence[int], settings: Mapping[str, object]
+    corpus: Location,
+    model: Location,
+    test: Location | None,
+    budgets: Sequence[int],
+    settings: Mapping[str, object],
+    probe: Location | None = None,
 ) -> "pl.DataFrame":
     """Without `budgets`: the `select.new_tokens` of `settings` if it has one, or else `BUDGETS`."""
     if "select.method" in settings:
@@ -57,24 +64,37 @@ def comparison(
     from vocabx.stages.select import problem_of
     from vocabx.vocabulary.comparing import compare
 
-    with counted(corpus, model, test, {**settings, "select.new_tokens": budgets[0]}) as project:
+    with counted(corpus, model, test, {**settings, "select.new_tokens": budgets[0]}, probe) as project:
         return compare(problem_of(project), budgets, project.params.serve.split)
 
 
 @contextmanager
 def counted(
-    corpus: Location, model: Location, test: Location | None, settings: Mapping[str, object]
+    corpus: Location,
+    model: Location,
+    test: Location | None,
+    settings: Mapping[str, object],
+    probe: Location | None = None,
 ) -> Iterator["Project"]:
     """The stages before select, run in a scratch folder."""
     params = make_params({**settings, "corpus.path": os.fspath(corpus), "model.name": os.fspath(model)})
+    if params.select.probes and probe is None:
+        raise VocabxError(
+            f"select.method {params.select.method} needs the table that the probe stage writes from the model's "
+            "weights; use `vocabx run` in a project, or give --probe that project's data/probe"
+        )
     # Imported late, so that `import vocabx` and a refusal are quick.
     from vocabx.preflight import check
     from vocabx.stages import count, estimate, mine, sample
     from vocabx.stages.project import Project
+    from vocabx.vocabulary.lexicon import ITEMS
 
+    if probe is not None and not (table := Path(probe).expanduser() / ITEMS).is_file():
+        raise VocabxError(f"there is no {table}; run `vocabx run probe --set select.method=fragmend` in that project")
     with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
         project = Project(params, Layout(Path(scratch)))
         project.base = check(params)
+        write_files([] if probe is None else [table], project.layout.probe)
         sample.run(project, test=None if test is None else Path(test).expanduser())
         for stage in (mine, count, estimate):
             stage.run(project)

@@ -9,13 +9,13 @@ from typing import Annotated
 
 import typer
 
-from vocabx import api
+from vocabx import api, template
 from vocabx.errors import VocabxError, plain_errors
 from vocabx.files import read_json, replacing, write_json
-from vocabx.layout import FORMAT, STAGES, Layout
+from vocabx.layout import FORMAT, OPTIONAL_STAGES, STAGES, Layout
 from vocabx.operating import pipeline
 from vocabx.params import Precision
-from vocabx.report import tables
+from vocabx.report import studies, tables
 from vocabx.settings import load_params, parse_settings, save_settings
 
 app = typer.Typer(
@@ -35,6 +35,12 @@ Corpus = Annotated[Path, typer.Argument(help="The logs: a file, a folder or a qu
 Model = Annotated[str, typer.Option(metavar="NAME_OR_FOLDER", help="The base model, on the hub or on disk.")]
 Test = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Held-out records; all of CORPUS is then for training.")
+]
+Budgets = Annotated[
+    list[int] | None, typer.Option("--budget", min=1, metavar="N", help="A cap on new tokens; may be repeated.")
+]
+Probe = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="A project's data/probe, for FragMend and Tokens2Words.")
 ]
 
 
@@ -58,19 +64,21 @@ def init(
 
 @app.command()
 def run(
-    stage: Annotated[str | None, typer.Argument(help=f"One of {', '.join(STAGES)}.")] = None,
+    stage: Annotated[str | None, typer.Argument(help=f"One of {', '.join(STAGES + OPTIONAL_STAGES)}.")] = None,
     settings: Settings = None,
 ) -> None:
     """Run the pipeline, up to STAGE if given. Settings are written to params.yaml."""
     from vocabx.preflight import check
 
     layout, changes = Layout(), parse_settings(settings or ())
-    pipeline.require_stage(stage)
-    check(load_params(layout.params, changes))
+    targets = [] if stage is None else [pipeline.target_of(stage)]
+    check(params := load_params(layout.params, changes))
     with pipeline.only_run(layout):
+        if stage in ("probe", *OPTIONAL_STAGES) or template.outgrown(params, layout):
+            template.add_missing(layout)
         if changes:
             save_settings(layout.params, changes)
-        if code := pipeline.reproduce(*([stage] if stage else [])):
+        if code := pipeline.reproduce(*targets):
             raise typer.Exit(code)
     if stage in (None, "serve-benchmark", "report"):
         tables.show_project(layout, tokens=False)
@@ -78,6 +86,41 @@ def run(
             print(f"The report is {layout.page}")
     elif stage == "select":
         tables.show_prediction(read_json(layout.vocabulary))
+    elif stage == "inits":
+        studies.show_inits(layout)
+    elif stage == "evaluate":
+        studies.show_evaluation(layout)
+
+
+@app.command()
+def frontier(
+    budgets: Budgets = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(
+            metavar="POINTS", help="How far quality may fall below the control's. [default: promote.tolerance]"
+        ),
+    ] = None,
+) -> None:
+    """Train and measure at several caps, on validation records, and name the cheapest whose quality holds.
+
+    Without --budget, the caps are half of select.new_tokens, itself and twice it.
+    """
+    from vocabx.operating.frontier import settings_for, sweep
+    from vocabx.preflight import check
+    from vocabx.report.plots import plot_frontier
+
+    layout = Layout()
+    params = load_params(layout.params, {} if tolerance is None else {"promote.tolerance": tolerance})
+    budgets = sorted(set(budgets or (round(params.select.new_tokens * factor) for factor in (0.5, 1, 2))))
+    for budget in budgets[0], budgets[-1]:
+        check(load_params(layout.params, settings_for(budget)))
+    with pipeline.only_run(layout):
+        result = sweep(layout, budgets, params.promote.tolerance)
+    write_json(layout.frontier, result)
+    plot_frontier(result, layout.frontier.with_suffix(".svg"))
+    studies.show_frontier(result)
+    print(f"Wrote {layout.frontier} and {layout.frontier.with_suffix('.svg')}")
 
 
 @app.command()
@@ -138,10 +181,11 @@ def build(
     model: Model,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The tokenizer folder to write.")],
     test: Test = None,
+    probe: Probe = None,
     settings: Settings = None,
 ) -> None:
     """Build the vocabulary alone, without DVC or weights, and predict its saving."""
-    api.build(corpus, model=model, out=out, test=test, settings=parse_settings(settings or ()))
+    api.build(corpus, model=model, out=out, test=test, settings=parse_settings(settings or ()), probe=probe)
     tables.show_new_tokens(out.expanduser() / "new_tokens.csv")
     tables.show_prediction(read_json(out.expanduser() / "vocabulary.json"))
     print(f"Wrote {out / 'tokenizer.json'}")
@@ -152,21 +196,17 @@ def compare(
     corpus: Corpus,
     model: Model,
     test: Test = None,
-    budgets: Annotated[
-        list[int] | None,
-        typer.Option(
-            "--budget", min=1, metavar="N", help="A cap on new tokens; may be repeated. [default: 250, 2000, 8000]"
-        ),
-    ] = None,
+    budgets: Budgets = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where compare.csv and compare.svg go.")] = Path("reports"),
+    probe: Probe = None,
     settings: Settings = None,
 ) -> None:
-    """Predict the saving of every method at several budgets, as a table and a plot."""
+    """Predict the saving of every method at each budget (by default 250, 2000, 8000), as a table and a plot."""
     from vocabx.report.plots import plot_comparison
 
     out = out.expanduser()
     out.mkdir(parents=True, exist_ok=True)
-    comparison = api.comparison(corpus, model, test, budgets or [], parse_settings(settings or ()))
+    comparison = api.comparison(corpus, model, test, budgets or [], parse_settings(settings or ()), probe)
     with replacing(out / "compare.csv") as draft:
         comparison.write_csv(draft)
     plot_comparison(comparison, out / "compare.svg")

@@ -5,19 +5,22 @@ from pathlib import Path
 FORMAT = 1  # of params.yaml, of releases, and of the JSON reports other than metrics.json
 SIDES = ADAPTED, CONTROL = "adapted", "control"
 STAGES = (
-    *("sample", "mine", "count", "estimate", "select", "budgets"),
+    *("sample", "mine", "count", "estimate", "probe", "select", "budgets"),
     *("resize", "fine-tune", "serve-benchmark", "report"),
 )
+OPTIONAL_STAGES = ("inits", "evaluate")  # each in stages/NAME/dvc.yaml
 
 
 class Layout:
     def __init__(self, root: Path = Path()) -> None:
         self.params = root / "params.yaml"
+        self.pipeline = root / "dvc.yaml"
         self.fingerprints = root / "data/fingerprints"
         self.splits = root / "data/splits"
         self.candidates = root / "data/candidates"
         self.counts = root / "data/counts"
         self.estimates = root / "data/estimates"
+        self.probe = root / "data/probe"
         self.models = root / "models"
         self.tokenizer = root / "models/tokenizer"
         self.resized = root / "models/resized"
@@ -30,7 +33,10 @@ class Layout:
         self.budgets = root / "reports/budgets.csv"
         self.training = root / "reports/training"
         self.page = root / "reports/report.html"
+        self.inits = root / "reports/inits.json"
+        self.evaluation = root / "reports/evaluation.json"
         # Not the stages':
+        self.frontier = root / "reports/frontier.json"
         self.calibration = root / "reports/calibration.json"
         self.logs = root / "data/logs"
         self.releases = root / "models/releases"
@@ -40,6 +46,6 @@ class Layout:
     @property
     def outputs(self) -> list[Path]:
         """Every file and folder that vocabx may replace."""
-        shared = (self.params, self.models, self.reports)
+        shared = (self.params, self.pipeline, self.models, self.reports)
         sides = (self.models / side for side in SIDES)
         return [*(path for path in vars(self).values() if path not in shared), *sides]

@@ -1,6 +1,6 @@
 """The keys of params.yaml, with their defaults and limits. docs/params.md explains each."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 import regex
@@ -18,7 +18,8 @@ from pydantic import model_validator as validator
 
 Price = Annotated[float, Field(ge=0, le=1e6)]
 Share = Annotated[float, Field(ge=0, lt=1)]
-Method = Literal["vocabx", "merges", "fvt", "mwt", "inplace", "inplace-crossword", "adaptivocab"]
+Probing = Literal["tokens2words", "fragmend", "fragmend-priced"]
+Method = Literal["vocabx", "merges", "fvt", "mwt", "inplace", "inplace-crossword", "adaptivocab", Probing]
 Init = Literal["random", "mean", "weighted", "focus", "distill", "tokens2words", "fragmend"]
 Precision = Literal["f16", "q8_0"]
 
@@ -114,6 +115,10 @@ class Select(Section):
     prune: bool = True
     min_records: PositiveInt = 8
 
+    @property
+    def probes(self) -> bool:
+        return self.method in get_args(Probing)
+
     @validator(mode="after")
     def _layers_fit(self) -> Self:
         for layer, cap in (("subwords", self.subwords), ("macros", self.macros)):
@@ -201,6 +206,19 @@ class Serve(Section):
         return self
 
 
+class Inits(Section):
+    corpus: str | None = None
+    new_tokens: Annotated[int, Field(ge=1, le=MAX_NEW_TOKENS)] = 300
+    train_bytes: PositiveInt = 60_000
+    scored_bytes: PositiveInt = 40_000
+
+
+class Evaluate(Section):
+    scored_bytes: PositiveInt = 200_000
+    choices: str | None = None
+    questions: PositiveInt = 1000
+
+
 class Schedule(Section):
     source: str | None = None
     margin: Annotated[float, Field(ge=0, le=100)] = 5.0
@@ -225,6 +243,8 @@ class Params(Section):
     resize: Resize = Resize()
     finetune: Finetune = Finetune()
     serve: Serve = Serve()
+    inits: Inits = Inits()
+    evaluate: Evaluate = Evaluate()
     schedule: Schedule = Schedule()
     promote: Promote = Promote()
 

@@ -1,7 +1,9 @@
 """Read, check and change params, from params.yaml or from KEY=VALUE settings."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -36,28 +38,49 @@ def make_params(settings: Mapping[str, Any]) -> Params:
 
 def load_params(path: Path, settings: Mapping[str, Any] | None = None) -> Params:
     """What `path` holds, changed by `settings`."""
-    return _validated(_changed(_read(path, YAML(typ="safe")), settings or {}), "" if settings else f"{path}: ")
+    return _validated(_changed(_read(path), settings or {}), "" if settings else f"{path}: ")
+
+
+def flattened(params: Params, *sections: str) -> dict[str, Any]:
+    return {f"{name}.{key}": value for name in sections for key, value in getattr(params, name).model_dump().items()}
 
 
 def save_settings(path: Path, settings: Mapping[str, Any]) -> None:
     """Write valid `settings` into `path`, keeping its comments."""
     load_params(path, settings)
-    yaml = YAML()
-    yaml.width = 4096
-    yaml.default_flow_style = None
-    yaml.representer.add_representer(type(None), lambda to, _: to.represent_scalar("tag:yaml.org,2002:null", "null"))
-    content = _changed(_read(path, yaml), settings)
-    with replacing(path) as draft:
-        yaml.dump(content, draft)
+    with editing(path) as content:
+        _changed(content, settings)
 
 
-def _read(path: Path, yaml: YAML) -> Any:
+@contextmanager
+def editing(path: Path) -> Iterator[Any]:
+    """A YAML file's content, which is written back with its comments if the block changes it."""
+    content = read_yaml(path)
+    before = deepcopy(content)
+    yield content
+    if content != before:
+        yaml = YAML()
+        yaml.width = 4096
+        yaml.default_flow_style = None
+        yaml.indent(sequence=4, offset=2)
+        yaml.representer.add_representer(
+            type(None), lambda to, _: to.represent_scalar("tag:yaml.org,2002:null", "null")
+        )
+        with replacing(path) as draft:
+            yaml.dump(content, draft)
+
+
+def read_yaml(path: Path, kind: str = "rt") -> Any:
     if not path.is_file():
         raise VocabxError(f"there is no {path} here; run this in the top folder of a vocabx project")
     try:
-        content = yaml.load(path)
+        return YAML(typ=kind).load(path)
     except YAMLError as error:
         raise VocabxError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _read(path: Path) -> Any:
+    content = read_yaml(path, "safe")
     if not isinstance(content, dict) or not all(isinstance(content.get(name, {}), dict) for name in SECTIONS):
         raise VocabxError(f"{path} must hold sections of keys, such as 'select:' with 'new_tokens: 500' under it")
     return content

@@ -33,7 +33,7 @@ def turns_of(record: Any, options: Corpus) -> list[Message]:
     """The last turn is the answer."""
     if not isinstance(record, dict):
         raise ValueError("the record is not a JSON object; write one object for each request")
-    fields = _fields(record)
+    fields = fields_of(record)
     if options.answer_column:
         turns = _from_columns(record, options)
     elif keys := _shape_of(fields):
@@ -52,7 +52,7 @@ def turns_of(record: Any, options: Corpus) -> list[Message]:
 
 def unread_side(record: Fields, options: Corpus) -> str | None:
     """In a record that is read as plain text, a key that looks like its other side."""
-    return None if options.answer_column else next((key for key in _fields(record) if key in SIDE_NAMES), None)
+    return None if options.answer_column else next((key for key in fields_of(record) if key in SIDE_NAMES), None)
 
 
 def user_of(record: Fields, options: Corpus) -> str | None:
@@ -64,7 +64,7 @@ def user_of(record: Fields, options: Corpus) -> str | None:
     return str(user).strip()
 
 
-def _fields(record: Fields) -> Fields:
+def fields_of(record: Fields) -> Fields:
     return {key.strip().lower(): value for key, value in record.items() if value is not None}
 
 
@@ -76,19 +76,19 @@ def _shape_of(fields: Fields) -> tuple[str, ...] | None:
 
 def _column(record: Fields, name: str) -> Any:
     """A top-level key, or a path with dots."""
-    fields, wanted = _fields(record), name.strip().lower()
+    fields, wanted = fields_of(record), name.strip().lower()
     first, _, rest = wanted.partition(".")
-    if wanted in fields or not rest or not isinstance(inner := _unpacked(fields.get(first), first), dict):
+    if wanted in fields or not rest or not isinstance(inner := unpacked(fields.get(first), first), dict):
         return fields.get(wanted)
     return _column(inner, rest)
 
 
 def _from_columns(record: Fields, options: Corpus) -> list[Message]:
     named = {"user": options.prompt_column, "assistant": options.answer_column}
-    return [Message(role, _cell(_column(record, name), f'"{name}"')) for role, name in named.items() if name]
+    return [Message(role, cell(_column(record, name), f'"{name}"')) for role, name in named.items() if name]
 
 
-def _unpacked(value: Any, name: str) -> Any:
+def unpacked(value: Any, name: str) -> Any:
     """A table holds lists and objects as JSON text."""
     try:
         return parse_json(value) if isinstance(value, str) else value
@@ -97,14 +97,14 @@ def _unpacked(value: Any, name: str) -> Any:
 
 
 def _chat(messages: Any, _fields: Fields) -> list[Message]:
-    messages = _unpacked(messages, "messages")
+    messages = unpacked(messages, "messages")
     if not isinstance(messages, list) or not messages:
         raise ValueError('the messages must be a list of turns, each with a "role" and a "content"')
     return [_message(message, f"message {number}") for number, message in enumerate(messages, start=1)]
 
 
 def _message(message: Any, name: str) -> Message:
-    fields = _fields(message) if isinstance(message, dict) else {}
+    fields = fields_of(message) if isinstance(message, dict) else {}
     if not isinstance(role := fields.get("role", fields.get("from")), str):
         raise ValueError(f'{name} has no "role"; give each turn a "role" and a "content"')
     if (role := role.strip().lower()) not in ROLES:
@@ -118,10 +118,10 @@ def _message(message: Any, name: str) -> Message:
 
 
 def _alpaca(instruction: Any, output: Any, fields: Fields) -> list[Message]:
-    history = _unpacked(fields.get("history") or [], "history")
+    history = unpacked(fields.get("history") or [], "history")
     if not isinstance(history, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in history):
         raise ValueError('"history" must be a list of [request, answer] pairs')
-    parts = _cell(instruction, '"instruction"'), _cell(fields.get("input", ""), '"input"')
+    parts = cell(instruction, '"instruction"'), cell(fields.get("input", ""), '"input"')
     pairs = [*history, ("\n\n".join(filter(None, parts)), output)]
     return [turn for request, answer in pairs for turn in _pair(request, answer, fields)]
 
@@ -131,7 +131,7 @@ def _pair(prompt: Any, completion: Any, fields: Fields) -> list[Message]:
         return isinstance(value, list) and any(isinstance(turn, dict) and "role" in turn for turn in value)
 
     def side(value: Any, role: str, name: str) -> list[Message]:
-        return _chat(value, fields) if are_turns(value) else [Message(role, _cell(value, name))]
+        return _chat(value, fields) if are_turns(value) else [Message(role, cell(value, name))]
 
     # A table holds turns as JSON text. On one side alone, such text may be what the request is about.
     if all(isinstance(cell, str) and cell.startswith("[") for cell in (prompt, completion)):
@@ -145,7 +145,7 @@ def _exchange(request: Any, response: Any, fields: Fields) -> list[Message]:
     """A call to OpenAI's API. Its batch files wrap each side in a `body`."""
     if isinstance(request, str) and not request.lstrip().startswith("{"):
         return _pair(request, response, fields)
-    sides = [_unpacked(request, "request"), _unpacked(response, "response")]
+    sides = [unpacked(request, "request"), unpacked(response, "response")]
     match [side.get("body", side) if isinstance(side, dict) else side for side in sides]:
         case [{"messages": messages} as asked, {"choices": [{"message": dict(answer)}, *_]}]:
             first, *others = _chat(messages, fields)
@@ -182,7 +182,7 @@ def _tools(fields: Fields) -> str:
 
 def _functions(listed: Any, name: str) -> str:
     """Calls or definitions, in one spelling: wrapped as OpenAI does, with arguments as objects and without ids."""
-    if not listed or not (listed := _unpacked(listed, name)):
+    if not listed or not (listed := unpacked(listed, name)):
         return ""
     functions = []
     for entry in listed if isinstance(listed, list) else [listed]:
@@ -190,12 +190,12 @@ def _functions(listed: Any, name: str) -> str:
         if not isinstance(function, dict) or not isinstance(function.get("name"), str):
             raise ValueError(f'each of "{name}" must be a function with a "name"')
         if name == "tool_calls":
-            function = {"name": function["name"], "arguments": _unpacked(function.get("arguments") or {}, "arguments")}
+            function = {"name": function["name"], "arguments": unpacked(function.get("arguments") or {}, "arguments")}
         functions.append({"type": "function", "function": function})
     return _text(json.dumps(functions, ensure_ascii=False, default=str), f'"{name}"')
 
 
-def _cell(value: Any, name: str) -> str:
+def cell(value: Any, name: str) -> str:
     """A label may be stored as a whole number."""
     return str(value) if type(value) is int else _text(value, name)
 

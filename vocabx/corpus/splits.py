@@ -36,6 +36,9 @@ class Splits:
     def records(self, split: str, limit: int | None = None) -> Iterator[Record]:
         return islice((record for shard in self.shards(split) for record in records_of(shard)), limit)
 
+    def conversations(self, split: str) -> Iterator[Conversation]:
+        return (record.conversation for record in self.records(split))
+
 
 def records_of(shard: pl.DataFrame) -> Iterator[Record]:
     return (Record(Conversation.from_json(text), copies, voucher) for text, copies, voucher in shard.iter_rows())

@@ -17,10 +17,13 @@ from vocabx.vocabulary.text import Floats, Longs
 ROW_TOKENS = 768
 
 
-@torch.no_grad()
 def answer_bits(model: PreTrainedModel, codec: Codec, conversations: Sequence[Conversation]) -> Floats:
     """What each answer and its end take, in the tokenizer's own split. Any other split's chance is left out."""
-    examples = [Example(*pair) for pair in codec.examples(conversations)]
+    return example_bits(model, [Example(*pair) for pair in codec.examples(conversations)])
+
+
+@torch.no_grad()
+def example_bits(model: PreTrainedModel, examples: Sequence[Example]) -> Floats:
     require_fit(model, examples)
     row_tokens = min(max(ROW_TOKENS, len(examples[0].prompt) + ROW_TOKENS // 4), attention_span(model))
     losses = torch.cat([token_losses(model.eval(), row) for row in pack(examples, row_tokens)])

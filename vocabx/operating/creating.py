@@ -15,12 +15,9 @@ from vocabx.operating.pipeline import dvc
 from vocabx.params import Params
 from vocabx.preflight import check
 from vocabx.serving.hardware import describe_hardware
-from vocabx.settings import SECTIONS, load_params, make_params, save_settings
+from vocabx.settings import SECTIONS, flattened, load_params, make_params, save_settings
+from vocabx.template import TEMPLATE, template_files
 
-PACKAGE = Path(__file__).parents[1]
-# A wheel holds a copy; see hatch_build.py.
-TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parent
-COPIED = ("dvc.yaml", "params.yaml", ".gitignore", "models/README.md", "stages/*.py", "flows/*.py")
 MADE = (".git", ".dvc", ".dvcignore", "data/logs.dvc")
 DEMO_HEADING = "# The demo's settings."
 ALWAYS_CHANGED = "    always_changed: true\n"
@@ -29,7 +26,7 @@ CPU_CHARACTERS = 400_000  # of fine-tuning records: some minutes a side for a 13
 
 def create(folder: Path, data: Path, model: str, settings: Mapping[str, object]) -> Params:
     """Nothing reaches `folder` until the whole project has been made."""
-    copied = [path.relative_to(TEMPLATE) for pattern in COPIED for path in sorted(TEMPLATE.glob(pattern))]
+    copied = template_files()
     _require_room(folder, [*map(Path, MADE), *copied, *Layout().outputs])
     model = str(Path(model).expanduser().resolve()) if Path(model).expanduser().is_dir() else model
     given = {**settings, "corpus.path": str(data), "model.name": model}
@@ -42,11 +39,11 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
     with scratch_in(folder) as scratch:
         draft, layout = Path(scratch), Layout(Path(scratch))
         for name in copied:
-            (draft / name).parent.mkdir(exist_ok=True)
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(TEMPLATE / name, draft / name)
         _replace(layout.params, DEMO_HEADING, "# This project's settings. vocabx's")
         # So that each run records the logs that it read.
-        _replace(draft / "dvc.yaml", ALWAYS_CHANGED, f"{ALWAYS_CHANGED}    deps: [{Layout().logs.as_posix()}]\n")
+        _replace(layout.pipeline, ALWAYS_CHANGED, f"{ALWAYS_CHANGED}    deps: [{Layout().logs.as_posix()}]\n")
         starting = _starting_settings(sizes, bool(files.test))
         starting["schedule.source"] = os.path.abspath(data)  # noqa: PTH100
         save_settings(layout.params, starting | given | {"corpus.path": Layout().logs.as_posix()})
@@ -71,7 +68,7 @@ def _require_room(folder: Path, names: list[Path]) -> None:
 
 def _starting_settings(sizes: list[int], has_test_file: bool) -> dict[str, object]:
     """The defaults. Without a GPU, the demo's recipe on as many records as a first run can afford."""
-    settings = {f"{section}.{key}": value for section, values in SECTIONS.items() for key, value in values.items()}
+    settings = flattened(Params(), *SECTIONS)
     # A fixed test file does not grow, and drift is measured on new requests that are held out.
     settings["sample.validation_share"] = 0.1 * has_test_file
     affordable = max(200, round(CPU_CHARACTERS * len(sizes) // sum(sizes), -2))

@@ -43,11 +43,12 @@ step = task(
 
 
 def stages_in_order(goal: str | None = None) -> list[str]:
-    """All stages, or `goal` and those that it needs."""
+    """The stages of the main pipeline, or `goal`, with those that they need."""
     with Repo() as repo:
         # DVC's edges point from a stage to the ones that it needs.
         graph = networkx.relabel_nodes(repo.index.graph, lambda stage: stage.addressing)
-    wanted = {goal, *networkx.descendants(graph, goal)} if goal else graph
+    goals = [goal] if goal else [stage for stage in graph if "dvc.yaml:" not in stage]
+    wanted = {stage for own in goals for stage in (own, *networkx.descendants(graph, own))}
     return [stage for stage in networkx.lexicographical_topological_sort(graph.reverse()) if stage in wanted]
 
 

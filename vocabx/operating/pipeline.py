@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from vocabx.errors import VocabxError
 from vocabx.files import clear_scratch
-from vocabx.layout import STAGES, Layout
+from vocabx.layout import OPTIONAL_STAGES, STAGES, Layout
 
 Log = Callable[[str], object]
 
@@ -32,9 +32,14 @@ def dvc(*arguments: str, log: Log | None = None, folder: Path | None = None) -> 
     return process.returncode
 
 
-def require_stage(stage: str | None) -> None:
-    if stage is not None and stage not in (*STAGES, "fine-tune@adapted", "fine-tune@control"):
-        raise VocabxError(f"there is no stage {stage}; choose from {', '.join(STAGES)}")
+def target_of(stage: str) -> str:
+    """What `dvc repro` is given for a stage of the main pipeline, or for an optional one in stages/NAME/dvc.yaml."""
+    if stage in (*STAGES, "fine-tune@adapted", "fine-tune@control"):
+        return stage
+    optional = sorted({*OPTIONAL_STAGES, *(path.parent.name for path in Path("stages").glob("*/dvc.yaml"))})
+    if stage not in optional:
+        raise VocabxError(f"there is no stage {stage}; choose from {', '.join((*STAGES, *optional))}")
+    return f"stages/{stage}/dvc.yaml"
 
 
 def reproduce(*arguments: str, log: Log | None = None) -> int:
@@ -79,9 +84,10 @@ def _mend_dvc_files(layout: Layout) -> None:
             return True
 
     # The stages that it listed come back from DVC's run cache.
-    if torn(lock := layout.params.with_name("dvc.lock"), COMPILED_LOCKFILE_SCHEMA):
-        print(f"{lock} is damaged; moving it to {layout.locks}.", file=sys.stderr)
-        lock.replace(layout.locks / "damaged-dvc.lock")
+    for lock in (layout.pipeline.with_suffix(".lock"), *layout.pipeline.parent.glob("stages/*/dvc.lock")):
+        if torn(lock, COMPILED_LOCKFILE_SCHEMA):
+            print(f"{lock} is damaged; moving it to {layout.locks}.", file=sys.stderr)
+            lock.replace(layout.locks / "damaged-dvc.lock")
     if layout.logs.is_dir() and torn(pointer := layout.logs.with_suffix(".dvc"), COMPILED_SINGLE_STAGE_SCHEMA):
         pointer.unlink()
         dvc("add", "--quiet", str(layout.logs))

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import altair as alt
 import polars as pl
@@ -31,6 +32,50 @@ def plot_comparison(comparison: pl.DataFrame, path: Path) -> None:
     )
     with replacing(path) as draft:
         chart.save(draft)
+
+
+def plot_inits(results: Mapping[str, Mapping[str, float]], path: Path) -> None:
+    """Each initialiser before and after training, best first, with a line at the untouched model."""
+    names = sorted(results.keys() - {"base"}, key=lambda name: (results[name]["trained"], name))
+    rows = [
+        {"init": name, "when": when, "bits": results[name][when]} for name in names for when in ("start", "trained")
+    ]
+    bits = alt.X(
+        "bits:Q", title="bits per byte; the line is the base model", scale=alt.Scale(type="log", nice=False, padding=20)
+    )
+    points = alt.Chart(pl.DataFrame(rows), width=520, height=220, title="How new rows start").encode(
+        bits,
+        alt.Y("init:N", sort=names, title=None),
+        alt.Color("when:N", scale=alt.Scale(range=COLOURS[::-1]), title=None),
+    )
+    base = alt.Chart(pl.DataFrame({"bits": [results["base"]["start"]]})).mark_rule(strokeDash=[4, 3]).encode(bits)
+    with replacing(path) as draft:
+        (points.mark_circle(size=90, opacity=1) + base).save(draft)
+
+
+def plot_frontier(frontier: Mapping[str, Any], path: Path) -> None:
+    """Quality against cost, each point labelled with its cap, and a line at the tolerance."""
+    rows = [
+        {
+            "cost": 100 - point["cost_cut"],
+            "quality": point["quality"]["difference"],
+            **dict(zip(("low", "high"), point["quality"]["interval"], strict=True)),
+            "label": f"{point['budget']:,}" + " (chosen)" * (point["budget"] == frontier["chosen"]),
+        }
+        for point in frontier["points"]
+    ]
+    cost = alt.X("cost:Q", title="measured cost, as % of the control's", scale=alt.Scale(zero=False, padding=60))
+    title = "quality against the control's; the line is the tolerance"
+    chart = alt.Chart(pl.DataFrame(rows), width=520, height=340, title="Caps on new tokens").encode(cost)
+    points = chart.encode(alt.Y("quality:Q", title=title))
+    layers = (
+        chart.mark_rule(color=COLOURS[0]).encode(alt.Y("low:Q", title=title), alt.Y2("high:Q")),
+        points.mark_circle(size=90, opacity=1, color=COLOURS[0]),
+        points.mark_text(align="left", dx=8).encode(text="label:N"),
+        alt.Chart().mark_rule(strokeDash=[4, 3]).encode(y=alt.datum(-frontier["tolerance"])),
+    )
+    with replacing(path) as draft:
+        alt.layer(*layers).save(draft)
 
 
 def cost_against_budget(costs: pl.DataFrame, chosen: int) -> alt.LayerChart:

@@ -11,27 +11,36 @@ from importlib.metadata import version
 from pathlib import Path
 
 from vocabx.corpus.finding import log_files
+from vocabx.errors import VocabxError
 from vocabx.files import digest_of, write_json
 from vocabx.hub import DESCRIPTION_FILES, WEIGHT_FILES
-from vocabx.layout import STAGES
+from vocabx.layout import OPTIONAL_STAGES, STAGES
 from vocabx.preflight import check
 from vocabx.serving.hardware import describe_hardware
 from vocabx.stages.project import Project
+from vocabx.template import outgrown
 
 PACKAGE = Path(__file__).parents[1]
 # These cannot change a result; DVC watches the values of the params itself.
 IGNORED = {"vocabx.errors", "vocabx.layout", "vocabx.params", "vocabx.progress"}
 # The libraries whose version can.
-LIBRARIES = {name: name for name in ("sacrebleu", "tokenizers", "torch", "transformers")} | {"sklearn": "scikit-learn"}
+LIBRARIES = {name: name for name in ("peft", "sacrebleu", "tokenizers", "torch", "transformers")} | {
+    "sklearn": "scikit-learn"
+}
 
 
 def run(project: Project) -> None:
     params, folder = project.params, project.layout.fingerprints
     base = check(params).folder
-    for stage in STAGES:
+    if outgrown(params, project.layout):
+        raise VocabxError("dvc.yaml is older than these params; use `vocabx run` once, which adds what it lacks")
+    for stage in (*STAGES, *OPTIONAL_STAGES):
         write_json(folder / f"{stage}.json", code_of(stage))
-    train, test, _ = log_files(Path(params.corpus.path).expanduser())
-    write_json(folder / "logs.json", {"train": digest_of(train), "test": digest_of(test)})
+    write_json(folder / "logs.json", logs := _logs(params.corpus.path))
+    write_json(folder / "probing.json", params.select.probes)  # one table serves all the methods that probe
+    # A fault in the inputs of an optional stage is that stage's to report.
+    write_json(folder / "inits-corpus.json", _if_there(params.inits.corpus) if params.inits.corpus else logs)
+    write_json(folder / "choices.json", params.evaluate.choices and _if_there(params.evaluate.choices))
     described = (base / name for name in DESCRIPTION_FILES if (base / name).is_file())
     write_json(folder / "tokenizer.json", digest_of(described))
     if Path(params.model.name).expanduser().is_dir():
@@ -40,6 +49,18 @@ def run(project: Project) -> None:
         weights = base.name  # the hub's commit, so that nothing is downloaded before a stage needs it
     write_json(folder / "weights.json", weights)
     write_json(folder / "hardware.json", describe_hardware())
+
+
+def _logs(path: str) -> dict[str, str]:
+    train, test, _ = log_files(Path(path).expanduser())
+    return {"train": digest_of(train), "test": digest_of(test)}
+
+
+def _if_there(path: str) -> dict[str, str] | None:
+    try:
+        return _logs(path)
+    except (VocabxError, OSError):
+        return None
 
 
 def code_of(stage: str) -> dict[str, str]:

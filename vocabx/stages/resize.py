@@ -2,11 +2,12 @@
 
 from vocabx.files import replacing_folder
 from vocabx.model.adapting import write_resized
+from vocabx.model.surveying import read_survey
 from vocabx.stages.project import Project
 
 
 def run(project: Project) -> None:
-    layout = project.layout
-    conversations = (record.conversation for record in project.splits.records("train"))
+    layout, conversations = project.layout, project.splits.conversations("train")
     with replacing_folder(layout.resized) as folder:
-        write_resized(project.base, layout.tokenizer, folder, project.params.resize, conversations)
+        sightings = read_survey(layout.probe)
+        write_resized(project.base, layout.tokenizer, folder, project.params.resize, conversations, sightings)

@@ -12,6 +12,7 @@ from vocabx.vocabulary.cost import Tariff
 from vocabx.vocabulary.counting import Counts
 from vocabx.vocabulary.draft import tokenizer_of, write_tokenizer
 from vocabx.vocabulary.estimating import Estimates
+from vocabx.vocabulary.lexicon import probed_items
 from vocabx.vocabulary.methods import Problem
 from vocabx.vocabulary.mining import Mined
 
@@ -19,7 +20,8 @@ from vocabx.vocabulary.mining import Mined
 def problem_of(project: Project) -> Problem:
     params, layout, base = project.params, project.layout, project.base
     inputs = project.splits, Mined(layout.candidates), Counts(layout.counts), Estimates(layout.estimates)
-    return Problem(base, *inputs, params.select, Tariff.of(params.prices, base), Screen.of(params.protect))
+    tariff, screen = Tariff.of(params.prices, base), Screen.of(params.protect)
+    return Problem(base, *inputs, params.select, tariff, screen, probed_items(layout.probe))
 
 
 def run(project: Project) -> Prediction:

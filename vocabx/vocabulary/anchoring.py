@@ -44,7 +44,7 @@ def anchored_draft(
 
     phrase = f"{longest_of(phrases + (_reached_only_whole(base) if seams else []))}(?:{boundary})"
     word = across(family.word, seams, phrase) if seams else family.word
-    alternatives = [*_anchored(anchors), f"(?!{_no_start(opening, digits_apart)}){phrase}", *_never_reached(base), word]
+    alternatives = [*_anchored(anchors), f"(?!{_no_start(opening, digits_apart)}){phrase}", *never_reached(base), word]
 
     spans_layout = any(layout in text for layout in "\n\t" for text in (*texts, *seams))
     return replace(
@@ -73,7 +73,7 @@ def _no_start(opening: Sequence[str], digits_apart: bool) -> str:
     return "|".join([*([] if digits_apart else [INSIDE_NUMBER]), LEADING_BLANKS, *in_opening])
 
 
-def _never_reached(base: Base) -> Iterator[str]:
+def never_reached(base: Base) -> Iterator[str]:
     """Cut the words that the base has an entry for but never reaches, lest `ignore_merges` reach it."""
     for text, first in () if base.spec["model"]["ignore_merges"] else base.unmerged_words:
         if text.startswith(first):

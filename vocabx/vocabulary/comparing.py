@@ -7,12 +7,13 @@ import polars as pl
 
 from vocabx.progress import tracked
 from vocabx.vocabulary import selecting
-from vocabx.vocabulary.methods import METHODS, Problem
+from vocabx.vocabulary.methods import METHODS, PROBING, Problem
 
 
 def compare(problem: Problem, budgets: Sequence[int], split: str, methods: Sequence[str] = ()) -> pl.DataFrame:
     """One row for each method and budget, with the fields of its `Prediction`. No `methods` means all that fit."""
-    methods = methods or [name for name in METHODS if name != "merges" or problem.base.family.byte_level]
+    possible = METHODS if problem.probed is None else METHODS | PROBING
+    methods = methods or [name for name in possible if name != "merges" or problem.base.family.byte_level]
     base_usage = selecting.held_out_usage(problem, problem.base.tokenizer, split)
 
     def rows() -> Iterator[dict[str, object]]:

@@ -5,13 +5,13 @@ from tokenizers import Tokenizer
 from vocabx.prediction import Prediction
 from vocabx.vocabulary.cost import Usage, measure_usage
 from vocabx.vocabulary.draft import Draft, tokenizer_of
-from vocabx.vocabulary.methods import METHODS, Problem
+from vocabx.vocabulary.methods import METHODS, PROBING, Problem
 from vocabx.vocabulary.pruning import pruned
 from vocabx.vocabulary.text import ANSWER
 
 
 def drafted(problem: Problem) -> Draft:
-    draft = METHODS[problem.options.method](problem)
+    draft = (METHODS | PROBING)[problem.options.method](problem)
     return prune(problem, draft) if problem.options.prune else draft
 
 

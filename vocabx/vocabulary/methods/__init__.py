@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from vocabx.vocabulary.draft import Draft
-from vocabx.vocabulary.methods import fvt, inplace, merges, ngrams, search
+from vocabx.vocabulary.methods import fragments, fvt, inplace, merges, ngrams, search
 from vocabx.vocabulary.methods.problem import Problem
 
 Method = Callable[[Problem], Draft]
@@ -16,3 +16,9 @@ REFERENCES: dict[str, Method] = {
     "adaptivocab": ngrams.adaptivocab,
 }
 METHODS: dict[str, Method] = {"vocabx": search.select, "merges": merges.select, **REFERENCES}
+# These need the probe stage's table.
+PROBING: dict[str, Method] = {
+    "tokens2words": fragments.tokens2words,
+    "fragmend": fragments.fragmend,
+    "fragmend-priced": fragments.priced,
+}

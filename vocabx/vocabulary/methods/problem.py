@@ -44,6 +44,7 @@ class Problem:
     options: Select
     tariff: Tariff
     screen: Screen
+    probed: pl.DataFrame | None = None  # the probe stage's table
     _worked_out: dict[str, Any] = field(default_factory=dict)  # shared with the problems that `choosing` makes
 
     def choosing(self, **options: Any) -> Self:

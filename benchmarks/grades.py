@@ -1,0 +1,92 @@
+"""Grades fused into their JSON, or kept apart: measured cost, and mean error beside always giving the median.
+
+Each answer of CORPUS must give its grades as `"nota": N`. Only the shortest records are used, to save time.
+"""
+
+import argparse
+import json
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.cells import print_table
+from benchmarks.trials import change, write_log
+from vocabx.api import counted
+from vocabx.corpus.excerpts import size_of
+from vocabx.corpus.logs import read_log
+from vocabx.files import read_json
+from vocabx.layout import ADAPTED, CONTROL
+from vocabx.params import Model
+from vocabx.serving.intervals import draws, interval
+from vocabx.settings import parse_settings
+from vocabx.stages import count, estimate, fine_tune, mine, resize, select, serve_benchmark
+from vocabx.vocabulary.text import Floats
+
+PROTECTIONS: dict[str, dict[str, object]] = {
+    "protected": {},
+    "unprotected": {"protect.decisions": [], "protect.copies": False, "select.min_records": 3},
+}
+MAX_GRADE = 200
+
+
+def shortest(source: Path, count: int, target: Path) -> Path:
+    turns = (
+        [*(turn[:2] for turn in c.context), ("assistant", c.answer)] for c in sorted(read_log(source), key=size_of)
+    )
+    return write_log(target, [{"messages": [{"role": r, "content": c} for r, c in own]} for own in turns][:count])
+
+
+def grades_of(answer: str) -> list[int]:
+    return [int(grade) for grade in re.findall(r'"nota": (\d+)', answer)]
+
+
+def errors(given: Sequence[Sequence[float]], wanted: np.ndarray) -> Floats:
+    """For each essay. A grade that is missing counts as 0, and one off the scale as its top."""
+    width = wanted.shape[1]
+    filled = np.array([[*own, *[0] * width][:width] for own in given]).clip(max=MAX_GRADE)
+    return np.asarray(np.abs(filled - wanted).mean(axis=1))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path, metavar="CORPUS")
+    parser.add_argument("--model", default=Model().name)
+    parser.add_argument("--records", type=int, nargs=2, default=(128, 48), metavar=("TRAIN", "TEST"))
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    options, rows = parser.parse_args(), []
+    with tempfile.TemporaryDirectory() as scratch:
+        train, test = (
+            shortest(options.corpus / f"{name}.jsonl.gz", size, Path(scratch, f"{name}.jsonl"))
+            for name, size in zip(("train", "test"), options.records, strict=True)
+        )
+        median = np.median([grades_of(conversation.answer) for conversation in read_log(train)], axis=0)
+        with counted(train, options.model, test, parse_settings(options.set)) as project:
+            fine_tune.run(project, CONTROL)
+            for name, settings in PROTECTIONS.items():
+                for stage in (mine, count, estimate, select, resize):
+                    stage.run(change(project, settings))
+                fine_tune.run(project, ADAPTED)
+                serve_benchmark.run(project)
+                answers = list(map(json.loads, project.layout.answers.read_bytes().splitlines()))
+                details, wanted = (
+                    read_json(project.layout.serving),
+                    np.array([grades_of(a["reference"]) for a in answers]),
+                )
+                guessed = errors([median] * len(wanted), wanted)
+                for side, label, cut in ((ADAPTED, name, details["cost"]["cut"]), (CONTROL, CONTROL, 0.0)):
+                    own = errors(given := [grades_of(answer[side]) for answer in answers], wanted)
+                    gap = interval((own - guessed)[draws(len(own))].mean(axis=1))
+                    whole = sum(len(grades) == wanted.shape[1] for grades in given)
+                    rows.append(
+                        (label, details["tokens"][side]["answer"], cut, whole, own.mean(), guessed.mean(), str(gap))
+                    )
+    columns = ["model", "answer tokens", "cost cut", "whole answers", "mean error", "the median's", "difference"]
+    print_table(pl.DataFrame(rows, columns, orient="row").unique("model", maintain_order=True))
+
+
+if __name__ == "__main__":
+    main()

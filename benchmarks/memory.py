@@ -1,0 +1,38 @@
+"""Peak memory of LoRA steps with new token rows, on a model of Qwen3-4B's shape with arbitrary weights."""
+
+import argparse
+import resource
+
+import torch
+from transformers import AutoModelForCausalLM, Qwen3Config
+
+from vocabx.model.finetune import train
+from vocabx.model.packing import Example
+from vocabx.params import Finetune
+
+SHAPE = {
+    **{"vocab_size": 151_936, "hidden_size": 2560, "intermediate_size": 9728, "num_hidden_layers": 36},
+    **{"num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128},
+}
+NEW_IDS = range(2000)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tokens", type=int, default=1024, help="of a record, half of them its answer")
+    parser.add_argument("--steps", type=int, default=2, help="the second one holds the optimizer's state too")
+    options, on_gpu = parser.parse_args(), torch.cuda.is_available()
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(Qwen3Config(tie_word_embeddings=True, **SHAPE), dtype=torch.bfloat16)
+    model.to_empty(device="cuda" if on_gpu else "cpu").tie_weights()
+    for tensor in (*model.parameters(), *model.buffers()):
+        tensor.data.fill_(0.001)
+    half = list(range(options.tokens // 2))
+    recipe = Finetune(mode="lora", checkpointing=True, batch_size=1)
+    list(train(model, [Example(half, half)] * options.steps, NEW_IDS, recipe))
+    peak = torch.cuda.max_memory_reserved() if on_gpu else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(f"{model.num_parameters() / 1e9:.2f}B weights: {peak / 1e9:.1f} GB on the {'GPU' if on_gpu else 'CPU'}")
+
+
+if __name__ == "__main__":
+    main()

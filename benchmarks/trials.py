@@ -1,0 +1,36 @@
+"""What the benchmarks that train share: the stages, run in a scratch folder with settings that can change."""
+
+import json
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from transformers import PreTrainedModel
+
+from vocabx.model.finetune import Loss, train
+from vocabx.model.loading import load_model
+from vocabx.model.loss import answer_loss
+from vocabx.model.packing import Example
+from vocabx.params import Finetune
+from vocabx.settings import SECTIONS, flattened, make_params
+from vocabx.stages.project import Project
+
+
+def change(project: Project, settings: Mapping[str, object]) -> Project:
+    project.params = make_params({**flattened(project.params, *SECTIONS), **settings})
+    return project
+
+
+def trained(
+    folder: Path, examples: Sequence[Example], new_ids: Sequence[int], recipe: Finetune, loss: Loss = answer_loss
+) -> tuple[PreTrainedModel, float]:
+    """The model, and the seconds that its training took."""
+    model, started = load_model(folder), time.perf_counter()
+    list(train(model, examples, new_ids, recipe, loss_of=loss))
+    return model, time.perf_counter() - started
+
+
+def write_log(path: Path, records: Iterable[Any]) -> Path:
+    path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
+    return path

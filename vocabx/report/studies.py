@@ -1,0 +1,62 @@
+"""The results of the optional stages and of the frontier, as tables for the terminal."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vocabx.files import read_json
+from vocabx.layout import SIDES, Layout
+from vocabx.report.tables import show
+from vocabx.serving.verdict import METRIC_NAMES
+
+
+def show_inits(layout: Layout) -> None:
+    results = read_json(layout.inits)
+    base, columns = results.pop("base")["start"], ("start", "trained", "seconds")
+    ranked = sorted(results, key=lambda name: results[name]["trained"])
+    show(
+        f"Bits per byte on validation text; the base model takes {base}",
+        ("resize.init", *columns),
+        ((name, *(results[name][column] for column in columns)) for name in ranked),
+        f"After training, {ranked[0]} is best. The plot is {layout.inits.with_suffix('.svg')}",
+    )
+
+
+def show_evaluation(layout: Layout) -> None:
+    result, names = read_json(layout.evaluation), (*SIDES, "base")
+    rows = [[key.replace("_", " "), *(result[name][key] for name in names)] for key in ("tokens", "bits_per_byte")]
+    excess = result["excess_bits"]
+    notes = [f"Against the control, bits change by {excess['percent']:+.1f}% {_range(excess['interval'])}."]
+    if "questions" in result:
+        rows.append(["accuracy", *(f"{result[n]['accuracy']:.1f} {_range(result[n]['interval'])}" for n in names)])
+        notes.append(
+            f"On {result['questions']:,} questions, chance is {result['chance']:.1f}, and always giving the commonest "
+            f"answer scores {result['commonest']:.1f}."
+        )
+        if lost := [name for name in names if result[name]["at_chance"]]:
+            notes.append(f"At chance, so that their accuracy says nothing of the vocabulary: {', '.join(lost)}.")
+    show(f"Likelihood of {result['bytes']:,} bytes of held-out answers", ("", *names), rows, "\n".join(notes))
+
+
+def show_frontier(frontier: Mapping[str, Any]) -> None:
+    rows = [
+        (
+            f"{point['budget']:,}",
+            f"{point['cost_cut']:.1f} {_range(point['cost_interval'])}",
+            f"{point['quality']['adapted']:.1f}",
+            f"{point['quality']['difference']:+.1f} {_range(point['quality']['interval'])}",
+        )
+        for point in frontier["points"]
+    ]
+    within = f"within {frontier['tolerance']:g} points of the control"
+    show(
+        f"The frontier, on {frontier['requests']:,} validation requests",
+        ("cap on new tokens", "cost cut, %", METRIC_NAMES[frontier["metric"]], "against the control"),
+        rows,
+        f"No vocabulary here is cheaper and {within}."
+        if (chosen := frontier["chosen"]) is None
+        else f"The cheapest {within} has a cap of {chosen:,}. To take it: vocabx run --set select.new_tokens={chosen}",
+    )
+
+
+def _range(bounds: Sequence[float]) -> str:
+    return f"({bounds[0]:.1f} to {bounds[1]:.1f})"
