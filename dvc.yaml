@@ -107,7 +107,7 @@ stages:
       - data/splits
       - data/probe
       - models/tokenizer
-    params: [resize]
+    params: [resize, probe]
     outs: [models/resized]
 
   fine-tune:

@@ -38,6 +38,7 @@ estimate:
   records: null  # size of the sample; null for as many as are affordable
 probe:
   words: 2000  # for the methods that ask the model: how many of the commonest split words to probe
+  mapped: true  # show the model the row that a state would start; false shows the raw state, as published
 select:
   method: vocabx  # vocabx, merges (for plain text in llama.cpp), or another in docs/method.md
   new_tokens: 100  # cap on all new entries

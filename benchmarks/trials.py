@@ -13,12 +13,12 @@ from vocabx.model.loading import load_model
 from vocabx.model.loss import answer_loss
 from vocabx.model.packing import Example
 from vocabx.params import Finetune
-from vocabx.settings import SECTIONS, flattened, make_params
+from vocabx.settings import changed
 from vocabx.stages.project import Project
 
 
 def change(project: Project, settings: Mapping[str, object]) -> Project:
-    project.params = make_params({**flattened(project.params, *SECTIONS), **settings})
+    project.params = changed(project.params, settings)
     return project
 
 

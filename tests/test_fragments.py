@@ -13,6 +13,7 @@ from tests.commands import vocabx as command
 from vocabx.model.adapting import prober_of
 from vocabx.model.probing import Prober, Question, Sighting, unit
 from vocabx.model.surveying import read_survey, write_survey
+from vocabx.params import Probe
 from vocabx.vocabulary.base import Base, load_tokenizer
 from vocabx.vocabulary.lexicon import ITEM_COLUMNS, ITEMS
 from vocabx.vocabulary.methods import PROBING
@@ -23,7 +24,7 @@ FOUND = {HINDI: True, "ताब": False, "zqx": False, " zqxjv": True, "never":
 
 @pytest.fixture(scope="module")
 def prober(tmp_path_factory):
-    prober = prober_of(Base(str(tiny.write_model("qwen3", tmp_path_factory.mktemp("model")))))
+    prober = prober_of(Base(str(tiny.write_model("qwen3", tmp_path_factory.mktemp("model")))), Probe(mapped=False))
     for weight in prober.model.parameters():  # larger weights, so that the output depends on the state
         weight.data *= 8 if weight.ndim > 1 else 1
     return prober
@@ -37,7 +38,7 @@ def test_batched_probing_agrees_with_generate_on_each_state_alone(prober, monkey
         state = model(torch.tensor([[prober.start_id, *ids]]), output_hidden_states=True).hidden_states[layer + 1][
             0, -1
         ]
-        prompt = [embed.weight[prober.start_id], *[prober._size * unit(state), embed.weight[comma]] * 4]
+        prompt = [embed.weight[prober.start_id], *[state, embed.weight[comma]] * 4]
         written = model.generate(
             inputs_embeds=torch.stack(prompt)[None], max_new_tokens=3, min_new_tokens=3, do_sample=False
         )
@@ -47,6 +48,17 @@ def test_batched_probing_agrees_with_generate_on_each_state_alone(prober, monkey
     questions = [Question(ids, (said(ids, n % 2), b"not this")) for n, ids in enumerate(runs)]
     wanted = {Sighting(texts[0], ids, n % 2) for n, (ids, texts) in enumerate(questions)}
     assert set(prober.sightings(questions)) == wanted
+
+
+def test_mapped_states_of_existing_tokens_are_nearest_to_their_own_rows(tmp_path):
+    prober = prober_of(Base(str(tiny.write_model("llama3_1", tmp_path))), Probe())
+    embedding, head = prober.model.get_input_embeddings().weight, prober.model.lm_head.weight
+    head.data = 3 * embedding.roll(1, dims=1)  # a rotation, so that there is a map to find
+    [states] = prober.states([[token] for token in range(300, 400)])
+    for end, table in enumerate((embedding, head)):
+        rows = prober.as_rows(states, end)[:, 0]
+        assert ((rows @ unit(table).T).argmax(1) == torch.arange(300, 400)).sum() > 90
+        assert rows.std() == pytest.approx(table.std(), rel=0.05)
 
 
 def test_a_survey_asks_for_every_ending_of_every_beginning(qwen, tmp_path):

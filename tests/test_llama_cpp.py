@@ -14,12 +14,12 @@ from vocabx import VocabxError
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.model.adapting import write_resized
 from vocabx.model.codec import Codec
-from vocabx.params import Resize, Serve
+from vocabx.params import Serve
 from vocabx.serving.engines.process import running
 from vocabx.serving.engines.table import ENGINES
 from vocabx.serving.exchange import Served, requests_for
 from vocabx.serving.gguf_file import export
-from vocabx.settings import load_params
+from vocabx.settings import load_params, make_params
 from vocabx.vocabulary.base import Base
 
 needs_server = pytest.mark.skipif(not shutil.which("llama-server"), reason="llama-server is not on PATH")
@@ -49,7 +49,9 @@ def start(request, tmp_path_factory):
 def resized(start, built, tmp_path):
     def make(method):
         (folder := tmp_path / "adapted").mkdir()
-        write_resized(Base(str(start)), built(start, "mixed", select__method=method), folder, Resize(init="mean"))
+        write_resized(
+            Base(str(start)), built(start, "mixed", select__method=method), folder, make_params({"resize.init": "mean"})
+        )
         # llama-server fails a request whose answer is not UTF-8, so parts of characters must never be chosen.
         codec, tensors = Codec(folder), load_file(folder / "model.safetensors")
         parts = [n for n in range(codec.tokenizer.get_vocab_size()) if "\ufffd" in codec.text([n])]

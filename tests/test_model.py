@@ -14,8 +14,9 @@ from vocabx.model.loading import load_model, save_model
 from vocabx.model.loss import answer_loss
 from vocabx.model.packing import Example, pack
 from vocabx.model.resize import mended
-from vocabx.params import Finetune, Resize
+from vocabx.params import Finetune
 from vocabx.serving.greedy import decode_greedily
+from vocabx.settings import make_params
 from vocabx.vocabulary.base import Base, load_tokenizer
 
 MODELS = {
@@ -34,7 +35,7 @@ def folders(request, built, tmp_path_factory):
     family = request.param.replace("qwen2", "qwen3")
     start = tiny.write_model(family, tmp_path_factory.mktemp("start"), **MODELS[request.param])
     resized = tmp_path_factory.mktemp("resized")
-    write_resized(Base(str(start)), built(start, "tickets"), resized, Resize(init="weighted"))
+    write_resized(Base(str(start)), built(start, "tickets"), resized, make_params({"resize.init": "weighted"}))
     return start, resized
 
 
@@ -94,7 +95,7 @@ def test_every_kind_of_id_in_a_config_is_mended():
 def test_other_tables_indexed_by_token_are_resized(built, tmp_path):
     start = tiny.write_model("qwen3", tmp_path / "start", kind="phi")  # its head has a bias
     (tmp_path / "resized").mkdir()
-    write_resized(Base(str(start)), built(start, "tickets"), tmp_path / "resized", Resize())
+    write_resized(Base(str(start)), built(start, "tickets"), tmp_path / "resized", make_params({}))
     head = AutoModelForCausalLM.from_pretrained(tmp_path / "resized").lm_head
     assert len(head.bias) == load_tokenizer(tmp_path / "resized").get_vocab_size()
 

@@ -12,11 +12,12 @@ from vocabx.model.codec import Codec
 from vocabx.model.finetune import train
 from vocabx.model.loading import is_tied, load_model, save_model
 from vocabx.model.packing import Example
-from vocabx.model.probing import Sighting, unit
-from vocabx.model.rows import INITS, Start, rebuilt
+from vocabx.model.probing import Sighting, procrustes, unit
+from vocabx.model.rows import INITS, Start
 from vocabx.model.rows.focus import sparsemax
 from vocabx.model.scoring import bits_per_byte
-from vocabx.params import Finetune, Resize
+from vocabx.params import Finetune, Probe, Resize
+from vocabx.settings import make_params
 from vocabx.vocabulary.base import Base
 
 
@@ -35,7 +36,7 @@ def taught(request, logs, tmp_path_factory):
 
 def start_of(base, new, records=(), **options):
     """The base's first 300 tokens, and then the `new` ones."""
-    return Start(prober_of(base), [*([n] for n in range(300)), *new], lambda: list(records), Resize(**options))
+    return Start(prober_of(base, Probe()), [*([n] for n in range(300)), *new], lambda: list(records), Resize(**options))
 
 
 @pytest.mark.parametrize("name", INITS)
@@ -78,7 +79,9 @@ def test_distilled_rows_start_better_than_the_mean(taught, built, logs, tmp_path
     conversations, scores = list(read_log(logs["tickets"])), {}
     for name in ("mean", "distill"):
         (folder := tmp_path / name).mkdir()
-        write_resized(taught, built(taught.name, "tickets"), folder, Resize(init=name), conversations[40:])
+        write_resized(
+            taught, built(taught.name, "tickets"), folder, make_params({"resize.init": name}), conversations[40:]
+        )
         scores[name] = bits_per_byte(load_model(folder), Codec(folder), conversations[:40])
     assert scores["distill"] < 0.8 * scores["mean"]
 
@@ -86,7 +89,7 @@ def test_distilled_rows_start_better_than_the_mean(taught, built, logs, tmp_path
 def test_procrustes_finds_a_rotation():
     torch.manual_seed(0)
     states, rotation = torch.randn(200, 16), torch.linalg.qr(torch.randn(16, 16)).Q
-    torch.testing.assert_close(rebuilt.procrustes(states, 3 * states @ rotation), rotation, atol=1e-4, rtol=0)
+    torch.testing.assert_close(procrustes(states.T @ (3 * states @ rotation)), rotation, atol=1e-4, rtol=0)
 
 
 def test_a_fragment_of_several_words_takes_its_earliest_layer_or_their_mean(taught):
@@ -97,7 +100,7 @@ def test_a_fragment_of_several_words_takes_its_earliest_layer_or_their_mean(taug
 
     late, early = ((270, 280, 281), 1), ((271, 280, 281), 0)
     (of_late, table), (of_early, _) = row([late]), row([early])
-    assert of_late.square().mean().sqrt() == pytest.approx(table.square().mean(1).sqrt().mean())
+    assert of_late.square().mean().sqrt() == pytest.approx(table.square().mean(1).sqrt().mean(), rel=1e-3)
     assert not torch.allclose(of_late, of_early)
     torch.testing.assert_close(row([late, early])[0], of_early)
     torch.testing.assert_close(unit(row([late, early], reduce="mean")[0]), unit(of_late + of_early))

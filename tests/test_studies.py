@@ -73,7 +73,7 @@ def test_a_project_from_before_these_stages_runs_and_gets_them_when_asked(projec
     assert "use `vocabx run` once" in command("dvc", "repro", cwd=project).stderr
     assert "resize" in ran(vocabx("run", "resize", cwd=project))
     stages = YAML(typ="safe").load(project / "dvc.yaml")["stages"]
-    assert (stages["resize"]["params"], stages["mine"]["desc"]) == (["resize"], "The user's own words.")
+    assert (stages["resize"]["params"], stages["mine"]["desc"]) == (["resize", "probe"], "The user's own words.")
     assert "data/probe" in stages["select"]["deps"]
     params = load_params(project / "params.yaml")
     assert (params.resize.init, params.inits, params.select.new_tokens) == ("mean", Inits(), 40)

@@ -132,6 +132,7 @@ class Select(Section):
 
 class Probe(Section):
     words: PositiveInt = 2000
+    mapped: bool = True
 
 
 class Resize(Section):

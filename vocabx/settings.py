@@ -32,13 +32,16 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
 
 
 def make_params(settings: Mapping[str, Any]) -> Params:
-    """The defaults, changed by `settings`."""
-    return _validated(_changed({}, settings), "")
+    return changed(Params(), settings)
 
 
 def load_params(path: Path, settings: Mapping[str, Any] | None = None) -> Params:
     """What `path` holds, changed by `settings`."""
     return _validated(_changed(_read(path), settings or {}), "" if settings else f"{path}: ")
+
+
+def changed(params: Params, settings: Mapping[str, Any]) -> Params:
+    return _validated(_changed(params.model_dump(), settings), "")
 
 
 def flattened(params: Params, *sections: str) -> dict[str, Any]:

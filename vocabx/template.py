@@ -6,7 +6,7 @@ from typing import Any
 
 from vocabx.files import replacing
 from vocabx.layout import Layout
-from vocabx.params import Params, Resize
+from vocabx.params import Params, Probe, Resize
 from vocabx.settings import SECTIONS, editing, read_yaml
 
 PACKAGE = Path(__file__).parent
@@ -24,7 +24,7 @@ def template_files() -> list[Path]:
 
 def outgrown(params: Params, layout: Layout) -> bool:
     """Whether the params ask for something that this project's dvc.yaml would not run or watch."""
-    asks = params.select.probes or params.resize != Resize()
+    asks = params.select.probes or (params.resize, params.probe) != (Resize(), Probe())
     return asks and "probe" not in read_yaml(layout.pipeline)["stages"]
 
 

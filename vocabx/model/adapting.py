@@ -13,29 +13,29 @@ from vocabx.model.loading import load_model
 from vocabx.model.probing import Prober, Sighting
 from vocabx.model.resize import resize_model
 from vocabx.model.rows import INITS, Start
-from vocabx.params import Resize
+from vocabx.params import Params, Probe
 from vocabx.vocabulary.base import Base
 from vocabx.vocabulary.origins import base_pieces
 
 READ_BYTES = 8_000_000  # of training text, for the initialisers that read any
 
 
-def prober_of(base: Base) -> Prober:
+def prober_of(base: Base, options: Probe) -> Prober:
     model = load_model(model_folder(base.name, weights=True))
     spellings = [base.family.bytes_of(token) for token in base.tokens[: base.own_size]]
-    return Prober(model, spellings, Codec(base.folder).start_id)
+    return Prober(model, spellings, Codec(base.folder).start_id, options.mapped)
 
 
 def write_resized(
     base: Base,
     tokenizer_folder: Path,
     folder: Path,
-    options: Resize,
+    params: Params,
     conversations: Iterable[Conversation] = (),
     sightings: Sequence[Sighting] = (),
 ) -> None:
     """Write the base model with the vocabulary in `tokenizer_folder`."""
-    codec, prober = Codec(tokenizer_folder), prober_of(base)
+    codec, prober = Codec(tokenizer_folder), prober_of(base, params.probe)
     rows = len(prober.model.get_input_embeddings().weight)
     pieces = [[piece for piece in own if piece < rows] for own in base_pieces(base, codec.tokenizer)]
 
@@ -43,8 +43,8 @@ def write_resized(
     def read() -> list[list[int]]:
         return [prompt + answer for prompt, answer in codec.examples(first_bytes(conversations, READ_BYTES))]
 
-    start = Start(prober, pieces, read, options, sightings)
-    started = INITS[options.init if start.new_ids else "mean"](start)
+    start = Start(prober, pieces, read, params.resize, sightings)
+    started = INITS[params.resize.init if start.new_ids else "mean"](start)
     own = base.tokenizer.get_vocab()
     moved = {own[token]: number for token, number in codec.tokenizer.get_vocab().items() if token in own}
     resize_model(model_folder(base.name, weights=True), pieces, moved, started, folder)

@@ -22,7 +22,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 def load_model(folder: Path, *, serving: bool = False, device: torch.device | None = None) -> PreTrainedModel:
     """Weights stay as saved where 16-bit arithmetic is fast, and are 32-bit elsewhere.
 
-    A model for `serving` runs on stock transformers, as it would for a user.
+    A model for `serving` runs on stock transformers, as it would for a user. Any other starts frozen.
     """
     logging.disable_progress_bar()
     _keep_freed_memory()
@@ -33,7 +33,7 @@ def load_model(folder: Path, *, serving: bool = False, device: torch.device | No
         model = model.float()
     if not serving and device.type == "cpu" and model.config._attn_implementation == "sdpa":
         model.set_attn_implementation(attention.NAME)
-    return model.to(device).requires_grad_(False)
+    return model.to(device).requires_grad_(serving)
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

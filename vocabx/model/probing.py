@@ -1,7 +1,8 @@
 """Ask a model what it has made of a run of tokens (Patchscopes, as Tokens2Words and FragMend use it).
 
 The state at the run's last token, from one layer, goes in as the embedding in each slot of `X, X, X, X,`. The layer has
-rebuilt a text if greedy decoding then begins with it.
+rebuilt a text if greedy decoding then begins with it. A small model cannot read even a single token back from a raw
+state, so the state may first be mapped to the input row that it would start.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,7 @@ from vocabx.progress import tracked
 SLOTS = 4
 CPU_BATCH, GPU_BATCH = 4, 64  # runs at a time; each is probed at every layer
 STATE_BATCH = 128
+MAP_TOKENS = 8192  # existing tokens that the maps are fitted on
 
 
 class Question(NamedTuple):
@@ -37,11 +39,18 @@ def unit(vectors: torch.Tensor) -> torch.Tensor:
     return torch.nn.functional.rms_norm(vectors.float(), vectors.shape[-1:], eps=1e-12)
 
 
+def procrustes(products: torch.Tensor) -> torch.Tensor:
+    """The orthogonal matrix that takes some states nearest to their rows, from `states.T @ rows`."""
+    left, _, right = torch.linalg.svd(products)
+    return torch.as_tensor(left @ right)
+
+
 @dataclass
 class Prober:
     model: PreTrainedModel
     spellings: Sequence[bytes]  # of each id
     start_id: int  # goes first: a model's states at the first place are huge, and alike for all tokens
+    mapped: bool = True
 
     def spelled(self, ids: Sequence[int]) -> bytes:
         return b"".join(self.spellings[token] for token in ids)
@@ -54,7 +63,7 @@ class Prober:
             with torch.no_grad(), mixed_precision(self.model.device):
                 output = self.model.get_decoder()(ids.to(self.model.device), output_hidden_states=True, use_cache=False)
             ends = torch.arange(len(some)), torch.tensor([len(run) for run in some])
-            yield torch.stack([layer[ends] for layer in output.hidden_states[1:]], dim=1).cpu()
+            yield torch.stack([layer[ends] for layer in output.hidden_states[1:]], dim=1)
 
     def sightings(self, questions: Sequence[Question]) -> Iterator[Sighting]:
         questions = sorted(questions, key=lambda question: len(question.ids))  # for less padding
@@ -65,6 +74,8 @@ class Prober:
         for first, states in tracked(zip(firsts, found, strict=True), "probing", len(firsts)):
             some, layers = questions[first : first + size], states.shape[1]
             wanted = [[text.strip() for text in question.texts] for question in some for _ in range(layers)]
+            if self.mapped:
+                states = self.as_rows(states, 0) * float(getattr(self.model.get_input_embeddings(), "embed_scale", 1))
             said = self.repeated(states.flatten(0, 1), wanted)
             for number, (ids, texts) in enumerate(some):
                 for text in filter(bytes.strip, texts):
@@ -79,12 +90,13 @@ class Prober:
         embed = model.get_input_embeddings()
         prompt = embed(torch.tensor([self.start_id, *[0, self.spellings.index(b",")] * SLOTS], device=device))
         embedded = prompt.repeat(len(states), 1, 1)
-        embedded[:, 1::2] = self._size * unit(states.to(device))[:, None]
+        embedded[:, 1::2] = states[:, None]
         cache = DynamicCache(config=model.config)
         said, running = [b""] * len(states), list(range(len(states)))
         for _ in range(1 + max(len(text) for own in wanted for text in own)):
             with mixed_precision(device):
-                logits = model(inputs_embeds=embedded, cache=cache, logits_to_keep=1).logits
+                last = model.get_decoder()(inputs_embeds=embedded, cache=cache).last_hidden_state[:, -1:]
+                logits = model.get_output_embeddings()(last.contiguous())  # else torch copies the head for each row
             ids, going = logits[..., : len(self.spellings)].argmax(-1), []
             for row, (number, token) in enumerate(zip(running, ids[:, 0].tolist(), strict=True)):
                 so_far = said[number] + self.spellings[token]
@@ -98,9 +110,21 @@ class Prober:
             embedded, running = embed(ids[rows]), [running[row] for row in going]
         return said
 
+    def as_rows(self, states: torch.Tensor, end: int) -> torch.Tensor:
+        """What `states` gives, as input rows (`end` 0) or output rows (1) of the table's mean size."""
+        maps, size = self._maps[end % len(self._maps)]
+        return size * torch.einsum("rld,lde->rle", unit(states), maps)
+
     @cached_property
-    def _size(self) -> float:
-        """Of an embedding. A deep state is many times larger, and would drown out what the layers add to it."""
-        embed = self.model.get_input_embeddings()
-        ids = torch.linspace(0, len(embed.weight) - 1, 1000, device=self.model.device).long()
-        return float(embed(ids).float().square().mean(1).sqrt().mean())
+    def _maps(self) -> list[tuple[torch.Tensor, float]]:
+        """For each distinct table: the layers' maps from existing tokens' states to its rows, and a row's size."""
+        ends = self.model.get_input_embeddings(), self.model.get_output_embeddings()
+        tables = list(dict.fromkeys(end.weight for end in ends))
+        existing = min(len(self.spellings), len(tables[0]))
+        tokens = torch.randperm(existing, generator=torch.Generator().manual_seed(0))[:MAP_TOKENS]
+        products = torch.zeros((), device=self.model.device)
+        for some, states in zip(tokens.split(STATE_BATCH), self.states(tokens[:, None].tolist()), strict=True):
+            rows = unit(torch.stack([table[some] for table in tables]))
+            products = torch.einsum("rld,tre->tlde", unit(states), rows).add_(products)
+        sizes = (float(table[tokens].float().square().mean(1).sqrt().mean()) for table in tables)
+        return [(torch.stack(list(map(procrustes, own))), size) for own, size in zip(products, sizes, strict=True)]

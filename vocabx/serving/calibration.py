@@ -22,11 +22,12 @@ from vocabx.hub import model_folder
 from vocabx.layout import ADAPTED, CONTROL, SIDES
 from vocabx.model.adapting import write_resized
 from vocabx.model.codec import Codec
-from vocabx.params import Params, Resize, Serve
+from vocabx.params import Params, Serve
 from vocabx.progress import tracked
 from vocabx.serving.engines.table import ENGINES
 from vocabx.serving.exchange import Request, Served
 from vocabx.serving.timing import timed
+from vocabx.settings import make_params
 from vocabx.vocabulary.base import Base, text_config
 from vocabx.vocabulary.draft import Draft, tokenizer_of, write_tokenizer
 from vocabx.vocabulary.pruning import essential_tokens, keeping
@@ -99,7 +100,7 @@ def _small_headed(base: Base, scratch: Path) -> Path:
     for name in ("tokenizer", "model"):
         (scratch / name).mkdir()
     write_tokenizer(base, tokenizer_of(base, keeping(Draft.of(base), kept)), scratch / "tokenizer")
-    write_resized(base, scratch / "tokenizer", scratch / "model", Resize(init="mean"))
+    write_resized(base, scratch / "tokenizer", scratch / "model", make_params({"resize.init": "mean"}))
     return scratch / "model"
 
 

@@ -18,7 +18,7 @@ from vocabx.model.scoring import bits_per_byte
 from vocabx.params import Finetune, Params
 from vocabx.progress import tracked
 from vocabx.report.plots import plot_inits
-from vocabx.settings import flattened
+from vocabx.settings import changed, flattened
 from vocabx.stages import select
 from vocabx.stages.project import Project
 
@@ -42,8 +42,8 @@ def run(project: Project) -> None:
         del untouched
         for name in INITS:
             with scratch_in(trial.layout.models) as scratch:
-                started, resize = time.perf_counter(), params.resize.model_copy(update={"init": name})
-                write_resized(base, trial.layout.tokenizer, Path(scratch), resize, trial.splits.conversations("train"))
+                started, own = time.perf_counter(), changed(params, {"resize.init": name})
+                write_resized(base, trial.layout.tokenizer, Path(scratch), own, trial.splits.conversations("train"))
                 seconds, model = round(time.perf_counter() - started, 1), load_model(Path(scratch))
                 start = bits_per_byte(model, codec, held_out)
                 steps = train(model, examples, codec.ids_beyond(plain), recipe)

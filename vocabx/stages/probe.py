@@ -16,7 +16,8 @@ def run(project: Project) -> None:
             from vocabx.model.surveying import write_survey
 
             words = lexicon(project.base, project.splits.records("train", MAX_RECORDS), Screen.of(params.protect))
-            counts = write_survey(project.base, prober_of(project.base), words["text"], params.probe.words, folder)
+            prober = prober_of(project.base, params.probe)
+            counts = write_survey(project.base, prober, words["text"], params.probe.words, folder)
             print(
                 f"The model rebuilds {counts['words_rebuilt']:,} of {counts['words']:,} words, and "
                 f"{counts['fragments_rebuilt']:,} of their {counts['fragments']:,} fragments."

@@ -10,4 +10,4 @@ def run(project: Project) -> None:
     layout, conversations = project.layout, project.splits.conversations("train")
     with replacing_folder(layout.resized) as folder:
         sightings = read_survey(layout.probe)
-        write_resized(project.base, layout.tokenizer, folder, project.params.resize, conversations, sightings)
+        write_resized(project.base, layout.tokenizer, folder, project.params, conversations, sightings)

@@ -9,11 +9,10 @@ from collections.abc import Iterable, Sequence
 
 import torch
 
-from vocabx.model.probing import Prober, Question, Sighting, unit
+from vocabx.model.probing import Question, Sighting
 from vocabx.model.rows.mixing import mean
 from vocabx.model.rows.start import Rows, Start
 
-MAP_TOKENS = 8192  # existing tokens that the maps are fitted on
 HOSTS = 2  # words that FragMend looks into for one token
 MAX_HOST_TOKENS = 4  # of the new vocabulary, before the token
 
@@ -31,12 +30,6 @@ def fragmend(start: Start) -> Rows:
     known = {sighting.text for sighting in start.sightings}
     asked = [question for question in (*_alone(start), *_hosted(start)) if question.texts[0] not in known]
     return _rows(start, [*start.sightings, *start.prober.sightings(asked)])
-
-
-def procrustes(states: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-    """The orthogonal matrix that takes `states` nearest to `rows`."""
-    left, _, right = torch.linalg.svd(states.T @ rows)
-    return torch.as_tensor(left @ right)
 
 
 def _alone(start: Start) -> list[Question]:
@@ -71,27 +64,9 @@ def _rows(start: Start, sightings: Sequence[Sighting]) -> Rows:
             by_slot[slots[sighting.text]].append(sighting)
     print(f"The model rebuilds {len(by_slot):,} of the {len(slots):,} new tokens; the others start at the mean.")
     rows = mean(start)
-    if by_slot:
-        used = [sighting for own in by_slot.values() for sighting in own]
-        for own, table, mapped in zip(rows, start.tables, _mapped(start.prober, start.tables, used), strict=True):
-            parts = mapped.split([len(found) for found in by_slot.values()])
-            size = table.float().square().mean(1).sqrt().mean()
-            own[list(by_slot)] = size * unit(torch.stack([part.mean(0) for part in parts]))
+    for slot, own in by_slot.items():
+        states = torch.cat(list(start.prober.states([sighting.ids for sighting in own])))
+        for end, table in enumerate(rows):
+            mapped = start.prober.as_rows(states, end)[range(len(own)), [sighting.layer for sighting in own]].cpu()
+            table[slot] = torch.nn.functional.normalize(mapped.mean(0), dim=0) * mapped[0].norm()
     return rows
-
-
-def _mapped(prober: Prober, tables: Rows, sightings: Sequence[Sighting]) -> Rows:
-    """Each sighting's state, in the space of the input rows and in that of the output rows."""
-    layers = torch.tensor([sighting.layer for sighting in sightings])
-    needed = layers.unique().tolist()
-    existing = torch.randperm(len(tables.input), generator=torch.Generator().manual_seed(0))[:MAP_TOKENS]
-    examples = torch.cat([own[:, needed] for own in prober.states([[token] for token in existing.tolist()])])
-    found = (state for batch in prober.states([sighting.ids for sighting in sightings]) for state in batch)
-    states = unit(torch.stack([state[layer] for state, layer in zip(found, layers.tolist(), strict=True)]))
-    mapped = Rows(torch.empty_like(states), torch.empty_like(states))
-    for number, layer in enumerate(needed):
-        for own, table in zip(mapped, tables, strict=True):
-            own[layers == layer] = states[layers == layer] @ procrustes(
-                unit(examples[:, number]), unit(table[existing])
-            )
-    return mapped
