@@ -22,7 +22,7 @@ prices:
   request: 0  # price of a request apart from its tokens
   head_share: null  # the output head's share of a written token's cost; null takes it from the model's config
 protect:
-  decisions: auto  # fields whose value never shares a token with its envelope: auto, a list, or [] for none
+  decisions: []  # fields whose value never shares a token with its envelope: auto, a list, or [] for none
   copies: true  # text that the answer copies from the prompt keeps its ordinary split
   numbers: auto  # free-standing numbers keep the base's digits; auto is true unless both of the above are off
   personal: true  # no new token holds part of an e-mail address, a phone or card number, or a key
@@ -47,7 +47,7 @@ select:
   prune: true  # drop base tokens that save less than their rows cost
   min_records: 16  # a new token must stand in this many distinct fine-tuning records
 resize:
-  init: weighted  # how new rows start: random, mean, weighted, focus, distill, tokens2words or fragmend
+  init: distill  # how new rows start: random, mean, weighted, focus, distill, tokens2words or fragmend
   snippets: 100  # distill: how many stretches of text to show for each new token
   text_tokens: 40000  # distill: the most text to read in all, in base tokens
   reduce: earliest  # fragmend: a fragment of several words starts from its earliest layer, or from their mean
@@ -68,7 +68,7 @@ serve:
   engine: transformers  # transformers, llama.cpp, vllm, or openai for servers that you run
   split: test  # the held-out records to measure on: test or validation
   timed_requests: 50  # requests that cost is measured on
-  quality_requests: 1000  # requests that quality is measured on
+  quality_requests: 1414  # requests that quality is measured on
   batch_size: 128  # requests at a time while measuring quality
   max_answer_tokens: null  # cut answers off here; null for well above the longest logged one
   concurrency: 1  # requests under way at once while measuring cost

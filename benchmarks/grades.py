@@ -76,7 +76,7 @@ def main() -> None:
                     read_json(project.layout.serving),
                     np.array([grades_of(a["reference"]) for a in answers]),
                 )
-                guessed = errors([median] * len(wanted), wanted)
+                guessed = errors([median.tolist()] * len(wanted), wanted)
                 for side, label, cut in ((ADAPTED, name, details["cost"]["cut"]), (CONTROL, CONTROL, 0.0)):
                     own = errors(given := [grades_of(answer[side]) for answer in answers], wanted)
                     gap = interval((own - guessed)[draws(len(own))].mean(axis=1))

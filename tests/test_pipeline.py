@@ -75,7 +75,7 @@ def test_the_flow_follows_dvcs_graph(project, monkeypatch):
     from vocabx.operating.flows import stages_in_order
 
     monkeypatch.chdir(project)
-    assert stages_in_order("select") == ["data/logs.dvc", "fingerprint", *STAGES[:5]]
+    assert stages_in_order("select") == ["data/logs.dvc", "fingerprint", *STAGES[:6]]
     order = stages_in_order()
     assert {stage.partition("@")[0] for stage in order[2:]} == set(STAGES)
     assert order.index("resize") < order.index("fine-tune@adapted") < order.index("serve-benchmark")
@@ -105,11 +105,11 @@ def test_params_from_before_the_newer_keys_still_run(project):
 
 
 def test_dvc_yaml_and_the_layout_name_the_same_outputs():
-    declared = (ROOT / "dvc.yaml").read_text()
+    declared = "".join(path.read_text() for path in (ROOT / "dvc.yaml", *ROOT.glob("stages/*/dvc.yaml")))
     assert [
         path
         for name, path in vars(Layout()).items()
-        if name not in ("params", "calibration", "logs", "releases", "serving_model", "locks")
+        if name not in ("params", "pipeline", "frontier", "calibration", "logs", "releases", "serving_model", "locks")
         and path.as_posix() not in declared
     ] == []
 

@@ -160,10 +160,11 @@ def test_the_chunked_loss_and_its_gradient_are_torchs(places, size, seed):
     torch.testing.assert_close(*results)
 
 
-@pytest.mark.parametrize("row_tokens", [1, 64])
-def test_attention_in_blocks_agrees_with_the_stock_kind(folder, row_tokens, monkeypatch, tmp_path):
-    monkeypatch.setattr("vocabx.model.loading.has_fast_bfloat16", lambda device: True)
+@pytest.mark.parametrize(("row_tokens", "bfloat16"), [(1, True), (64, True), (64, False)])
+def test_attention_in_blocks_agrees_with_the_stock_kind(folder, row_tokens, bfloat16, monkeypatch, tmp_path):
+    monkeypatch.setattr("vocabx.model.loading.has_fast_bfloat16", lambda device: bfloat16)
     monkeypatch.setattr(attention, "BLOCK", 3)
+    monkeypatch.setattr(attention, "PACKED_BLOCK", 3)
     sharp = load_model(folder)
     for weight in sharp.parameters():  # so that it matters what is attended to
         weight.data *= 4 if weight.ndim > 1 else 1
@@ -172,4 +173,4 @@ def test_attention_in_blocks_agrees_with_the_stock_kind(folder, row_tokens, monk
     assert (ours.config._attn_implementation, stock.config._attn_implementation) == (attention.NAME, "sdpa")
     for row in pack(EXAMPLES, row_tokens):
         wanted = answer_logits(stock, row).float()
-        assert (answer_logits(ours, row) - wanted).norm() < 0.03 * wanted.norm()
+        assert (answer_logits(ours, row) - wanted).norm() < (0.03 if bfloat16 else 1e-4) * wanted.norm()

@@ -136,7 +136,7 @@ class Probe(Section):
 
 
 class Resize(Section):
-    init: Init = "weighted"
+    init: Init = "distill"
     snippets: PositiveInt = 100
     text_tokens: PositiveInt = 40_000
     reduce: Literal["earliest", "mean"] = "earliest"

@@ -1,6 +1,6 @@
-"""Attention as plain matrix products, a block of queries at a time.
+"""Attention as plain matrix products, a block of queries at a time, over just the keys that the block can see.
 
-On a CPU in bfloat16, torch's fused kernel takes two to three times as long, forward and backward.
+On a CPU, torch's fused kernel is slower in bfloat16, and on a packed row, most of whose keys are masked.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 NAME = "vocabx_blocks"
-BLOCK = 256
+BLOCK, PACKED_BLOCK = 256, 128
 LENGTHS = range(2, 2049)  # the weights are kept for the backward pass, so memory grows with the length squared
 
 
@@ -27,18 +27,20 @@ def attend(
 ) -> tuple[torch.Tensor, None]:
     length, width = query.shape[2:]
     plain = length == key.shape[2] and length in LENGTHS and not dropout and not options.get("softcap")
-    if not (plain and value.dtype == torch.bfloat16):
-        return sdpa_attention_forward(module, query, key, value, attention_mask, dropout, scaling, **options)  # type: ignore[no-any-return]
+    if not plain or (attention_mask is None and value.dtype != torch.bfloat16):
+        return sdpa_attention_forward(module, query, key, value, attention_mask, dropout, scaling, **options)
 
     visible = torch.ones(1, 1, length, length, dtype=torch.bool).tril() if attention_mask is None else attention_mask
-    bias = torch.where(visible, 0.0, torch.finfo(value.dtype).min).to(value.dtype)[:, :, None]
     # The heads that share a key are stacked into one taller matrix.
     query = (query * (scaling or width**-0.5)).to(value.dtype).unflatten(1, (key.shape[1], -1))
     key, outputs, end = key.to(value.dtype), [], 0
-    for block in query.split(BLOCK, dim=3):
+    for block in query.split(BLOCK if attention_mask is None else PACKED_BLOCK, dim=3):
         start, end = end, end + block.shape[3]
-        scores = (block.flatten(2, 3) @ key[:, :, :end].mT).unflatten(2, block.shape[2:4]) + bias[..., start:end, :end]
-        outputs.append((scores.softmax(-1).flatten(2, 3) @ value[:, :, :end]).unflatten(2, block.shape[2:4]))
+        mask = visible[:, :, None, start:end]
+        seen = mask.flatten(0, -2).any(0).nonzero()[:, 0]
+        bias = torch.where(mask.index_select(-1, seen), 0.0, torch.finfo(value.dtype).min).to(value.dtype)
+        scores = (block.flatten(2, 3) @ key.index_select(2, seen).mT).unflatten(2, block.shape[2:4]) + bias
+        outputs.append((scores.softmax(-1).flatten(2, 3) @ value.index_select(2, seen)).unflatten(2, block.shape[2:4]))
     return torch.cat(outputs, dim=3).flatten(1, 2).transpose(1, 2).contiguous(), None
 
 

@@ -56,6 +56,6 @@ class _CrossEntropy(torch.autograd.Function):
         return torch.cat(losses)
 
     @staticmethod
-    def backward(context: Any, weights: torch.Tensor) -> tuple[torch.Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, weights: torch.Tensor) -> tuple[torch.Tensor, None]:
         [slopes] = context.saved_tensors
         return slopes.mul_(weights.to(slopes.dtype)[:, None]), None

@@ -20,7 +20,7 @@ LETTER = "\\p{L}\\p{M}\u200c\u200d"  # the inside of a character class
 WORD = regex.compile(f" ?[{LETTER}]+")
 ITEMS = "items.parquet"
 # `ids` are the base tokens at whose last one `layer` holds `text`; they spell it alone, or a word up to its end.
-ITEM_COLUMNS = pl.Schema({"text": pl.String, "ids": pl.List(pl.Int32), "layer": pl.Int32, "word": pl.Boolean})
+ITEM_COLUMNS = pl.Schema({"text": pl.String(), "ids": pl.List(pl.Int32), "layer": pl.Int32(), "word": pl.Boolean()})
 
 
 def lexicon(base: Base, records: Iterable[Record], screen: Screen) -> pl.DataFrame:
