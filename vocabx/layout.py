@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-FORMAT = 1  # of params.yaml, of releases, and of the JSON reports other than metrics.json
+FORMAT = 1  # of params.yaml, of releases, and of the JSON reports other than metrics.json and inits.json
 SIDES = ADAPTED, CONTROL = "adapted", "control"
 STAGES = (
     *("sample", "mine", "count", "estimate", "probe", "select", "budgets"),
