@@ -10,8 +10,7 @@ from transformers import AutoTokenizer
 import vocabx
 from tests import samples, tiny
 from tests.commands import vocabx as command
-from vocabx.model.adapting import prober_of
-from vocabx.model.probing import Prober, Question, Sighting, unit
+from vocabx.model.probing import Prober, Question, Sighting, prober_of, unit
 from vocabx.model.surveying import read_survey, write_survey
 from vocabx.params import Probe
 from vocabx.vocabulary.base import Base, load_tokenizer
@@ -58,7 +57,7 @@ def test_mapped_states_of_existing_tokens_are_nearest_to_their_own_rows(tmp_path
     for end, table in enumerate((embedding, head)):
         rows = prober.as_rows(states, end)[:, 0]
         assert ((rows @ unit(table).T).argmax(1) == torch.arange(300, 400)).sum() > 90
-        assert rows.std() == pytest.approx(table.std(), rel=0.05)
+        assert rows.std().item() == pytest.approx(table.std().item(), rel=0.05)
 
 
 def test_a_survey_asks_for_every_ending_of_every_beginning(qwen, tmp_path):

@@ -94,7 +94,10 @@ def test_each_form_of_question_is_read(suffix, tmp_path):
         ([{"question": "Q?", "choices": ["a", "b"], "answer": 1}], "not among the choices"),
         ([{"text": "no label"}], "both a question and an answer"),
         ([{"prompt": "a", "completion": f"free text {n}"} for n in range(60)], "60 distinct answers"),
-        ([{"prompt": "a", "completion": label} for label in ("Yes", "yes", "no")], "letter case"),
+        *(
+            ([{"prompt": "a", "completion": label} for label in ("sí", twin, "no")], "unify them")
+            for twin in ("Sí", "sí.", "si\u0301", "\uff53í")
+        ),
         ([], "from 1 to"),
     ],
 )

@@ -40,7 +40,8 @@ def test_a_price_reruns_only_what_depends_on_it(project):
     assert ran(vocabx("run", "select", "--set", "prices.system=0", cwd=project)) == {"select"}
     assert "Predicted cost cut" in vocabx("show", cwd=project).stdout
     status = json.loads(command("dvc", "status", "--json", cwd=project).stdout)
-    assert set(status) == {"fingerprint", "budgets", "resize", "serve-benchmark", "report"}
+    main = {stage for stage in status if not stage.startswith("stages/")}
+    assert main == {"fingerprint", "budgets", "resize", "serve-benchmark", "report"}
 
 
 def test_experiments_stand_side_by_side(project):
@@ -101,7 +102,7 @@ def test_params_from_before_the_newer_keys_still_run(project):
     del content["schedule"], content["promote"], content["protect"]["personal"], content["protect"]["patterns"]
     content["corpus"] = {"path": "data/l*/*.jsonl"}
     YAML(typ="safe").dump(content, project / "params.yaml")
-    assert ran(command("dvc", "repro", cwd=project)) == {"sample", "mine", "report"}
+    assert ran(command("dvc", "repro", cwd=project)) == {"sample", "mine", "probe", "report"}
 
 
 def test_dvc_yaml_and_the_layout_name_the_same_outputs():

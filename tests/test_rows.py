@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from tests import tiny
 from vocabx.corpus.logs import read_log
-from vocabx.model.adapting import prober_of, write_resized
+from vocabx.model.adapting import write_resized
 from vocabx.model.codec import Codec
 from vocabx.model.finetune import train
 from vocabx.model.loading import is_tied, load_model, save_model
 from vocabx.model.packing import Example
-from vocabx.model.probing import Sighting, procrustes, unit
+from vocabx.model.probing import Sighting, prober_of, procrustes, unit
 from vocabx.model.rows import INITS, Start
 from vocabx.model.rows.focus import sparsemax
 from vocabx.model.scoring import bits_per_byte
@@ -77,13 +77,13 @@ def test_sparsemax_is_the_nearest_distribution(scores):
 
 def test_distilled_rows_start_better_than_the_mean(taught, built, logs, tmp_path):
     conversations, scores = list(read_log(logs["tickets"])), {}
-    for name in ("mean", "distill"):
+    for name in ("mean", "weighted", "distill"):
         (folder := tmp_path / name).mkdir()
         write_resized(
             taught, built(taught.name, "tickets"), folder, make_params({"resize.init": name}), conversations[40:]
         )
         scores[name] = bits_per_byte(load_model(folder), Codec(folder), conversations[:40])
-    assert scores["distill"] < 0.8 * scores["mean"]
+    assert scores["distill"] < min(0.9 * scores["mean"], scores["weighted"])
 
 
 def test_procrustes_finds_a_rotation():
@@ -100,7 +100,7 @@ def test_a_fragment_of_several_words_takes_its_earliest_layer_or_their_mean(taug
 
     late, early = ((270, 280, 281), 1), ((271, 280, 281), 0)
     (of_late, table), (of_early, _) = row([late]), row([early])
-    assert of_late.square().mean().sqrt() == pytest.approx(table.square().mean(1).sqrt().mean(), rel=1e-3)
+    torch.testing.assert_close(of_late.square().mean().sqrt(), table.square().mean(1).sqrt().mean(), rtol=1e-3, atol=0)
     assert not torch.allclose(of_late, of_early)
     torch.testing.assert_close(row([late, early])[0], of_early)
     torch.testing.assert_close(unit(row([late, early], reduce="mean")[0]), unit(of_late + of_early))

@@ -1,16 +1,18 @@
 """The ways to fine-tune, and that the fast paths compute what the plain ones do."""
 
+import os
 import shutil
+import socket
 
 import pytest
 import torch
-from accelerate import debug_launcher
+from accelerate import PartialState
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM
 
 from tests import tiny
-from vocabx.model import attention
+from vocabx.model import attention, loading
 from vocabx.model.finetune import plan, train
 from vocabx.model.loading import is_tied, load_model, save_model
 from vocabx.model.loss import answer_logits, cross_entropy
@@ -126,18 +128,20 @@ def test_a_resumed_run_ends_with_the_same_weights(folder, mode, killed_after, tm
     assert [file.name for file in tmp_path.iterdir()] == ["other.pt"]
 
 
-def _train_as_member(folder, out):
-    torch.save(trained(folder, batch_size=2, epochs=3, frozen_share=0.5)[1], out / str(torch.distributed.get_rank()))
+def _train_as_member(rank, folder, out):
+    loading.has_fast_bfloat16 = lambda device: False
+    os.environ |= {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    os.environ |= {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
+    torch.distributed.init_process_group("gloo", (out / "store").as_uri(), rank=rank, world_size=2)
+    losses = trained(folder, batch_size=2, epochs=3, frozen_share=0.5)[1]
+    assert PartialState().num_processes == 2
+    torch.save(losses, out / str(rank))
 
 
 @pytest.mark.usefixtures("exact")
-def test_two_processes_train_as_one_does(tmp_path, monkeypatch):
-    from accelerate import PartialState
-
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+def test_two_processes_train_as_one_does(tmp_path):
     folder = tiny.write_model("smollm2", tmp_path / "start")
-    PartialState._reset_state()
-    debug_launcher(_train_as_member, (folder, tmp_path), num_processes=2)
+    torch.multiprocessing.spawn(_train_as_member, (folder, tmp_path), nprocs=2)  # a fork could inherit a held lock
     alone = trained(folder, batch_size=2, epochs=3, frozen_share=0.5)[1]
     assert torch.load(tmp_path / "0") == torch.load(tmp_path / "1") == pytest.approx(alone, rel=1e-3)
 

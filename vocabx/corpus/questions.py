@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from vocabx.corpus.containers import rows_of
 from vocabx.corpus.conversation import Message
@@ -41,8 +42,13 @@ def read_questions(path: Path) -> list[Question]:
             f"{path} gives no choices, and its {len(labels):,} distinct answers are not a set of 2 to {MAX_CHOICES} "
             'labels; give each record a "question", a list of "choices" and an "answer"'
         )
-    if len({label.casefold() for label in labels}) < len(labels):
-        raise VocabxError(f"{path} has labels that differ only in letter case, among {', '.join(labels)}; unify them")
+    spellings = dict[str, str]()
+    for label in labels:
+        if (twin := spellings.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)) != label:
+            raise VocabxError(
+                f"{path} has the labels {twin!a} and {label!a}, which differ only in letter case, Unicode form or a "
+                "full stop; unify them"
+            )
     topics = (Message("system", f"Classify the topic of the text as one of: {', '.join(labels)}."),)
     return [
         Question(topics + context[1:] if context[0] == Message("system", "") else context, choices or labels, answer)

@@ -9,21 +9,14 @@ from vocabx.corpus.excerpts import first_bytes
 from vocabx.files import write_files
 from vocabx.hub import model_folder
 from vocabx.model.codec import Codec
-from vocabx.model.loading import load_model
-from vocabx.model.probing import Prober, Sighting
+from vocabx.model.probing import Sighting, prober_of
 from vocabx.model.resize import resize_model
 from vocabx.model.rows import INITS, Start
-from vocabx.params import Params, Probe
+from vocabx.params import Params
 from vocabx.vocabulary.base import Base
 from vocabx.vocabulary.origins import base_pieces
 
 READ_BYTES = 8_000_000  # of training text, for the initialisers that read any
-
-
-def prober_of(base: Base, options: Probe) -> Prober:
-    model = load_model(model_folder(base.name, weights=True))
-    spellings = [base.family.bytes_of(token) for token in base.tokens[: base.own_size]]
-    return Prober(model, spellings, Codec(base.folder).start_id, options.mapped)
 
 
 def write_resized(

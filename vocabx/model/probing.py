@@ -14,8 +14,12 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache, PreTrainedModel
 
-from vocabx.model.loading import mixed_precision
+from vocabx.hub import model_folder
+from vocabx.model.codec import Codec
+from vocabx.model.loading import load_model, mixed_precision
+from vocabx.params import Probe
 from vocabx.progress import tracked
+from vocabx.vocabulary.base import Base
 
 SLOTS = 4
 CPU_BATCH, GPU_BATCH = 4, 64  # runs at a time; each is probed at every layer
@@ -128,3 +132,9 @@ class Prober:
             products = torch.einsum("rld,tre->tlde", unit(states), rows).add_(products)
         sizes = (float(table[tokens].float().square().mean(1).sqrt().mean()) for table in tables)
         return [(torch.stack(list(map(procrustes, own))), size) for own, size in zip(products, sizes, strict=True)]
+
+
+def prober_of(base: Base, options: Probe) -> Prober:
+    model = load_model(model_folder(base.name, weights=True))
+    spellings = [base.family.bytes_of(token) for token in base.tokens[: base.own_size]]
+    return Prober(model, spellings, Codec(base.folder).start_id, options.mapped)

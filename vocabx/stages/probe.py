@@ -12,7 +12,7 @@ def run(project: Project) -> None:
     params, counts = project.params, {}
     with replacing_folder(project.layout.probe) as folder:
         if params.select.probes:
-            from vocabx.model.adapting import prober_of  # slow to import
+            from vocabx.model.probing import prober_of  # slow to import
             from vocabx.model.surveying import write_survey
 
             words = lexicon(project.base, project.splits.records("train", MAX_RECORDS), Screen.of(params.protect))
