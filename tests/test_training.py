@@ -49,10 +49,13 @@ def changes(folder, model):
     return {name for name in before.keys() - tables if not torch.equal(before[name], after[name])}, rows
 
 
-def test_rows_only_moves_nothing_else(folder):
-    model, losses = trained(folder, mode="rows", epochs=10)
+@pytest.mark.usefixtures("exact")
+def test_rows_only_moves_nothing_else_and_keeps_what_it_learned(folder, tmp_path):
+    model, losses = trained(folder, mode="rows", epochs=30)
     assert changes(folder, model) == (set(), set(NEW_IDS))
     assert losses[-1] < losses[0] - 1
+    save_model(model, folder, 0, tmp_path)
+    assert trained(tmp_path)[1][0] == pytest.approx(losses[-1], rel=0.01)
 
 
 def test_rows_only_without_new_rows_leaves_the_model(folder):

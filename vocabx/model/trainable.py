@@ -1,5 +1,6 @@
 """Which weights train under each `finetune.mode`. They are held in 32 bits; the others stay as they were loaded."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
@@ -74,7 +75,9 @@ def _adapted(
     else:
         yield Trainable([], [], torch.arange(0))
         return
-    wrapped = peft.get_peft_model(model, config)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*no implementation exists to tie")  # for token rows, peft does tie them
+        wrapped = peft.get_peft_model(model, config)
     own = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
     rows = [own.pop(name) for name in list(own) if "trainable_tokens" in name]
     yield Trainable(list(own.values()), rows, torch.arange(len(new_ids), device=model.device))
