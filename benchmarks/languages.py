@@ -1,6 +1,6 @@
 """FragMend, Tokens2Words, in-place BPE and vocabx on text that the base shreds, each trained on as many tokens.
 
-The base gets a tenth more, so that it trains for at least as long. A corpus of chats gives its users' sentences.
+The base gets a quarter more, so that it trains for at least as long. A corpus of chats gives its users' sentences.
 """
 
 import argparse
@@ -32,7 +32,7 @@ INITS = {"tokens2words": "tokens2words", "fragmend": "fragmend", "fragmend-price
 METHODS = [*INITS, "inplace", "vocabx"]
 SETTINGS = {"select.prune": False, "select.min_records": 3, "sample.validation_share": 0.05, "resize.init": "weighted"}
 STEP_TOKENS = 500
-BASE_ALLOWANCE = 1.1
+BASE_ALLOWANCE = 1.25
 
 
 def plain_text(source: Path, target: Path) -> Path:

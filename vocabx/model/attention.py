@@ -3,6 +3,7 @@
 On a CPU, torch's fused kernel is slower in bfloat16, and on a packed row, most of whose keys are masked.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -30,18 +31,24 @@ def attend(
     if not plain or (attention_mask is None and value.dtype != torch.bfloat16):
         return sdpa_attention_forward(module, query, key, value, attention_mask, dropout, scaling, **options)
 
-    visible = torch.ones(1, 1, length, length, dtype=torch.bool).tril() if attention_mask is None else attention_mask
     # The heads that share a key are stacked into one taller matrix.
     query = (query * (scaling or width**-0.5)).to(value.dtype).unflatten(1, (key.shape[1], -1))
-    key, outputs, end = key.to(value.dtype), [], 0
-    for block in query.split(BLOCK if attention_mask is None else PACKED_BLOCK, dim=3):
-        start, end = end, end + block.shape[3]
-        mask = visible[:, :, None, start:end]
-        seen = mask.flatten(0, -2).any(0).nonzero()[:, 0]
-        bias = torch.where(mask.index_select(-1, seen), 0.0, torch.finfo(value.dtype).min).to(value.dtype)
+    key, outputs, blocks = key.to(value.dtype), [], _blocks(attention_mask, length, value.dtype)
+    for block, (seen, bias) in zip(query.split(blocks[0][1].shape[3], dim=3), blocks, strict=True):
         scores = (block.flatten(2, 3) @ key.index_select(2, seen).mT).unflatten(2, block.shape[2:4]) + bias
         outputs.append((scores.softmax(-1).flatten(2, 3) @ value.index_select(2, seen)).unflatten(2, block.shape[2:4]))
     return torch.cat(outputs, dim=3).flatten(1, 2).transpose(1, 2).contiguous(), None
+
+
+@lru_cache(maxsize=2)  # the layers of one pass share a mask, or two if some have a window
+def _blocks(visible: torch.Tensor | None, length: int, dtype: torch.dtype) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    """For each block of queries: the keys that any of them sees, and what to add to their scores."""
+    size, blocks = BLOCK if visible is None else PACKED_BLOCK, []
+    visible = torch.ones(1, 1, length, length, dtype=torch.bool).tril() if visible is None else visible
+    for mask in visible[:, :, None].split(size, dim=3):
+        seen = mask.flatten(0, -2).any(0).nonzero()[:, 0]
+        blocks.append((seen, torch.where(mask.index_select(-1, seen), 0.0, torch.finfo(dtype).min).to(dtype)))
+    return blocks
 
 
 AttentionInterface.register(NAME, attend)

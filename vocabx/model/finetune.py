@@ -108,7 +108,9 @@ def _update(
             table.grad = torch.zeros_like(table).index_copy_(0, chosen.new_rows, table.grad[chosen.new_rows])
     for group, peak in zip(optimizer.param_groups, (recipe.learning_rate, recipe.embedding_rate), strict=True):
         group["lr"] = rate * peak
-    torch.nn.utils.clip_grad_norm_([p for p in chosen.weights if p.grad is not None], MAX_GRADIENT_NORM)
+    # The fused optimizer divides by `grad_scale` as it goes, which saves clipping a pass over the gradients.
+    norm = torch.nn.utils.get_total_norm([p.grad for p in chosen.weights if p.grad is not None])
+    vars(optimizer)["grad_scale"] = (norm / MAX_GRADIENT_NORM).clamp(min=1)
     with _longer_step(chosen.tables, chosen.new_rows, recipe.new_row_rate / recipe.embedding_rate):
         optimizer.step()
     optimizer.zero_grad()

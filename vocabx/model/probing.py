@@ -54,7 +54,7 @@ class Prober:
     model: PreTrainedModel
     spellings: Sequence[bytes]  # of each id
     start_id: int  # goes first: a model's states at the first place are huge, and alike for all tokens
-    mapped: bool = True
+    mapped: bool = Probe().mapped
 
     def spelled(self, ids: Sequence[int]) -> bytes:
         return b"".join(self.spellings[token] for token in ids)

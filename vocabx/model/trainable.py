@@ -38,6 +38,10 @@ def trainable(model: PreTrainedModel, new_ids: Sequence[int], recipe: Finetune) 
         if len(frozen) or recipe.mode == "rows":
             hook = embedding.register_forward_hook(lambda _, ids, output: _only_new_learn(ids[0], output, new_ids))
             undo.callback(hook.remove)
+        if recipe.mode == "full" and is_tied(model):
+            # The few rows that were read are added to the head's gradient, with no second table of zeros.
+            embedding.sparse = True
+            undo.callback(setattr, embedding, "sparse", False)
         yield chosen
 
 

@@ -5,11 +5,12 @@ turned into rows by its layer's orthogonal maps. A token that no layer rebuilds 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 import torch
 
-from vocabx.model.probing import Question, Sighting
+from vocabx.model.probing import Prober, Question, Sighting
 from vocabx.model.rows.mixing import mean
 from vocabx.model.rows.start import Rows, Start
 
@@ -64,9 +65,16 @@ def _rows(start: Start, sightings: Sequence[Sighting]) -> Rows:
             by_slot[slots[sighting.text]].append(sighting)
     print(f"The model rebuilds {len(by_slot):,} of the {len(slots):,} new tokens; the others start at the mean.")
     rows = mean(start)
+    ends = _mapped(start.prober, [sighting for own in by_slot.values() for sighting in own])
     for slot, own in by_slot.items():
-        states = torch.cat(list(start.prober.states([sighting.ids for sighting in own])))
-        for end, table in enumerate(rows):
-            mapped = start.prober.as_rows(states, end)[range(len(own)), [sighting.layer for sighting in own]].cpu()
+        for table, mapped in zip(rows, torch.stack(list(islice(ends, len(own))), dim=1), strict=True):
             table[slot] = torch.nn.functional.normalize(mapped.mean(0), dim=0) * mapped[0].norm()
     return rows
+
+
+def _mapped(prober: Prober, sightings: Sequence[Sighting]) -> Iterator[torch.Tensor]:
+    """The input row and the output row that each sighting gives."""
+    layers = (sighting.layer for sighting in sightings)
+    for states in prober.states([sighting.ids for sighting in sightings]):
+        for own in torch.stack([prober.as_rows(states, end) for end in (0, 1)], dim=2).cpu():
+            yield own[next(layers)]
