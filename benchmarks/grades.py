@@ -1,6 +1,7 @@
 """Grades fused into their JSON, or kept apart: measured cost, and mean error beside always giving the median.
 
-Each answer of CORPUS must give its grades as `"nota": N`. Only the shortest records are used, to save time.
+Each answer of CORPUS must give its grades as `"nota": N`. To save time, only the shortest essays are used, without the
+texts that come before `Redação:`.
 """
 
 import argparse
@@ -16,7 +17,6 @@ import polars as pl
 from benchmarks.cells import print_table
 from benchmarks.trials import change, write_log
 from vocabx.api import counted
-from vocabx.corpus.excerpts import size_of
 from vocabx.corpus.logs import read_log
 from vocabx.files import read_json
 from vocabx.layout import ADAPTED, CONTROL
@@ -28,16 +28,20 @@ from vocabx.vocabulary.text import Floats
 
 PROTECTIONS: dict[str, dict[str, object]] = {
     "protected": {},
-    "unprotected": {"protect.decisions": [], "protect.copies": False, "select.min_records": 3},
+    "unprotected": {"protect.decisions": [], "protect.copies": False},
 }
 MAX_GRADE = 200
+ESSAY = "Redação:"
 
 
 def shortest(source: Path, count: int, target: Path) -> Path:
-    turns = (
-        [*(turn[:2] for turn in c.context), ("assistant", c.answer)] for c in sorted(read_log(source), key=size_of)
-    )
-    return write_log(target, [{"messages": [{"role": r, "content": c} for r, c in own]} for own in turns][:count])
+    chats = [
+        [{"role": turn.role, "content": turn.content.rpartition(ESSAY)[2].strip()} for turn in conversation.context]
+        + [{"role": "assistant", "content": conversation.answer}]
+        for conversation in read_log(source)
+    ]
+    chats.sort(key=lambda chat: sum(len(turn["content"]) for turn in chat))
+    return write_log(target, ({"messages": chat} for chat in chats[:count]))
 
 
 def grades_of(answer: str) -> list[int]:

@@ -1,4 +1,4 @@
-"""Ways to train for the new tokens, beside the plain recipe, by bits per byte on validation records.
+"""Ways to train for the new tokens, beside the plain recipe, by bits per byte on held-out records.
 
 `old split` is the same answers written piece by piece, as a model that misses a macro must go on.
 """
@@ -74,39 +74,46 @@ def main() -> None:
     parser.add_argument("--model", default=Model().name)
     parser.add_argument("--records", type=int, default=128, help="that each model trains on")
     parser.add_argument("--scored-bytes", type=int, default=60_000)
+    parser.add_argument("--plain-only", action="store_true", help="just the control and the plain recipe")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
     with counted(options.corpus, options.model, None, SETTINGS | parse_settings(options.set)) as project:
-        select.run(project)
+        whole = select.run(project)
+        cut = 100 - 100 * whole.answer_tokens / whole.base_answer_tokens
+        print(f"{whole.new_tokens} new tokens; {cut:.1f}% fewer answer tokens on all held-out records", flush=True)
         resize.run(project)
         start, recipe, shuffler = project.layout.resized, project.params.finetune, random.Random(0)
         codec, plain = Codec(start), Codec(project.base.folder)
         pieces, new_ids = base_pieces(project.base, codec.tokenizer), codec.ids_beyond(plain)
         records = list(islice(project.splits.conversations("train"), options.records))
-        held_out = first_bytes(project.splits.conversations("validation"), options.scored_bytes)
+        held_out = first_bytes(project.splits.conversations(project.params.serve.split), options.scored_bytes)
         examples, scored, old_examples, old_scored = (
             [Example(*pair) for pair in own.examples(texts)] for own in (codec, plain) for texts in (records, held_out)
         )
         rows = []
 
         def note(name: str, model: PreTrainedModel, seconds: float, own: Sequence[Example] = scored) -> PreTrainedModel:
-            splits = (own, own if own is old_scored else split(own, pieces, lambda _: True))
-            bits = (f"{example_bits(model, each).sum() / answer_bytes(held_out).sum():.3f}" for each in splits)
+            def bits(texts: Sequence[Example]) -> str:
+                return f"{example_bits(model, texts).sum() / answer_bytes(held_out).sum():.4f}"
+
+            old = "" if own is old_scored or options.plain_only else bits(split(own, pieces, lambda _: True))
             cut = 100 - 100 * sum(len(e.answer) for e in own) / sum(len(e.answer) for e in old_scored)
-            rows.append((name, cut, *bits, round(seconds)))
+            rows.append((name, cut, bits(own), old, round(seconds)))
             return model
 
         weights = model_folder(options.model, weights=True)
         control = note("control", *trained(weights, old_examples, [], recipe), old_scored)
-        unused = never_chosen(note("plain", *trained(start, examples, new_ids, recipe)), examples, new_ids).__contains__
-        warming = recipe.model_copy(update={"row_warmup": options.records // 2})
-        note("row warm-up", *trained(start, examples, new_ids, warming))
-        some_split = split(examples, pieces, lambda _: shuffler.random() < SPLIT_SHARE)
-        note("a tenth in the old split", *trained(start, some_split, new_ids, recipe))
-        unpacked = recipe.model_copy(update={"row_tokens": 1})
-        note("distilled from the control", *trained(start, examples, new_ids, unpacked, taught_by(control, pieces)))
-        without = trained(start, split(examples, pieces, unused), new_ids, recipe)
-        note("unused tokens dropped", *without, split(scored, pieces, unused))
+        adapted = note("plain", *trained(start, examples, new_ids, recipe))
+        if not options.plain_only:
+            unused = never_chosen(adapted, examples, new_ids).__contains__
+            warming = recipe.model_copy(update={"row_warmup": options.records // 2})
+            note("row warm-up", *trained(start, examples, new_ids, warming))
+            some_split = split(examples, pieces, lambda _: shuffler.random() < SPLIT_SHARE)
+            note("a tenth in the old split", *trained(start, some_split, new_ids, recipe))
+            unpacked = recipe.model_copy(update={"row_tokens": 1})
+            note("distilled from the control", *trained(start, examples, new_ids, unpacked, taught_by(control, pieces)))
+            without = trained(start, split(examples, pieces, unused), new_ids, recipe)
+            note("unused tokens dropped", *without, split(scored, pieces, unused))
     columns = ["recipe", "fewer answer tokens, %", "bits per byte", "old split", "seconds"]
     print_table(pl.DataFrame(rows, columns, orient="row"))
 
