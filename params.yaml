@@ -92,6 +92,24 @@ evaluate:
   scored_bytes: 200000  # held-out text that `vocabx run evaluate` takes bits per byte on
   choices: null  # a file of multiple-choice questions, such as SIB-200's or Belebele's
   questions: 1000  # most of them to ask
+draft:
+  greedy_records: 1600  # `vocabx run draft`: requests whose greedy answers the proposer learns from
+  hot_records: 300  # requests whose sampled answers the selector learns from
+  temperature: 1.0  # of those answers
+  block: 16  # positions that the proposer takes at once: the newest token, and those that it guesses
+  layers: 2  # of the proposer
+  shortlist: 8192  # how many of the answers' commonest tokens it may draft, besides those of the prompt
+  proposer_steps: 800  # of training
+  selector_steps: 200  # of training
+  anchors: 64  # blocks a step
+  learning_rate: 0.001  # peak rate of both
+  seed: 0  # starts their weights, and draws the blocks
+  candidates: 64  # tokens that the selector weighs at each position
+  width: 12  # most nodes at one depth of the tree
+  nodes: 64  # most nodes in the tree
+  fit_nodes: true  # time that many and its halves, and take the fastest
+  lookup: true  # add continuations from the prompt to the tree
+  requests: 50  # held-out requests to measure on
 schedule:
   source: null  # where your server writes its logs; each scheduled run copies the new records into corpus.path
   margin: 5.0  # rebuild only if a new vocabulary is predicted to cut today's cost by this many percent

@@ -7,6 +7,7 @@ from ruamel.yaml import YAML
 
 from tests import samples
 from tests.commands import command, ran, vocabx
+from vocabx.corpus.splits import Splits
 from vocabx.model.rows import INITS
 from vocabx.operating.frontier import cheapest
 from vocabx.params import Inits
@@ -102,3 +103,25 @@ def test_the_cheapest_vocabulary_within_the_tolerance_is_chosen():
     points = [point(-3, 55), point(40, 50), point(60, 49), point(70, 45), point(90, 0)]
     assert [cheapest(points, tolerance)["cost_cut"] for tolerance in (0, 1, 5, 100)] == [40, 60, 70, 70]
     assert cheapest(points[:1] + points[3:], 1) is None
+
+
+def test_draft_writes_drafters_that_generate_uses(project):
+    quick = {"greedy_records": 60, "hot_records": 20, "proposer_steps": 80, "selector_steps": 10, "requests": 8}
+    settings = [f"--set=draft.{key}={value}" for key, value in (quick | {"nodes": 16, "learning_rate": 0.005}).items()]
+    assert len(ran(run := vocabx("run", "draft", *settings, cwd=project))) == 9
+    result = report(project, "draft.json")
+    assert (result["identical"], result["requests"]) == (100, 8)
+    assert result["control"]["ubtree"]["tokens_per_round"] > 3 * result["control"]["plain"]["tokens_per_round"] == 3
+    assert {"control_speedup", "tokens_per_round", "speedup"} < result.keys()
+    assert f"cut the cost by {result['combined_cost_cut']:.1f}%" in run.stdout
+    assert ran(vocabx("run", "draft", "--set=draft.requests=2", cwd=project)) == {"stages/draft/dvc.yaml:draft"}
+
+    [record] = Splits(project / "data/splits").records("test", 1)
+    answer = vocabx(
+        "generate", record.conversation.context[-1].content, "--drafter=models/drafters/adapted", cwd=project
+    )
+    assert (
+        answer.stdout == json.loads((project / "reports/answers.jsonl").read_bytes().splitlines()[0])["adapted"] + "\n"
+    )
+    refused = vocabx("generate", "hello", "--drafter=models/drafters/control", cwd=project)
+    assert (refused.returncode, "not trained for the vocabulary" in refused.stderr) == (1, True)

@@ -1,7 +1,7 @@
 """From request logs to the cheapest vocabulary that keeps a model's quality. Only the names below are public."""
 
-from vocabx.api import build
+from vocabx.api import build, generate
 from vocabx.errors import VocabxError
 from vocabx.prediction import Prediction
 
-__all__ = ["Prediction", "VocabxError", "build"]
+__all__ = ["Prediction", "VocabxError", "build", "generate"]

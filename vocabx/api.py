@@ -1,5 +1,6 @@
-"""The vocabulary alone, without DVC or weights."""
+"""What works without a project: building the vocabulary alone, and answering with a finished model."""
 
+import math
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,8 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vocabx.corpus.conversation import Conversation, Message
 from vocabx.errors import VocabxError
 from vocabx.files import write_files
+from vocabx.hub import model_folder
 from vocabx.layout import Layout
 from vocabx.prediction import Prediction
 from vocabx.settings import make_params
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 BUDGETS = (250, 2000, 8000)
+MAX_TOKENS = 1024
 
 
 def build(
@@ -45,6 +49,46 @@ def build(
         prediction, layout = select.run(project), project.layout
         write_files([layout.vocabulary, layout.new_tokens, *layout.tokenizer.iterdir()], target)
     return prediction
+
+
+def generate(
+    prompt: str,
+    *,
+    model: Location,
+    drafter: Location | None = None,
+    system: str | None = None,
+    plain: bool = False,
+    max_tokens: int = MAX_TOKENS,
+    temperature: float = 0.0,
+    seed: int = 0,
+) -> Iterator[str]:
+    """The answer of `model`, a folder or a hub name, in pieces as it is written.
+
+    Its `drafter` makes the same answer come sooner. With `plain`, `prompt` is text to continue, not a request. The
+    last model stays loaded for the next call. Bad input raises `VocabxError`.
+    """
+    for name, value, low, high in (
+        ("max_tokens", max_tokens, 1, math.inf),
+        ("temperature", temperature, 0, 100),
+        ("seed", seed, 0, 2**32),
+    ):
+        if not low <= value <= high:
+            raise VocabxError(
+                f"{name} is {value}; give a number from {low}" + (f" to {high}" if high < math.inf else " up")
+            )
+    if plain and system:
+        raise VocabxError("plain text has no system prompt; leave out one of the two")
+    try:
+        (prompt + (system or "")).encode()
+    except UnicodeEncodeError:
+        raise VocabxError("the prompt is not valid UTF-8; convert it") from None
+    turns = (*([Message("system", system)] if system else []), Message("user", prompt))
+    folder = model_folder(os.fspath(model), weights=True).resolve()
+    from vocabx.draft.answering import answer
+
+    conversation = Conversation((), prompt) if plain else Conversation(turns, "")
+    own = None if drafter is None else Path(drafter).expanduser().resolve()
+    return answer(folder, own, conversation, max_tokens, temperature, seed)
 
 
 def comparison(

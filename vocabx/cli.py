@@ -12,7 +12,7 @@ import typer
 from vocabx import api, template
 from vocabx.errors import VocabxError, plain_errors
 from vocabx.files import read_json, replacing, write_json
-from vocabx.layout import FORMAT, OPTIONAL_STAGES, STAGES, Layout
+from vocabx.layout import ADAPTED, FORMAT, OPTIONAL_STAGES, STAGES, Layout
 from vocabx.operating import pipeline
 from vocabx.params import Precision
 from vocabx.report import studies, tables
@@ -90,6 +90,8 @@ def run(
         studies.show_inits(layout)
     elif stage == "evaluate":
         studies.show_evaluation(layout)
+    elif stage == "draft":
+        studies.show_draft(layout)
 
 
 @app.command()
@@ -212,6 +214,45 @@ def compare(
     plot_comparison(comparison, out / "compare.svg")
     tables.show_comparison(comparison.to_dicts())
     print(f"Wrote {out / 'compare.csv'} and {out / 'compare.svg'}")
+
+
+@app.command()
+def generate(
+    prompt: Annotated[str, typer.Argument(help="The request.")],
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME_OR_FOLDER", help="A finished model. [default: models/adapted]")
+    ] = None,
+    drafter: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Its drafter, such as models/drafters/adapted.")
+    ] = None,
+    system: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The system prompt. [default: in a project, that of its logs]")
+    ] = None,
+    plain: Annotated[bool, typer.Option("--plain", help="Continue PROMPT as text, with no chat template.")] = False,
+    max_tokens: Annotated[int, typer.Option(metavar="N", help="Cut the answer off here.")] = api.MAX_TOKENS,
+    temperature: Annotated[float, typer.Option(metavar="T", help="0 is greedy.")] = 0.0,
+    seed: Annotated[int, typer.Option(metavar="N", help="For sampling.")] = 0,
+) -> None:
+    """Stream a model's answer to one request. A drafter makes the same answer come sooner."""
+    from vocabx.corpus.splits import Splits
+
+    layout = Layout()
+    if model is None and not Path(model := str(layout.models / ADAPTED)).is_dir():
+        raise VocabxError(f"there is no model at {model}; run `vocabx run fine-tune`, or give --model")
+    if system is None and not plain:
+        system = Splits(layout.splits).usual_system_prompt()
+    for piece in api.generate(
+        prompt,
+        model=model,
+        drafter=drafter,
+        system=system,
+        plain=plain,
+        max_tokens=max_tokens,
+        temperature=temperature,
+        seed=seed,
+    ):
+        print(piece, end="", flush=True)
+    print()
 
 
 @app.command()

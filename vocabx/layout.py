@@ -2,13 +2,25 @@
 
 from pathlib import Path
 
-FORMAT = 1  # of params.yaml, of releases, and of the JSON reports other than metrics.json and inits.json
+FORMAT = 1  # of params.yaml, of releases and drafters, and of the JSON reports other than metrics.json and inits.json
 SIDES = ADAPTED, CONTROL = "adapted", "control"
 STAGES = (
     *("sample", "mine", "count", "estimate", "probe", "select", "budgets"),
     *("resize", "fine-tune", "serve-benchmark", "report"),
 )
-OPTIONAL_STAGES = ("inits", "evaluate")  # each in stages/NAME/dvc.yaml
+OPTIONAL_STAGES = ("inits", "evaluate", "draft")  # each in stages/NAME/dvc.yaml
+LEADING_STAGES = ("regenerate", "proposer", "selector", "drafter")  # those before an optional one in its dvc.yaml
+
+
+class DraftPaths:
+    """One side's."""
+
+    def __init__(self, work: Path, drafter: Path) -> None:
+        self.answers = work / "answers"
+        self.greedy, self.hot, self.tuning = (self.answers / name for name in ("greedy", "hot", "tuning.json"))
+        self.proposer = work / "proposer"
+        self.selector = work / "selector.safetensors"
+        self.drafter = drafter
 
 
 class Layout:
@@ -35,6 +47,9 @@ class Layout:
         self.page = root / "reports/report.html"
         self.inits = root / "reports/inits.json"
         self.evaluation = root / "reports/evaluation.json"
+        self.drafting = root / "data/draft"
+        self.drafters = root / "models/drafters"
+        self.draft = root / "reports/draft.json"
         # Not the stages':
         self.frontier = root / "reports/frontier.json"
         self.calibration = root / "reports/calibration.json"
@@ -42,6 +57,9 @@ class Layout:
         self.releases = root / "models/releases"
         self.serving_model = root / "models/serving"
         self.locks = root / ".dvc/tmp"
+
+    def draft_paths(self, side: str) -> DraftPaths:
+        return DraftPaths(self.drafting / side, self.drafters / side)
 
     @property
     def outputs(self) -> list[Path]:

@@ -220,6 +220,26 @@ class Evaluate(Section):
     questions: PositiveInt = 1000
 
 
+class Draft(Section):
+    greedy_records: PositiveInt = 1600
+    hot_records: PositiveInt = 300
+    temperature: Annotated[float, Field(ge=0, le=5)] = 1.0
+    block: Annotated[int, Field(ge=2, le=64)] = 16
+    layers: Annotated[int, Field(ge=1, le=16)] = 2
+    shortlist: PositiveInt = 8192
+    proposer_steps: PositiveInt = 800
+    selector_steps: PositiveInt = 200
+    anchors: PositiveInt = 64
+    learning_rate: PositiveFloat = 1e-3
+    seed: NonNegativeInt = 0
+    candidates: Annotated[int, Field(ge=1, le=256)] = 64
+    width: Annotated[int, Field(ge=1, le=256)] = 12
+    nodes: Annotated[int, Field(ge=2, le=512)] = 64
+    fit_nodes: bool = True
+    lookup: bool = True
+    requests: PositiveInt = 50
+
+
 class Schedule(Section):
     source: str | None = None
     margin: Annotated[float, Field(ge=0, le=100)] = 5.0
@@ -246,6 +266,7 @@ class Params(Section):
     serve: Serve = Serve()
     inits: Inits = Inits()
     evaluate: Evaluate = Evaluate()
+    draft: Draft = Draft()
     schedule: Schedule = Schedule()
     promote: Promote = Promote()
 

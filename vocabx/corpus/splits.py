@@ -1,6 +1,7 @@
 """Read the conversations that the sample stage wrote."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -10,6 +11,8 @@ import polars as pl
 
 from vocabx.corpus.conversation import Conversation
 from vocabx.files import read_json
+
+SYSTEM_SAMPLE = 200
 
 
 class Record(NamedTuple):
@@ -38,6 +41,12 @@ class Splits:
 
     def conversations(self, split: str) -> Iterator[Conversation]:
         return (record.conversation for record in self.records(split))
+
+    def usual_system_prompt(self) -> str | None:
+        """The one that most training records start with, if there is one."""
+        openings = [record.conversation.context[:1] for record in self.records("train", SYSTEM_SAMPLE)]
+        counts = Counter(turn.content for opening in openings for turn in opening if turn.role == "system")
+        return next((text for text, count in counts.items() if 2 * count > len(openings)), None)
 
 
 def records_of(shard: pl.DataFrame) -> Iterator[Record]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vocabx.files import read_json
-from vocabx.layout import SIDES, Layout
+from vocabx.layout import ADAPTED, SIDES, Layout
 from vocabx.report.tables import show
 from vocabx.serving.verdict import METRIC_NAMES
 
@@ -35,6 +35,29 @@ def show_evaluation(layout: Layout) -> None:
         if lost := [name for name in names if result[name]["at_chance"]]:
             notes.append(f"At chance, so that their accuracy says nothing of the vocabulary: {', '.join(lost)}.")
     show(f"Likelihood of {result['bytes']:,} bytes of held-out answers", ("", *names), rows, "\n".join(notes))
+
+
+def show_draft(layout: Layout) -> None:
+    result = read_json(layout.draft)
+    rows = [
+        (
+            f"{side}, {way.replace('_', ' ')}",
+            f"{own['tokens_per_round']:.2f}",
+            f"{own['prefill_milliseconds']:.0f} + {own['decode_milliseconds']:.0f}",
+            f"{own['speedup']:.2f}",
+            f"{own['cost_cut']:.1f} {_range(own['cost_interval'])}",
+        )
+        for side in SIDES
+        for way, own in result[side].items()
+    ]
+    show(
+        f"Drafting, on {result['requests']:,} held-out requests",
+        ("", "tokens a round", "prefill + decode, ms", "speed-up", "cost cut, %"),
+        rows,
+        f"Vocabulary and drafter together cut the cost by {result['combined_cost_cut']:.1f}%. "
+        f"{result['identical']:g}% of the answers equal plain decoding's.\n"
+        f"To try it: vocabx generate REQUEST --drafter {layout.drafters / ADAPTED}",
+    )
 
 
 def show_frontier(frontier: Mapping[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Greedy decoding of a batch of prompts with a transformers model.
+"""Decode a batch of prompts with a transformers model, greedily unless given a temperature.
 
 Unlike `generate`, it drops a request from the batch when it ends, and times reading apart from writing.
 """
@@ -12,6 +12,7 @@ from transformers import DynamicCache, PreTrainedModel
 
 from vocabx.model.loading import attention_span
 from vocabx.model.packing import common_opening
+from vocabx.model.sampling import draw
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,12 @@ class Decoded:
 
 @torch.inference_mode()
 def decode_greedily(
-    model: PreTrainedModel, prompts: Sequence[Sequence[int]], *, end_ids: Collection[int], max_tokens: int
+    model: PreTrainedModel,
+    prompts: Sequence[Sequence[int]],
+    *,
+    end_ids: Collection[int],
+    max_tokens: int,
+    temperature: float = 0.0,
 ) -> Decoded:
     started = time.perf_counter()
     device = model.device
@@ -46,7 +52,7 @@ def decode_greedily(
     for step in range(max_tokens):
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
         output = model(ids, attention_mask=mask, position_ids=positions, cache=cache, logits_to_keep=1)
-        ids = output.logits.argmax(-1)
+        ids = draw(output.logits[:, -1], temperature)[:, None]
         chosen = ids[:, 0].tolist()  # waits for the device, so the clock is right on a GPU too
         if step == 0:
             first_token_at = time.perf_counter()

@@ -14,7 +14,7 @@ from vocabx.corpus.finding import log_files
 from vocabx.errors import VocabxError
 from vocabx.files import digest_of, write_json
 from vocabx.hub import DESCRIPTION_FILES, WEIGHT_FILES
-from vocabx.layout import OPTIONAL_STAGES, STAGES
+from vocabx.layout import LEADING_STAGES, OPTIONAL_STAGES, STAGES
 from vocabx.preflight import check
 from vocabx.serving.hardware import describe_hardware
 from vocabx.stages.project import Project
@@ -34,7 +34,7 @@ def run(project: Project) -> None:
     base = check(params).folder
     if outgrown(params, project.layout):
         raise VocabxError("dvc.yaml is older than these params; use `vocabx run` once, which adds what it lacks")
-    for stage in (*STAGES, *OPTIONAL_STAGES):
+    for stage in (*STAGES, *LEADING_STAGES, *OPTIONAL_STAGES):
         write_json(folder / f"{stage}.json", code_of(stage))
     write_json(folder / "logs.json", logs := _logs(params.corpus.path))
     write_json(folder / "probing.json", params.select.probes)  # one table serves all the methods that probe

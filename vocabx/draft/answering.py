@@ -1,0 +1,34 @@
+"""Text in, and streamed text out."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+
+from tokenizers.decoders import DecodeStream
+
+from vocabx.corpus.conversation import Conversation
+from vocabx.draft.decoding import decode
+from vocabx.draft.drafter import Drafter
+from vocabx.draft.storing import load_drafter
+from vocabx.draft.target import Target
+
+
+def answer(
+    model: Path, drafter: Path | None, conversation: Conversation, max_tokens: int, temperature: float, seed: int
+) -> Iterator[str]:
+    """The answer goes on from the conversation's. Bad input is refused before the first piece is asked for."""
+    files = (file for folder in (model, drafter) if folder for file in sorted(folder.rglob("*")))
+    target, own = _loaded(model, drafter, tuple((file, file.stat().st_mtime_ns) for file in files))
+    [(prompt, lead)] = target.codec.examples([conversation])
+    prompt += lead[:-1]
+    rounds = decode(target, prompt, max_tokens, own, temperature, seed)
+    tokens = (token for each in chain([next(rounds)], rounds) for token in each.tokens if token not in target.end_ids)
+    stream = DecodeStream(skip_special_tokens=False)  # which holds back half a character
+    return filter(None, (stream.step(target.codec.tokenizer, token) for token in tokens))
+
+
+@lru_cache(maxsize=1)
+def _loaded(model: Path, drafter: Path | None, _file_times: object) -> tuple[Target, Drafter | None]:
+    target = Target(model)
+    return target, drafter and load_drafter(drafter, target)

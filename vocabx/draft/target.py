@@ -1,0 +1,96 @@
+"""A finished model, set up to read a few tokens at a time under any mask."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from vocabx.draft.cache import Cache
+from vocabx.errors import VocabxError
+from vocabx.model.codec import Codec
+from vocabx.model.loading import attention_span, end_ids, load_model
+from vocabx.model.packing import Row
+
+FULL, SLIDING = "full_attention", "sliding_attention"
+Masks = torch.Tensor | dict[str, torch.Tensor] | None
+
+
+class Reading(NamedTuple):
+    final: torch.Tensor  # each place's state, as the head takes it
+    tapped: torch.Tensor  # its states after the tapped layers, side by side
+
+
+class Target:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.codec = folder, Codec(folder)
+        self.model = load_model(folder, serving=True).requires_grad_(False)
+        if not attention_span(self.model):
+            raise VocabxError(f"{folder} has layers other than attention, and this decoder has no cache for them")
+        self.config, self.body = self.model.config.get_text_config(), self.model.get_decoder()
+        self.embed, self.head = self.model.get_input_embeddings(), self.model.get_output_embeddings()
+        self.end_ids = {self.codec.end_id, *end_ids(self.model)}
+        if self.model.device.type == "cpu":
+            self.model.float()  # in 16 bits, rounding differs between a tree and one token, and can change an answer
+            store_by_columns(self.body)
+        self.rows: torch.Tensor = self.head.weight
+        self.device = self.rows.device
+
+    def new_cache(self, capacity: int) -> Cache:
+        return Cache(self.config, capacity, self.rows)
+
+    def read(
+        self, ids: Sequence[int], cache: Cache, sees: torch.Tensor | None = None, taps: Sequence[int] = ()
+    ) -> Reading:
+        """`sees` says which of `ids` each one follows, itself included. Without it, they are in a line."""
+        if sees is None:
+            sees = torch.ones(len(ids), len(ids), dtype=torch.bool).tril()
+        positions = cache.length + sees.sum(1) - 1
+        visible = torch.nn.functional.pad(sees, (cache.length, 0), value=True)
+        mask = self._masks(visible, torch.cat((torch.arange(cache.length), positions)))
+        return self._run(torch.tensor([ids]), positions[None], mask, taps, cache)
+
+    def read_row(self, row: Row, taps: Sequence[int]) -> Reading:
+        mask = None if row.visible is None else row.visible.to(self.device)
+        return self._run(row.ids, row.positions, mask, taps, None)
+
+    def logits(self, final: torch.Tensor, ids: torch.Tensor | None = None) -> torch.Tensor:
+        """For every token, or for these."""
+        # With the head on the left, a CPU multiplies a few states by it twice as fast.
+        logits = ((self.rows if ids is None else self.rows[ids]) @ final.mT).mT.float()
+        if self.head.bias is not None:
+            logits = logits + (self.head.bias if ids is None else self.head.bias[ids])
+        cap = getattr(self.config, "final_logit_softcapping", None)
+        return cap * (logits / cap).tanh() if cap else logits
+
+    def _run(
+        self, ids: torch.Tensor, positions: torch.Tensor, mask: Masks, taps: Sequence[int], cache: Cache | None
+    ) -> Reading:
+        output = self.body(
+            ids.to(self.device),
+            attention_mask=mask,
+            position_ids=positions.to(self.device),
+            cache=cache,
+            use_cache=False,
+            output_hidden_states=bool(taps),
+        )
+        final = output.last_hidden_state[0]
+        return Reading(final, torch.cat([final[:, :0], *(output.hidden_states[tap + 1][0] for tap in taps)], dim=1))
+
+    def _masks(self, visible: torch.Tensor, positions: torch.Tensor) -> Masks:
+        """What to add to the attention scores. `positions` are the keys', of which the last are the queries' too."""
+
+        def bias(seen: torch.Tensor) -> torch.Tensor:
+            return torch.where(seen, 0.0, -torch.inf).to(self.rows)[None, None]
+
+        if len(positions) <= (window := attention_span(self.model)):
+            return bias(visible)
+        near = bias(visible & (positions[-len(visible) :, None] - positions < window))
+        return {FULL: bias(visible), SLIDING: near} if getattr(self.config, "layer_types", None) else near
+
+
+def store_by_columns(module: torch.nn.Module) -> None:
+    """The same weights in another order in memory, by which a CPU multiplies a few rows twice as fast."""
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.weight.data = layer.weight.data.T.contiguous().T

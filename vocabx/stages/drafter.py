@@ -1,0 +1,25 @@
+"""Put one side's drafter together, with the size of tree that is fastest on this machine."""
+
+from vocabx.draft.drafter import Drafter
+from vocabx.draft.measuring import fastest_size
+from vocabx.draft.storing import load_proposer, load_selector, write_drafter
+from vocabx.draft.target import Target
+from vocabx.draft.tree import Shape
+from vocabx.files import read_json, replacing_folder
+from vocabx.serving.exchange import Request
+from vocabx.stages.project import Project
+
+
+def run(project: Project, side: str) -> None:
+    options, paths, target = (
+        project.params.draft,
+        project.layout.draft_paths(side),
+        Target(project.layout.models / side),
+    )
+    proposer, shortlist = load_proposer(paths.proposer, target.device)
+    selector, shape = load_selector(paths.selector, proposer), Shape(options.nodes, options.width)
+    drafter = Drafter(proposer, selector, shortlist, options.candidates, shape, options.lookup)
+    if options.fit_nodes:
+        drafter = fastest_size(target, drafter, [Request((), "", *own) for own in read_json(paths.tuning)])
+    with replacing_folder(paths.drafter) as folder:
+        write_drafter(drafter, target.folder, paths.proposer, paths.selector, folder)
