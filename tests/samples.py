@@ -69,3 +69,8 @@ def write_log(path, *records):
     lines = [json.dumps(record, ensure_ascii=False) + "\n" for part in records for record in part]
     path.write_text("".join(lines), encoding="utf-8")
     return path
+
+
+def kazakh(count):
+    draw, words = random.Random(0), ["бүгін", "қалада", "жаңа", "мектеп", "ашылды", "балалар", "кітап", "оқыды", "және"]
+    return [" ".join(draw.choices(words, k=draw.randint(4, 9))) + "." for _ in range(count)]

@@ -18,7 +18,7 @@ from vocabx.model.codec import Codec
 from vocabx.model.finetune import train
 from vocabx.model.loading import load_model
 from vocabx.model.packing import Example
-from vocabx.model.scoring import bits_per_byte
+from vocabx.model.scoring import answer_bits, bits_per_byte
 from vocabx.params import Finetune
 from vocabx.serving.likelihood import accuracy, guessing
 
@@ -64,7 +64,7 @@ def test_a_taught_model_is_told_from_one_at_chance(folder):
     def taught(some):
         examples = [Example(*pair) for pair in codec.examples([Conversation(q.context, q.answer) for q in some])]
         list(train(model, examples, [], Finetune(epochs=80, learning_rate=0.003, embedding_rate=0.003)))
-        return accuracy(model, codec, questions)
+        return accuracy(lambda choices: answer_bits(model, codec, choices), questions)
 
     assert taught(questions[:1]) == {"accuracy": 75, "interval": [59.81, 85.81], "at_chance": True}
     assert taught(questions[29:31]) == {"accuracy": 100, "interval": [91.24, 100], "at_chance": False}

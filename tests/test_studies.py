@@ -125,3 +125,27 @@ def test_draft_writes_drafters_that_generate_uses(project):
     )
     refused = vocabx("generate", "hello", "--drafter=models/drafters/control", cwd=project)
     assert (refused.returncode, "not trained for the vocabulary" in refused.stderr) == (1, True)
+
+
+def test_bytes_trains_an_adapter_that_generate_uses(project, logs, tmp_path):
+    refused = vocabx("run", "bytes", cwd=project)
+    assert ("bytes.known_corpus is not set" in refused.stderr, "Traceback" in refused.stderr) == (True, False)
+
+    long = {"text": " ".join(samples.kazakh(400)[200:])}
+    corpus = samples.write_log(tmp_path / "kazakh.jsonl", [{"text": text} for text in samples.kazakh(200)], [long])
+    task = [{"prompt": text, "completion": "иә"} for text in samples.kazakh(60)]
+    quick = {"width": 32, "batch_bytes": 1000, "patcher_steps": 200, "a_steps": 10, "b_steps": 3, "max_epochs": 9}
+    quick |= {"corpus": corpus, "known_corpus": logs["essays"], "scored_bytes": 3000, "patch_length": 8}
+    run = vocabx("run", "bytes", *(f"--set=bytes.{key}={value}" for key, value in quick.items()), cwd=project)
+    assert len(ran(run)) == 7
+    result = report(project, "bytes.json")
+    assert max(result[f"{own}bits_per_byte"] for own in ("", "ngram_", "no_body_")) < result["base_bits_per_byte"] / 4
+    assert result["position_cut"] == round(100 - 100 * result["positions"] / result["base_positions"], 2) > 66
+    assert f"a cut of {result['position_cut']:.1f}%" in run.stdout
+    assert vocabx("generate", "--model=models/bytes", "--plain", "жаңа бала", cwd=project).stdout.startswith("лар")
+
+    setting = f"--set=bytes.task_corpus={samples.write_log(tmp_path / 'task.jsonl', task)}"
+    stages = {name.partition(":")[2] for name in ran(vocabx("run", "bytes", setting, cwd=project))}
+    assert stages == {"byte-texts", "stage-c", "bytes"}
+    task = report(project, "bytes.json")["task"]
+    assert task["bits_per_byte"] < task["stage_b_bits_per_byte"] / 2

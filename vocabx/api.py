@@ -12,7 +12,7 @@ from vocabx.corpus.conversation import Conversation, Message
 from vocabx.errors import VocabxError
 from vocabx.files import write_files
 from vocabx.hub import model_folder
-from vocabx.layout import Layout
+from vocabx.layout import BYTE_RECORD, Layout
 from vocabx.prediction import Prediction
 from vocabx.settings import make_params
 
@@ -65,7 +65,7 @@ def generate(
     """The answer of `model`, a folder or a hub name, in pieces as it is written.
 
     Its `drafter` makes the same answer come sooner. With `plain`, `prompt` is text to continue, not a request. The
-    last model stays loaded for the next call. Bad input raises `VocabxError`.
+    last model stays loaded for the next call. A byte adapter's tokens are bytes. Bad input raises `VocabxError`.
     """
     for name, value, low, high in (
         ("max_tokens", max_tokens, 1, math.inf),
@@ -83,12 +83,22 @@ def generate(
     except UnicodeEncodeError:
         raise VocabxError("the prompt is not valid UTF-8; convert it") from None
     turns = (*([Message("system", system)] if system else []), Message("user", prompt))
+    conversation = Conversation((), prompt) if plain else Conversation(turns, "")
+    if is_byte_adapter(folder := Path(model).expanduser()):
+        if drafter is not None:
+            raise VocabxError(f"{folder} is a byte adapter, which takes no drafter; leave that out")
+        from vocabx.bytelevel import generating
+
+        return generating.answer(folder.resolve(), conversation, max_tokens, temperature, seed)
     folder = model_folder(os.fspath(model), weights=True).resolve()
     from vocabx.draft.answering import answer
 
-    conversation = Conversation((), prompt) if plain else Conversation(turns, "")
     own = None if drafter is None else Path(drafter).expanduser().resolve()
     return answer(folder, own, conversation, max_tokens, temperature, seed)
+
+
+def is_byte_adapter(folder: Path) -> bool:
+    return (folder / BYTE_RECORD).is_file()
 
 
 def comparison(

@@ -86,12 +86,8 @@ def run(
             print(f"The report is {layout.page}")
     elif stage == "select":
         tables.show_prediction(read_json(layout.vocabulary))
-    elif stage == "inits":
-        studies.show_inits(layout)
-    elif stage == "evaluate":
-        studies.show_evaluation(layout)
-    elif stage == "draft":
-        studies.show_draft(layout)
+    elif stage in studies.SHOW:
+        studies.SHOW[stage](layout)
 
 
 @app.command()
@@ -220,7 +216,7 @@ def compare(
 def generate(
     prompt: Annotated[str, typer.Argument(help="The request.")],
     model: Annotated[
-        str | None, typer.Option(metavar="NAME_OR_FOLDER", help="A finished model. [default: models/adapted]")
+        str | None, typer.Option(metavar="NAME_OR_FOLDER", help="A model or a byte adapter. [default: models/adapted]")
     ] = None,
     drafter: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Its drafter, such as models/drafters/adapted.")
@@ -240,7 +236,9 @@ def generate(
     if model is None and not Path(model := str(layout.models / ADAPTED)).is_dir():
         raise VocabxError(f"there is no model at {model}; run `vocabx run fine-tune`, or give --model")
     if system is None and not plain:
-        system = Splits(layout.splits).usual_system_prompt()
+        system = Splits(
+            layout.byte_texts / "task" if api.is_byte_adapter(Path(model)) else layout.splits
+        ).usual_system_prompt()
     for piece in api.generate(
         prompt,
         model=model,
@@ -281,8 +279,7 @@ def calibrate(settings: Settings = None) -> None:
 
     layout, changes = Layout(), parse_settings(settings or ())
     params = load_params(layout.params, changes)
-    check(params)
-    result = calibration.calibrate(params, first_records(params.corpus), layout.models)
+    result = calibration.calibrate(params, check(params), first_records(params.corpus), layout.models)
     write_json(layout.calibration, {"format": FORMAT, "serve": params.serve.model_dump(), **result})
     save_settings(layout.params, changes | {f"prices.{name}": price for name, price in result["prices"].items()})
     tables.show_calibration(result)

@@ -82,6 +82,11 @@ def digest_of(files: Iterable[Path]) -> str:
     return digest.hexdigest()
 
 
+def file_times(folder: Path) -> tuple[tuple[Path, int], ...]:
+    """What changes when any of its files does."""
+    return tuple((file, file.stat().st_mtime_ns) for file in sorted(folder.rglob("*")))
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())

@@ -2,14 +2,20 @@
 
 from pathlib import Path
 
-FORMAT = 1  # of params.yaml, of releases and drafters, and of the JSON reports other than metrics.json and inits.json
+# Of params.yaml, releases, drafters, byte adapters, and the JSON reports other than metrics.json and inits.json.
+FORMAT = 1
 SIDES = ADAPTED, CONTROL = "adapted", "control"
 STAGES = (
     *("sample", "mine", "count", "estimate", "probe", "select", "budgets"),
     *("resize", "fine-tune", "serve-benchmark", "report"),
 )
-OPTIONAL_STAGES = ("inits", "evaluate", "draft")  # each in stages/NAME/dvc.yaml
-LEADING_STAGES = ("regenerate", "proposer", "selector", "drafter")  # those before an optional one in its dvc.yaml
+OPTIONAL_STAGES = ("inits", "evaluate", "draft", "bytes")  # each in stages/NAME/dvc.yaml
+LEADING_STAGES = (  # those before an optional one in its dvc.yaml
+    *("regenerate", "proposer", "selector", "drafter"),
+    *("byte-texts", "patcher", "stage-a", "stage-b", "stage-c"),
+)
+BODY, NO_BODY = "body", "no-body"  # the two runs of stage A
+BYTE_RECORD = "adapter.json"  # what makes a folder a byte adapter
 
 
 class DraftPaths:
@@ -50,6 +56,12 @@ class Layout:
         self.drafting = root / "data/draft"
         self.drafters = root / "models/drafters"
         self.draft = root / "reports/draft.json"
+        self.byte_texts = root / "data/bytes/texts"
+        self.patcher = root / "data/bytes/patcher.safetensors"
+        self.stage_a = root / "data/bytes/stage-a"
+        self.stage_b = root / "data/bytes/stage-b"
+        self.byte_adapter = root / "models/bytes"
+        self.byte_report = root / "reports/bytes.json"
         # Not the stages':
         self.frontier = root / "reports/frontier.json"
         self.calibration = root / "reports/calibration.json"

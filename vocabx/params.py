@@ -240,6 +240,33 @@ class Draft(Section):
     requests: PositiveInt = 50
 
 
+class Bytes(Section):
+    corpus: str | None = None
+    known_corpus: str | None = None
+    task_corpus: str | None = None
+    text_megabytes: PositiveFloat = 64
+    width: Annotated[int, Field(ge=8, le=4096, multiple_of=8)] = 256
+    layers: Annotated[int, Field(ge=1, le=16)] = 1
+    batch_bytes: PositiveInt = 4096
+    max_epochs: PositiveFloat = 3
+    seed: NonNegativeInt = 0
+    patch_length: Annotated[float, Field(ge=1, le=64)] = 6
+    patcher_steps: PositiveInt = 2000
+    patcher_rate: PositiveFloat = 6e-3
+    a_steps: PositiveInt = 300
+    new_share: Annotated[float, Field(ge=0, le=1)] = 0.9
+    warm_start: bool = True
+    token_rows: bool = True
+    imitation_steps: NonNegativeInt = 0
+    alignment: Annotated[float, Field(ge=0)] = 0.0
+    learning_rate: PositiveFloat = 1e-3
+    b_steps: NonNegativeInt = 60
+    body_rate: PositiveFloat = 3e-4
+    c_steps: PositiveInt = 200
+    checkpointing: bool = False
+    scored_bytes: PositiveInt = 60_000
+
+
 class Schedule(Section):
     source: str | None = None
     margin: Annotated[float, Field(ge=0, le=100)] = 5.0
@@ -267,6 +294,7 @@ class Params(Section):
     inits: Inits = Inits()
     evaluate: Evaluate = Evaluate()
     draft: Draft = Draft()
+    bytes: Bytes = Bytes()
     schedule: Schedule = Schedule()
     promote: Promote = Promote()
 

@@ -23,6 +23,13 @@ def first_bytes(conversations: Iterable[Conversation], limit: int) -> list[Conve
     return taken
 
 
+def as_plain_text(conversations: Iterable[Conversation]) -> Iterator[Conversation]:
+    """Each turn as a text of its own, but for system prompts, which recur."""
+    for conversation in conversations:
+        texts = (*(turn.content for turn in conversation.context if turn.role != "system"), conversation.answer)
+        yield from (Conversation((), text) for text in texts if text)
+
+
 def windows(text: str, size: int = WINDOW_BYTES) -> Iterator[str]:
     """Pieces of up to `size` bytes, cut after a line if they can be, or else before a space."""
     start = 0

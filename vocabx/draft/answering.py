@@ -12,14 +12,14 @@ from vocabx.draft.decoding import decode
 from vocabx.draft.drafter import Drafter
 from vocabx.draft.storing import load_drafter
 from vocabx.draft.target import Target
+from vocabx.files import file_times
 
 
 def answer(
     model: Path, drafter: Path | None, conversation: Conversation, max_tokens: int, temperature: float, seed: int
 ) -> Iterator[str]:
     """The answer goes on from the conversation's. Bad input is refused before the first piece is asked for."""
-    files = (file for folder in (model, drafter) if folder for file in sorted(folder.rglob("*")))
-    target, own = _loaded(model, drafter, tuple((file, file.stat().st_mtime_ns) for file in files))
+    target, own = _loaded(model, drafter, (file_times(model), drafter and file_times(drafter)))
     [(prompt, lead)] = target.codec.examples([conversation])
     prompt += lead[:-1]
     rounds = decode(target, prompt, max_tokens, own, temperature, seed)

@@ -4,8 +4,7 @@ import shutil
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel, PositiveInt, ValidationError
-from safetensors import SafetensorError
+from pydantic import PositiveInt
 from safetensors.torch import load_file, save_file
 
 from vocabx.draft.drafter import Drafter
@@ -14,27 +13,18 @@ from vocabx.draft.selector import Selector
 from vocabx.draft.target import Target, store_by_columns
 from vocabx.draft.tree import Shape
 from vocabx.errors import VocabxError
-from vocabx.files import digest_of, read_json, write_json
-from vocabx.hub import WEIGHT_FILES
 from vocabx.layout import FORMAT
+from vocabx.model.records import Versioned, identity_of, reading_weights
 
 RECORD, PROPOSER, SELECTOR, SHORTLIST = "drafter.json", "proposer", "selector.safetensors", "shortlist.safetensors"
 
 
-class Record(BaseModel):
-    format: int
+class Record(Versioned):
     target: dict[str, str]
     candidates: PositiveInt
     nodes: PositiveInt
     width: PositiveInt
     lookup: bool
-
-
-def identity_of(model: Path) -> dict[str, str]:
-    return {
-        "vocabulary": digest_of([model / "tokenizer.json"]),
-        "weights": digest_of(sorted(model.glob(WEIGHT_FILES[0]))),
-    }
 
 
 def save_proposer(proposer: Proposer, shortlist: torch.Tensor, folder: Path) -> None:
@@ -60,23 +50,14 @@ def write_drafter(drafter: Drafter, model: Path, proposer: Path, selector: Path,
     shutil.copytree(proposer, folder, dirs_exist_ok=True)
     shutil.copyfile(selector, folder / SELECTOR)
     sizes = {"candidates": drafter.candidates, **drafter.shape._asdict()}
-    write_json(
-        folder / RECORD, Record(format=FORMAT, target=identity_of(model), lookup=drafter.lookup, **sizes).model_dump()
-    )
+    Record(format=FORMAT, target=identity_of(model), lookup=drafter.lookup, **sizes).write(folder / RECORD)
 
 
 def record_of(folder: Path, model: Path) -> Record:
     """Refuses a drafter that was trained for another model."""
     if not (folder / RECORD).is_file():
         raise VocabxError(f"there is no drafter at {folder}; `vocabx run draft` writes them into models/drafters")
-    content = read_json(folder / RECORD)
-    if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
-        raise VocabxError(f"{folder / RECORD} has a format that this vocabx does not know; upgrade vocabx")
-    try:
-        record = Record.model_validate(content)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise VocabxError(f"{folder / RECORD} is damaged ({fault['loc']}: {fault['msg']}); restore it") from None
+    record = Record.read(folder / RECORD)
     for part, digest in identity_of(model).items():
         if record.target.get(part) != digest:
             raise VocabxError(
@@ -88,9 +69,7 @@ def record_of(folder: Path, model: Path) -> Record:
 
 def load_drafter(folder: Path, target: Target) -> Drafter:
     record = record_of(folder, target.folder)
-    try:
+    with reading_weights(folder):
         proposer, shortlist = load_proposer(folder, target.device)
         selector = load_selector(folder / SELECTOR, proposer)
-    except (SafetensorError, FileNotFoundError, ValueError) as error:
-        raise VocabxError(f"the drafter {folder} is damaged ({error}); restore it with `dvc checkout`") from None
     return Drafter(proposer, selector, shortlist, record.candidates, Shape(record.nodes, record.width), record.lookup)

@@ -40,19 +40,27 @@ class Target:
         return Cache(self.config, capacity, self.rows)
 
     def read(
-        self, ids: Sequence[int], cache: Cache, sees: torch.Tensor | None = None, taps: Sequence[int] = ()
+        self,
+        inputs: Sequence[int] | torch.Tensor,
+        cache: Cache,
+        sees: torch.Tensor | None = None,
+        taps: Sequence[int] = (),
     ) -> Reading:
-        """`sees` says which of `ids` each one follows, itself included. Without it, they are in a line."""
+        """Ids, or vectors in their place. `sees` says which of them each one follows, itself included.
+
+        Without it, they are in a line.
+        """
         if sees is None:
-            sees = torch.ones(len(ids), len(ids), dtype=torch.bool).tril()
+            sees = torch.ones(len(inputs), len(inputs), dtype=torch.bool).tril()
         positions = cache.length + sees.sum(1) - 1
         visible = torch.nn.functional.pad(sees, (cache.length, 0), value=True)
         mask = self._masks(visible, torch.cat((torch.arange(cache.length), positions)))
-        return self._run(torch.tensor([ids]), positions[None], mask, taps, cache)
+        vectors = inputs if isinstance(inputs, torch.Tensor) else self.embed(torch.tensor(inputs, device=self.device))
+        return self._run(vectors[None], positions[None], mask, taps, cache)
 
     def read_row(self, row: Row, taps: Sequence[int]) -> Reading:
         mask = None if row.visible is None else row.visible.to(self.device)
-        return self._run(row.ids, row.positions, mask, taps, None)
+        return self._run(self.embed(row.ids.to(self.device)), row.positions, mask, taps, None)
 
     def logits(self, final: torch.Tensor, ids: torch.Tensor | None = None) -> torch.Tensor:
         """For every token, or for these."""
@@ -64,10 +72,10 @@ class Target:
         return cap * (logits / cap).tanh() if cap else logits
 
     def _run(
-        self, ids: torch.Tensor, positions: torch.Tensor, mask: Masks, taps: Sequence[int], cache: Cache | None
+        self, vectors: torch.Tensor, positions: torch.Tensor, mask: Masks, taps: Sequence[int], cache: Cache | None
     ) -> Reading:
         output = self.body(
-            ids.to(self.device),
+            inputs_embeds=vectors,
             attention_mask=mask,
             position_ids=positions.to(self.device),
             cache=cache,

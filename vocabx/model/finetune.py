@@ -63,7 +63,7 @@ def train(
     with trainable(model.train(), new_ids, recipe) as chosen:
         groups = [{"params": chosen.body}, {"params": chosen.tables}]
         optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95), weight_decay=0.0, fused=True)
-        losses = _resumed(checkpoint, chosen, optimizer)
+        losses = checkpoint.restore(chosen.weights, optimizer) if checkpoint else []
         yield from losses
         for batch, rate, rows_only in plan(examples, bool(new_ids), recipe)[len(losses) :]:
             torch.manual_seed(recipe.seed + len(losses))  # so that dropout is the same after a resume
@@ -83,21 +83,9 @@ def train(
             if not math.isfinite(losses[-1]):
                 raise VocabxError("the fine-tuning loss is no longer finite; lower finetune.learning_rate")
             _update(optimizer, chosen, rate, rows_only, recipe)
-            if checkpoint and checkpoint.due and team.is_main_process:
-                checkpoint.save(([weight.data for weight in chosen.weights], optimizer.state_dict(), losses))
+            if checkpoint and team.is_main_process:
+                checkpoint.keep(chosen.weights, optimizer, losses)
             yield losses[-1]
-
-
-def _resumed(checkpoint: Checkpoint | None, chosen: Trainable, optimizer: torch.optim.Optimizer) -> list[float]:
-    """Restore what was saved, if anything, and give the losses of the steps taken."""
-    if not (state := checkpoint and checkpoint.load()):
-        return []
-    weights, moments, losses = state
-    for weight, saved in zip(chosen.weights, weights, strict=True):
-        weight.data.copy_(saved)
-    optimizer.load_state_dict(moments)
-    print(f"Resuming after step {len(losses)}.")
-    return list(losses)
 
 
 def _update(

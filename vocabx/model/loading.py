@@ -25,8 +25,8 @@ def load_model(folder: Path, *, serving: bool = False, device: torch.device | No
     A model for `serving` runs on stock transformers, as it would for a user. Any other starts frozen.
     """
     logging.disable_progress_bar()
-    _keep_freed_memory()
-    device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    keep_freed_memory()
+    device = device or best_device()
     dtype = "auto" if has_fast_bfloat16(device) else torch.float32
     model: PreTrainedModel = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
     if not serving and model.dtype == torch.float16:  # which bfloat16 arithmetic does not mix with
@@ -34,6 +34,10 @@ def load_model(folder: Path, *, serving: bool = False, device: torch.device | No
     if not serving and device.type == "cpu" and model.config._attn_implementation == "sdpa":
         model.set_attn_implementation(attention.NAME)
     return model.to(device).requires_grad_(serving)
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
@@ -83,7 +87,7 @@ def attention_span(model: PreTrainedModel) -> int:
     return getattr(config, "sliding_window", None) or sys.maxsize
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands large blocks back to the system at once, so each step would page its tensors in anew."""
     if platform.libc_ver()[0] == "glibc":
         for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):

@@ -2,9 +2,9 @@
 
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -32,17 +32,24 @@ class Checkpoint:
     def file(self) -> Path:
         return self.folder / f"{self.inputs}.pt"
 
-    @property
-    def due(self) -> bool:
-        return time.monotonic() - self.saved_at >= self.interval
+    def restore(self, weights: Sequence[torch.Tensor], optimizer: torch.optim.Optimizer) -> list[float]:
+        """Take up what was saved, if anything, and give the losses of the steps taken."""
+        if not self.file.is_file():
+            return []
+        saved, moments, losses = torch.load(self.file, map_location="cpu", weights_only=True)
+        for weight, value in zip(weights, saved, strict=True):
+            weight.data.copy_(value)
+        optimizer.load_state_dict(moments)
+        print(f"Resuming after step {len(losses)}.")
+        return list(losses)
 
-    def load(self) -> Any:
-        return torch.load(self.file, map_location="cpu", weights_only=True) if self.file.is_file() else None
-
-    def save(self, state: Any) -> None:
+    def keep(self, weights: Sequence[torch.Tensor], optimizer: torch.optim.Optimizer, losses: list[float]) -> None:
+        """Save, if it is time to."""
+        if time.monotonic() - self.saved_at < self.interval:
+            return
         clear_scratch(self.folder)
         with replacing(self.file) as draft, draft.open("wb") as file:
-            torch.save(state, file)
+            torch.save(([weight.data for weight in weights], optimizer.state_dict(), losses), file)
         for other in set(self.folder.glob("*.pt")) - {self.file}:
             other.unlink()
         self.saved_at = time.monotonic()

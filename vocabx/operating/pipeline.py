@@ -63,8 +63,8 @@ def only_run(layout: Layout) -> Iterator[None]:
         print("Waiting for another run in this project to end.", file=sys.stderr, flush=True)
         lock.acquire()
     try:
-        drafting = (layout.drafters, *layout.drafting.glob("*"))
-        for folder in (layout.splits.parent, layout.logs, layout.models, layout.releases, layout.reports, *drafting):
+        optional = (layout.drafters, *layout.drafting.glob("*"), layout.patcher.parent, layout.stage_a)
+        for folder in (layout.splits.parent, layout.logs, layout.models, layout.releases, layout.reports, *optional):
             clear_scratch(folder)
         _mend_dvc_files(layout)
         yield

@@ -60,6 +60,41 @@ def show_draft(layout: Layout) -> None:
     )
 
 
+def show_bytes(layout: Layout) -> None:
+    result = read_json(layout.byte_report)
+    names = {
+        "base_": "the base model",
+        "ngram_": "a smoothed byte 7-gram",
+        "patcher_": "the patcher alone",
+        "no_body_": "stage A without the body",
+        "stage_a_": "stage A",
+        "": "stages A and B",
+    }
+    change, known = result["against_no_body"], result["known"]
+    notes = [
+        f"The body takes {result['positions']:,} positions against {result['base_positions']:,} tokens: "
+        f"a cut of {result['position_cut']:.1f}%.",
+        f"With the body, bits change by {change['percent']:+.1f}% {_range(change['interval'])}."
+        + (" It is not shown to add anything." if change["interval"][1] >= 0 else ""),
+        f"Known text takes {known['bits_per_byte']:.3f} bits a byte; it took {known['base_bits_per_byte']:.3f}.",
+    ]
+    if task := result.get("task"):
+        notes.append(
+            f"Stage C takes the task's answers from {task['stage_b_bits_per_byte']:.3f} to {task['bits_per_byte']:.3f}."
+        )
+    show(
+        f"The byte adapter, on {result['bytes']:,} held-out bytes",
+        ("", "bits per byte"),
+        ((name, f"{result[f'{key}bits_per_byte']:.3f}") for key, name in names.items()),
+        "\n".join(
+            (*notes, f"To try it: vocabx generate TEXT --model {layout.byte_adapter}{'' if task else ' --plain'}")
+        ),
+    )
+
+
+SHOW = {"inits": show_inits, "evaluate": show_evaluation, "draft": show_draft, "bytes": show_bytes}
+
+
 def show_frontier(frontier: Mapping[str, Any]) -> None:
     rows = [
         (

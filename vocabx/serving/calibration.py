@@ -49,9 +49,9 @@ class Probe(NamedTuple):
     seconds: float
 
 
-def calibrate(params: Params, conversations: Sequence[Conversation], models: Path) -> dict[str, Any]:
+def calibrate(params: Params, base: Base, conversations: Sequence[Conversation], models: Path) -> dict[str, Any]:
     """The fitted `prices`, the fit's `error`, and the probes."""
-    options, base = params.serve, Base(params.model.name)
+    options = params.serve
     with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
         if options.engine == "openai":  # only the heads that the user serves are at hand
             folders = {side: model_folder(str(models / side), weights=True) for side in SIDES}

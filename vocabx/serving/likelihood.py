@@ -1,17 +1,14 @@
 """Quality that needs no generation: bits per byte, and multiple choice by likelihood."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.stats import binomtest
-from transformers import PreTrainedModel
 
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.questions import Question
-from vocabx.model.codec import Codec
-from vocabx.model.scoring import answer_bits
 from vocabx.progress import tracked
 from vocabx.serving.intervals import draws, interval
 from vocabx.vocabulary.text import Floats
@@ -36,11 +33,11 @@ def guessing(questions: Sequence[Question]) -> dict[str, float]:
     }
 
 
-def accuracy(model: PreTrainedModel, codec: Codec, questions: Sequence[Question]) -> dict[str, Any]:
-    """The model picks the choice that it finds likeliest as the whole answer."""
+def accuracy(bits_of: Callable[[Sequence[Conversation]], Floats], questions: Sequence[Question]) -> dict[str, Any]:
+    """A model picks the choice that takes the fewest bits as the whole answer."""
     right = 0
     for context, choices, answer in tracked(questions, "choosing", len(questions)):
-        bits = answer_bits(model, codec, [Conversation(context, choice) for choice in choices])
+        bits = bits_of([Conversation(context, choice) for choice in choices])
         right += choices[int(bits.argmin())] == answer
     bounds = [round(100 * float(bound), 2) for bound in binomtest(right, len(questions)).proportion_ci(method="wilson")]
     return {

@@ -1,6 +1,7 @@
 """The base, the control and the adapted model by likelihood: bits per byte, and multiple choice."""
 
 import random
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ def run(project: Project) -> None:
         bits[name] = answer_bits(model, codec, held_out)
         tokens = sum(len(answer) for _, answer in codec.examples(held_out))
         models[name] = {"bits_per_byte": round(float(bits[name].sum()) / size, 4), "tokens": tokens}
-        models[name] |= accuracy(model, codec, questions) if questions else {}
+        models[name] |= accuracy(partial(answer_bits, model, codec), questions) if questions else {}
         del model
     result = {"format": FORMAT, "bytes": size, **models, "excess_bits": excess(bits[ADAPTED], bits[CONTROL])}
     write_json(layout.evaluation, result | ({"questions": len(questions), **guessing(questions)} if questions else {}))

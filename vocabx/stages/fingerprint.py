@@ -41,6 +41,9 @@ def run(project: Project) -> None:
     # A fault in the inputs of an optional stage is that stage's to report.
     write_json(folder / "inits-corpus.json", _if_there(params.inits.corpus) if params.inits.corpus else logs)
     write_json(folder / "choices.json", params.evaluate.choices and _if_there(params.evaluate.choices))
+    corpora = (params.bytes.corpus, params.bytes.known_corpus, params.bytes.task_corpus)
+    new, known, task = (path and _if_there(path) for path in corpora)
+    write_json(folder / "byte-corpora.json", [new if params.bytes.corpus else logs, known, task])
     described = (base / name for name in DESCRIPTION_FILES if (base / name).is_file())
     write_json(folder / "tokenizer.json", digest_of(described))
     if Path(params.model.name).expanduser().is_dir():

@@ -1,0 +1,58 @@
+"""KazByte as proposed, and with each aid, on validation text, in a project whose `patcher` stage has run."""
+
+import argparse
+import time
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks.cells import print_table
+from vocabx.bytelevel.old_tokens import OldTokens
+from vocabx.bytelevel.scoring import byte_bits
+from vocabx.bytelevel.storing import load_patcher
+from vocabx.bytelevel.training import new_model, stage_a, stage_b
+from vocabx.hub import model_folder
+from vocabx.layout import Layout
+from vocabx.model.loading import load_model
+from vocabx.model.scoring import answer_bytes
+from vocabx.settings import load_params, parse_settings
+from vocabx.stages.byte_project import KNOWN, NEW, held_out, training_texts
+from vocabx.stages.project import Project
+
+PLAIN = {"new_share": 0.9, "warm_start": False, "token_rows": False, "imitation_steps": 0, "alignment": 0.0}
+BOLMO = {"token_rows": True, "imitation_steps": 20}
+RECIPES = {
+    "as-written": PLAIN | {"new_share": 0.0, "alignment": 1.0},
+    "mixed": PLAIN,
+    "mixed-bolmo": PLAIN | BOLMO,
+    "warm": PLAIN | {"warm_start": True},
+    "warm-rows": PLAIN | {"warm_start": True, "token_rows": True},
+    "warm-bolmo": PLAIN | BOLMO | {"warm_start": True},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("project", type=Path, metavar="PROJECT")
+    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES))
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    arguments = parser.parse_args()
+    layout, rows = Layout(arguments.project), []
+    project = Project(load_params(layout.params, parse_settings(arguments.set)), layout)
+    new, known = training_texts(project, NEW), training_texts(project, KNOWN)
+    validation, old_tokens = held_out(project, NEW, "validation"), OldTokens(project.base)
+    size = answer_bytes(validation).sum()
+    for name in arguments.recipes:
+        options, started = project.params.bytes.model_copy(update=RECIPES[name]), time.perf_counter()
+        base = load_model(model_folder(project.params.model.name, weights=True))
+        model = new_model(load_patcher(layout.patcher, options, base.device), base, old_tokens, options)
+        stage_a(model, new, known, options)
+        row = {"recipe": name, "after A": f"{byte_bits(model, validation).sum() / size:.3f}"}
+        stage_b(model, new, options)
+        row |= {"after B": f"{byte_bits(model, validation).sum() / size:.3f}"}
+        rows.append(row | {"seconds": round(time.perf_counter() - started)})
+    print_table(pl.DataFrame(rows))
+
+
+if __name__ == "__main__":
+    main()

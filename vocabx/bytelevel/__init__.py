@@ -1,0 +1,1 @@
+"""KazByte: a byte interface around a pretrained body."""
