@@ -233,8 +233,10 @@ def generate(
     from vocabx.corpus.splits import Splits
 
     layout = Layout()
-    if model is None and not Path(model := str(layout.models / ADAPTED)).is_dir():
-        raise VocabxError(f"there is no model at {model}; run `vocabx run fine-tune`, or give --model")
+    if model is None:
+        if not (own := layout.models / ADAPTED).is_dir():
+            raise VocabxError(f"there is no model at {own}; run `vocabx run fine-tune`, or give --model")
+        model = str(own)
     if system is None and not plain:
         system = Splits(
             layout.byte_texts / "task" if api.is_byte_adapter(Path(model)) else layout.splits

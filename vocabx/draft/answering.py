@@ -31,4 +31,4 @@ def answer(
 @lru_cache(maxsize=1)
 def _loaded(model: Path, drafter: Path | None, _file_times: object) -> tuple[Target, Drafter | None]:
     target = Target(model)
-    return target, drafter and load_drafter(drafter, target)
+    return target, load_drafter(drafter, target) if drafter else None

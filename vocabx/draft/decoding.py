@@ -37,10 +37,8 @@ def decode(
         logits = target.logits(final)
         return lambda node: int(draw(logits[node], temperature, generator))
 
-    taps, cache = (
-        drafter.proposer.taps if drafter else (),
-        target.new_cache(limit + (drafter.shape.nodes if drafter else 0)),
-    )
+    taps = drafter.proposer.taps if drafter else ()
+    cache = target.new_cache(limit + (drafter.shape.nodes if drafter else 0))
     drafting = drafter and Drafting(drafter, target, prompt, limit)
     final, tapped = target.read(prompt, cache, taps=taps)
     cache.keep(range(len(prompt)))

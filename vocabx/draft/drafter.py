@@ -43,7 +43,7 @@ class Drafting:
     def _followers(self, states: torch.Tensor, root: int) -> Followers:
         """All pairs are scored at once. After a token that was no candidate, the proposer's own scores stand."""
         logits, slots = (self.rows @ states.T).T.topk(min(self.drafter.candidates, len(self.ids)))
-        ids, scores, before = self.ids[slots], logits[:, None], [{}] * len(states)
+        ids, scores, before = self.ids[slots], logits[:, None], [dict[int, int]()] * len(states)
         if selector := self.drafter.selector:
             tokens, places = torch.cat((torch.full_like(ids[:1], root), ids)).unique(return_inverse=True)
             embedded = self.target.embed(tokens).float()

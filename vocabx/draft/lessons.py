@@ -61,7 +61,8 @@ class Lesson:
 def regenerated(target: Target, requests: Sequence[Request], temperature: float, batch_size: int) -> list[Example]:
     """Those of the target's answers that have anything to draft, in the order of the requests."""
     torch.manual_seed(0)
-    order, answers = sorted(range(len(requests)), key=lambda number: len(requests[number].ids)), {}
+    order = sorted(range(len(requests)), key=lambda number: len(requests[number].ids))
+    answers: dict[int, list[int]] = {}
     batches = [order[start : start + batch_size] for start in range(0, len(order), batch_size)]
     for batch in tracked(batches, f"answering at temperature {temperature:g}", len(batches)):
         prompts, limit = [requests[number].ids for number in batch], requests[0].max_tokens

@@ -82,7 +82,7 @@ def fastest_size(target: Target, drafter: Drafter, requests: Sequence[Request]) 
     trials = {str(size): replace(drafter, shape=drafter.shape._replace(nodes=size)) for size in sorted(sizes)}
     answers = race({size: way_of(target, requests, trial) for size, trial in trials.items()}, len(requests))
     seconds = {size: sum(answer.decode_seconds for answer in own) for size, own in answers.items()}
-    for size, own in answers.items():
-        milliseconds = 1000 * seconds[size] / max(1, sum(answer.rounds for answer in own))
-        print(f"{size:>4} nodes: {tokens_per_round(own):.2f} tokens and {milliseconds:.0f} ms a round")
+    for name, own in answers.items():
+        milliseconds = 1000 * seconds[name] / max(1, sum(answer.rounds for answer in own))
+        print(f"{name:>4} nodes: {tokens_per_round(own):.2f} tokens and {milliseconds:.0f} ms a round")
     return trials[min(seconds, key=seconds.__getitem__)]

@@ -52,7 +52,7 @@ class Proposer(nn.Module):
         self.taps: list[int] = config.dflash_config["target_layer_ids"]
         self.fc = nn.Linear(len(self.taps) * width, width, bias=False)
         self.hidden_norm, self.norm = (nn.RMSNorm(width, config.rms_norm_eps) for _ in range(2))
-        self.layers = nn.ModuleList(Qwen3DecoderLayer(config, n) for n in range(config.num_hidden_layers))
+        self.layers: Any = nn.ModuleList(Qwen3DecoderLayer(config, n) for n in range(config.num_hidden_layers))
         self.rotary = Qwen3RotaryEmbedding(config)
 
     @classmethod

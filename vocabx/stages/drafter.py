@@ -11,11 +11,8 @@ from vocabx.stages.project import Project
 
 
 def run(project: Project, side: str) -> None:
-    options, paths, target = (
-        project.params.draft,
-        project.layout.draft_paths(side),
-        Target(project.layout.models / side),
-    )
+    options, paths = project.params.draft, project.layout.draft_paths(side)
+    target = Target(project.layout.models / side)
     proposer, shortlist = load_proposer(paths.proposer, target.device)
     selector, shape = load_selector(paths.selector, proposer), Shape(options.nodes, options.width)
     drafter = Drafter(proposer, selector, shortlist, options.candidates, shape, options.lookup)

@@ -9,11 +9,8 @@ from vocabx.stages.project import Project
 
 
 def run(project: Project, side: str) -> None:
-    options, paths, target = (
-        project.params.draft,
-        project.layout.draft_paths(side),
-        Target(project.layout.models / side),
-    )
+    options, paths = project.params.draft, project.layout.draft_paths(side)
+    target = Target(project.layout.models / side)
     shortlist = commonest_tokens(paths.greedy, options.shortlist).to(target.device)
     proposer = train_proposer(target, paths.greedy, shortlist, options)
     with replacing_folder(paths.proposer) as folder:
