@@ -22,15 +22,16 @@ class Reading(NamedTuple):
 
 
 class Target:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, teaching: bool = False) -> None:
+        """One that is `teaching` a drafter reads much at once, and need not be exact, so it may stay in 16 bits."""
         self.folder, self.codec = folder, Codec(folder)
-        self.model = load_model(folder, serving=True).requires_grad_(False)
+        self.model = load_model(folder, serving=not teaching).requires_grad_(False)
         if not attention_span(self.model):
             raise VocabxError(f"{folder} has layers other than attention, and this decoder has no cache for them")
         self.config, self.body = self.model.config.get_text_config(), self.model.get_decoder()
         self.embed, self.head = self.model.get_input_embeddings(), self.model.get_output_embeddings()
         self.end_ids = {self.codec.end_id, *end_ids(self.model)}
-        if self.model.device.type == "cpu":
+        if self.model.device.type == "cpu" and not teaching:
             self.model.float()  # in 16 bits, rounding differs between a tree and one token, and can change an answer
             store_by_columns(self.body)
         self.rows: torch.Tensor = self.head.weight

@@ -14,7 +14,7 @@ TUNING_REQUESTS = 8  # held apart, to choose the size of the tree on
 
 def run(project: Project, side: str) -> None:
     params, options, paths = project.params, project.params.draft, project.layout.draft_paths(side)
-    target = Target(project.layout.models / side)
+    target = Target(project.layout.models / side, teaching=True)
     wanted = TUNING_REQUESTS + options.greedy_records + options.hot_records
     # A model answers the records that it was fine-tuned on unlike new ones, so those after them come first.
     records = deque(project.splits.records("train", (params.sample.finetune_records or 0) + wanted), wanted)
