@@ -38,7 +38,7 @@ class Clock:
 
 
 def prompt_lookup(target: Target, requests: Sequence[Request]) -> Way:
-    """On the same weights, in the same order in memory."""
+    """On the same packed weights."""
 
     def answer(number: int) -> Answer:
         clock, ids = Clock(), torch.tensor([requests[number].ids], device=target.device)

@@ -262,8 +262,8 @@ def test_a_drafter_refuses_other_weights_and_another_vocabulary(target, stored, 
         ("drafter.json", b'{"format": 2}', "upgrade vocabx"),
         ("drafter.json", b"[]", "damaged"),
         ("drafter.json", b"{", "not valid JSON"),
-        ("selector.safetensors", b"cut", "damaged"),
-        ("proposer/config.json", None, "damaged"),
+        ("selector.safetensors", b"cut", "cannot be loaded"),
+        ("proposer/config.json", None, "cannot be loaded"),
     ],
 )
 def test_a_broken_drafter_is_refused_by_name(target, stored, name, content, message):

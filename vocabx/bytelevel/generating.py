@@ -15,6 +15,7 @@ from vocabx.bytelevel.utf8 import allowed_after, character_of
 from vocabx.corpus.conversation import Conversation
 from vocabx.draft.target import Target
 from vocabx.files import file_times
+from vocabx.model.loading import load_model
 from vocabx.model.sampling import draw
 
 
@@ -55,8 +56,8 @@ def loaded(folder: Path) -> tuple[ByteModel, Target]:
 
 @lru_cache(maxsize=1)
 def _loaded(folder: Path, _file_times: object) -> tuple[ByteModel, Target]:
-    target = Target(base_of(folder))
-    return load_adapter(folder, target.model), target
+    model = load_adapter(folder, load_model(weights := base_of(folder), serving=True))
+    return model, Target(weights, model.base)
 
 
 def answer(folder: Path, conversation: Conversation, max_bytes: int, temperature: float, seed: int) -> Iterator[str]:

@@ -25,7 +25,7 @@ class Drafter:
 class Drafting:
     def __init__(self, drafter: Drafter, target: Target, prompt: Sequence[int], capacity: int) -> None:
         self.drafter, self.target = drafter, target
-        self.cache = Cache(drafter.proposer.config, capacity, drafter.proposer.fc.weight)
+        self.cache = Cache(drafter.proposer.config, capacity, drafter.proposer.norm.weight)
         self.ids = torch.cat((drafter.shortlist, drafter.shortlist.new_tensor(prompt))).unique()
         self.rows = target.rows[self.ids].float()
         self.copies = copies_in(prompt) if drafter.lookup else {}

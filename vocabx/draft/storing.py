@@ -8,9 +8,10 @@ from pydantic import PositiveInt
 from safetensors.torch import load_file, save_file
 
 from vocabx.draft.drafter import Drafter
+from vocabx.draft.packed import pack_linear_layers
 from vocabx.draft.proposer import Proposer
 from vocabx.draft.selector import Selector
-from vocabx.draft.target import Target, store_by_columns
+from vocabx.draft.target import Target
 from vocabx.draft.tree import Shape
 from vocabx.errors import VocabxError
 from vocabx.layout import FORMAT
@@ -34,15 +35,14 @@ def save_proposer(proposer: Proposer, shortlist: torch.Tensor, folder: Path) -> 
 
 def load_proposer(folder: Path, device: torch.device) -> tuple[Proposer, torch.Tensor]:
     proposer = Proposer.load(folder / PROPOSER, device)
-    if device.type == "cpu":
-        store_by_columns(proposer)
+    pack_linear_layers(proposer)
     return proposer, load_file(folder / SHORTLIST, str(device))["ids"]
 
 
 def load_selector(file: Path, proposer: Proposer) -> Selector:
     selector = Selector(proposer.config.hidden_size, proposer.config.block_size - 1)
     selector.load_state_dict(load_file(file))
-    return selector.to(proposer.fc.weight.device).requires_grad_(False)
+    return selector.to(proposer.norm.weight.device).requires_grad_(False)
 
 
 def write_drafter(drafter: Drafter, model: Path, proposer: Path, selector: Path, folder: Path) -> None:

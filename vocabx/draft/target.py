@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from transformers import PreTrainedModel
 
 from vocabx.draft.cache import Cache
+from vocabx.draft.packed import pack_linear_layers
 from vocabx.errors import VocabxError
 from vocabx.model.codec import Codec
 from vocabx.model.loading import attention_span, end_ids, load_model
@@ -22,20 +24,20 @@ class Reading(NamedTuple):
 
 
 class Target:
-    def __init__(self, folder: Path, *, teaching: bool = False) -> None:
-        """One that is `teaching` a drafter reads much at once, and need not be exact, so it may stay in 16 bits."""
+    def __init__(self, folder: Path, model: PreTrainedModel | None = None, *, teaching: bool = False) -> None:
+        """`model` is the folder's, if that is loaded. One that is `teaching` a drafter need not be exact."""
         self.folder, self.codec = folder, Codec(folder)
-        self.model = load_model(folder, serving=not teaching).requires_grad_(False)
+        self.model = (model or load_model(folder, serving=not teaching)).requires_grad_(False)
         if not attention_span(self.model):
             raise VocabxError(f"{folder} has layers other than attention, and this decoder has no cache for them")
         self.config, self.body = self.model.config.get_text_config(), self.model.get_decoder()
-        self.embed, self.head = self.model.get_input_embeddings(), self.model.get_output_embeddings()
+        self.embed = self.model.get_input_embeddings()
+        self.rows: torch.Tensor = self.model.get_output_embeddings().weight
         self.end_ids = {self.codec.end_id, *end_ids(self.model)}
         if self.model.device.type == "cpu" and not teaching:
             self.model.float()  # in 16 bits, rounding differs between a tree and one token, and can change an answer
-            store_by_columns(self.body)
-        self.rows: torch.Tensor = self.head.weight
-        self.device = self.rows.device
+            pack_linear_layers(self.model)
+        self.head, self.device = self.model.get_output_embeddings(), self.rows.device
 
     def new_cache(self, capacity: int) -> Cache:
         return Cache(self.config, capacity, self.rows)
@@ -65,10 +67,10 @@ class Target:
 
     def logits(self, final: torch.Tensor, ids: torch.Tensor | None = None) -> torch.Tensor:
         """For every token, or for these."""
-        # With the head on the left, a CPU multiplies a few states by it twice as fast.
-        logits = ((self.rows if ids is None else self.rows[ids]) @ final.mT).mT.float()
-        if self.head.bias is not None:
-            logits = logits + (self.head.bias if ids is None else self.head.bias[ids])
+        if ids is None:
+            logits: torch.Tensor = self.head(final).float()
+        else:
+            logits = (final @ self.rows[ids].T + (0 if self.head.bias is None else self.head.bias[ids])).float()
         cap = getattr(self.config, "final_logit_softcapping", None)
         return cap * (logits / cap).tanh() if cap else logits
 
@@ -96,10 +98,3 @@ class Target:
             return bias(visible)
         near = bias(visible & (positions[-len(visible) :, None] - positions < window))
         return {FULL: bias(visible), SLIDING: near} if getattr(self.config, "layer_types", None) else near
-
-
-def store_by_columns(module: torch.nn.Module) -> None:
-    """The same weights in another order in memory, by which a CPU multiplies a few rows twice as fast."""
-    for layer in module.modules():
-        if isinstance(layer, torch.nn.Linear):
-            layer.weight.data = layer.weight.data.T.contiguous().T
