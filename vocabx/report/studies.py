@@ -41,7 +41,7 @@ def show_draft(layout: Layout) -> None:
     result = read_json(layout.draft)
     rows = [
         (
-            f"{side}, {way.replace('_', ' ')}",
+            f"{side}, {way.rpartition('_')[2]}",
             f"{own['tokens_per_round']:.2f}",
             f"{own['prefill_milliseconds']:.0f} + {own['decode_milliseconds']:.0f}",
             f"{own['speedup']:.2f}",
@@ -52,7 +52,7 @@ def show_draft(layout: Layout) -> None:
     ]
     show(
         f"Drafting, on {result['requests']:,} held-out requests",
-        ("", "tokens a round", "prefill + decode, ms", "speed-up", "cost cut, %"),
+        ("", "tokens\na round", "prefill +\ndecode, ms", "speed-up", "cost cut, %"),
         rows,
         f"Vocabulary and drafter together cut the cost by {result['combined_cost_cut']:.1f}%. "
         f"{result['identical']:g}% of the answers equal plain decoding's.\n"
