@@ -1,8 +1,10 @@
 """Find a model's files: in a folder, or on the Hugging Face hub."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from vocabx.errors import VocabxError
+from vocabx.files import read_json
 
 DESCRIPTION_FILES = [
     "tokenizer.json",
@@ -12,13 +14,14 @@ DESCRIPTION_FILES = [
     "config.json",
     "generation_config.json",
 ]
-WEIGHT_FILES = ["model*.safetensors", "model.safetensors.index.json"]
+SHARD_INDEX = "model.safetensors.index.json"
+WEIGHT_FILES = ["model*.safetensors", SHARD_INDEX]
 
 
 def model_folder(name: str, *, weights: bool = False) -> Path:
     folder = Path(name).expanduser()
     if not folder.is_dir():
-        folder = _download(name, DESCRIPTION_FILES + WEIGHT_FILES * weights)
+        folder = _download(name, weights)
     if not (folder / "tokenizer.json").is_file():
         raise VocabxError(f"the model {name} has no tokenizer.json; save its fast tokenizer into that folder")
     if weights and not ((folder / "config.json").is_file() and any(folder.glob(WEIGHT_FILES[0]))):
@@ -26,13 +29,22 @@ def model_folder(name: str, *, weights: bool = False) -> Path:
     return folder
 
 
-def _download(name: str, files: list[str]) -> Path:
-    from huggingface_hub import snapshot_download
+def _download(name: str, weights: bool) -> Path:
+    """File by file, as transformers does: not every mirror of the hub lists a model's files."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
 
     try:
-        return Path(snapshot_download(name, allow_patterns=files))
+        folder = Path(hf_hub_download(name, "tokenizer.json")).parent  # named after the model's commit
+        for file in DESCRIPTION_FILES + ["model.safetensors", SHARD_INDEX] * weights:
+            with suppress(EntryNotFoundError):
+                hf_hub_download(name, file, revision=folder.name)
+        if weights and (folder / SHARD_INDEX).is_file():
+            for shard in sorted(set(read_json(folder / SHARD_INDEX)["weight_map"].values())):
+                hf_hub_download(name, shard, revision=folder.name)
     except (OSError, ValueError) as error:
         raise VocabxError(
             f"the model {name} is not a folder, and the hub does not give it ({type(error).__name__}); "
-            "check the name, or run `hf auth login` if the model is gated"
+            "check the name and that it has a tokenizer.json, or run `hf auth login` if the model is gated"
         ) from None
+    return folder
