@@ -51,6 +51,7 @@ def main() -> None:
         stage_b(model, new, options)
         row |= {"after B": f"{byte_bits(model, validation).sum() / size:.3f}"}
         rows.append(row | {"seconds": round(time.perf_counter() - started)})
+        print(rows[-1], flush=True)
     print_table(pl.DataFrame(rows))
 
 
