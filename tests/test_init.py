@@ -11,9 +11,10 @@ from tests import forms, samples
 from tests.commands import command, commit, ran, vocabx
 from vocabx import VocabxError
 from vocabx.corpus.logs import LogReader
+from vocabx.layout import Layout
 from vocabx.operating import creating
 from vocabx.params import Corpus, Finetune
-from vocabx.template import template_files
+from vocabx.template import hide_unused, template_files
 
 ROOT = Path(__file__).parents[1]
 
@@ -56,6 +57,20 @@ def test_any_file_in_the_way_is_named(qwen, logs, tmp_path, name):
     with pytest.raises(VocabxError, match=f"{name} exists"):
         creating.create(tmp_path, logs["tickets"], str(qwen), {})
     assert contents(tmp_path) == {tmp_path / name: b"mine"}
+
+
+def test_dvc_sees_an_optional_pipeline_only_once_it_is_used(tmp_path):
+    def ignored(wanted=None):
+        hide_unused(Layout(tmp_path), wanted)
+        return (tmp_path / ".dvcignore").read_text().splitlines()
+
+    (tmp_path / ".dvcignore").write_text("mine")
+    assert ignored() == ["mine"]
+    (tmp_path / "stages/draft").mkdir(parents=True)
+    assert ignored() == ignored("bytes") == ["mine", "/stages/draft/dvc.yaml"]
+    assert ignored("draft") == ["mine"]
+    (tmp_path / "stages/draft/dvc.lock").touch()
+    assert ignored() == ["mine"]
 
 
 def test_broken_logs_leave_no_project(qwen, logs, tmp_path):

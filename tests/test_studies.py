@@ -109,6 +109,7 @@ def test_draft_writes_drafters_that_generate_uses(project):
     quick = {"greedy_records": 60, "hot_records": 20, "proposer_steps": 80, "selector_steps": 10, "requests": 8}
     settings = [f"--set=draft.{key}={value}" for key, value in (quick | {"nodes": 16, "learning_rate": 0.005}).items()]
     assert len(ran(run := vocabx("run", "draft", *settings, cwd=project))) == 9
+    assert (project / ".dvcignore").read_text().split() == ["/stages/bytes/dvc.yaml"]
     result = report(project, "draft.json")
     assert (result["identical"], result["requests"]) == (100, 8)
     assert result["control"]["ubtree"]["tokens_per_round"] > 3 * result["control"]["plain"]["tokens_per_round"] == 3

@@ -76,6 +76,7 @@ def run(
     with pipeline.only_run(layout):
         if stage in ("probe", *OPTIONAL_STAGES) or template.outgrown(params, layout):
             template.add_missing(layout)
+        template.hide_unused(layout, wanted=stage)
         if changes:
             save_settings(layout.params, changes)
         if code := pipeline.reproduce(*targets):

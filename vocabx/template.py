@@ -16,6 +16,7 @@ COPIED = (
     *("dvc.yaml", "params.yaml", ".gitignore", "models/README.md"),
     *("stages/*.py", "stages/*/*.py", "stages/*/dvc.yaml", "flows/*.py"),
 )
+CACHING = ("draft", "bytes")  # the optional pipelines whose outputs DVC caches
 
 
 def template_files() -> list[Path]:
@@ -47,6 +48,23 @@ def add_missing(layout: Layout) -> None:
     with editing(layout.pipeline) as own:
         for name, stage in read_yaml(template.pipeline)["stages"].items():
             _add_inputs(own["stages"].setdefault(name, stage), stage)
+
+
+def hide_unused(layout: Layout, wanted: str | None = None) -> None:
+    """`dvc pull` and `dvc exp apply` fail on a cached output that was never made, so DVC sees these only once used."""
+    root = layout.params.parent
+    path = root / ".dvcignore"
+    old = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+    lines = old.copy()
+    for name in CACHING:
+        line, folder = f"/stages/{name}/dvc.yaml", root / "stages" / name
+        if name == wanted or (folder / "dvc.lock").exists():
+            lines = [other for other in lines if other != line]
+        elif folder.is_dir() and line not in lines:
+            lines.append(line)
+    if lines != old:
+        with replacing(path) as draft:
+            draft.write_text("\n".join((*lines, "")), encoding="utf-8")
 
 
 def _add_inputs(own: Any, stage: Any) -> None:

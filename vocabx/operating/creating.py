@@ -16,7 +16,7 @@ from vocabx.params import Params
 from vocabx.preflight import check
 from vocabx.serving.hardware import describe_hardware
 from vocabx.settings import SECTIONS, flattened, load_params, make_params, save_settings
-from vocabx.template import TEMPLATE, template_files
+from vocabx.template import TEMPLATE, hide_unused, template_files
 
 MADE = (".git", ".dvc", ".dvcignore", "data/logs.dvc")
 DEMO_HEADING = "# The demo's settings."
@@ -50,6 +50,7 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
         layout.logs.mkdir(parents=True)
         for source, stored in _stored_names(files):
             shutil.copyfile(source, layout.logs / stored)
+        hide_unused(layout)
         _put_under_version_control(draft)
         _move_into(draft, folder)
     return load_params(Layout(folder).params)
