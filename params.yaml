@@ -121,20 +121,20 @@ bytes:
   max_epochs: 3  # on a small corpus, each stage stops after so many passes
   seed: 0  # starts the weights, and orders the texts
   patch_length: 6  # bytes for each position of the body, on average
-  patcher_steps: 2000  # of training the small byte model that cuts the patches
+  patcher_steps: 1400  # of training the small byte model that cuts the patches
   patcher_rate: 0.006  # its peak rate
-  a_steps: 300  # of stage A, in which the adapter learns
+  a_steps: 60  # of stage A, in which the adapter learns
   new_share: 0.9  # share of them on the new language; 0 is the proposal as written
   warm_start: true  # the encoder and the head start as the patcher's
-  token_rows: true  # each byte comes with the base's row of the longest token that ends at it
+  token_rows: false  # each byte comes with the base's row of the longest token that ends at it
   imitation_steps: 0  # steps before them, on the old token boundaries and the body's early states
   alignment: 0.0  # weight of the loss to the body's own last states, on the known language
   learning_rate: 0.001  # peak rate of the adapter
-  b_steps: 60  # of stage B, in which the body's attention learns
+  b_steps: 20  # of stage B, in which the body's attention learns
   body_rate: 0.0003  # its peak rate
   c_steps: 200  # of stage C, in which both learn the task
   checkpointing: false  # compute the body's activations again in the backward pass, to save memory
-  scored_bytes: 60000  # held-out text of each corpus that bits per byte are taken on
+  scored_bytes: 40000  # held-out text of each corpus that bits per byte are taken on
 schedule:
   source: null  # where your server writes its logs; each scheduled run copies the new records into corpus.path
   margin: 5.0  # rebuild only if a new vocabulary is predicted to cut today's cost by this many percent

@@ -28,7 +28,9 @@ from vocabx.params import Bytes
 from vocabx.vocabulary.base import Base
 
 CPU = torch.device("cpu")
-OPTIONS = Bytes(width=32, batch_bytes=600, patcher_steps=60, a_steps=6, b_steps=4, c_steps=4, patch_length=4)
+OPTIONS = Bytes(
+    width=32, batch_bytes=600, patcher_steps=60, a_steps=6, b_steps=4, c_steps=4, patch_length=4, token_rows=True
+)
 NEW = [Text(b"", text.encode()) for text in samples.kazakh(120)]
 KNOWN = [Text(b"", f"the printer on floor {n} is out of paper again".encode()) for n in range(40)]
 TASK = [Text.of(Conversation((Message("user", text),), "иә")) for text in samples.kazakh(20)]

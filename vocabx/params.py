@@ -251,20 +251,20 @@ class Bytes(Section):
     max_epochs: PositiveFloat = 3
     seed: NonNegativeInt = 0
     patch_length: Annotated[float, Field(ge=1, le=64)] = 6
-    patcher_steps: PositiveInt = 2000
+    patcher_steps: PositiveInt = 1400
     patcher_rate: PositiveFloat = 6e-3
-    a_steps: PositiveInt = 300
+    a_steps: PositiveInt = 60
     new_share: Annotated[float, Field(ge=0, le=1)] = 0.9
     warm_start: bool = True
-    token_rows: bool = True
+    token_rows: bool = False
     imitation_steps: NonNegativeInt = 0
     alignment: Annotated[float, Field(ge=0)] = 0.0
     learning_rate: PositiveFloat = 1e-3
-    b_steps: NonNegativeInt = 60
+    b_steps: NonNegativeInt = 20
     body_rate: PositiveFloat = 3e-4
     c_steps: PositiveInt = 200
     checkpointing: bool = False
-    scored_bytes: PositiveInt = 60_000
+    scored_bytes: PositiveInt = 40_000
 
 
 class Schedule(Section):
