@@ -129,7 +129,7 @@ bytes:
   token_rows: false  # each byte comes with the base's row of the longest token that ends at it
   imitation_steps: 0  # steps before them, on the old token boundaries and the body's early states
   alignment: 0.0  # weight of the loss to the body's own last states, on the known language
-  learning_rate: 0.001  # peak rate of the adapter
+  learning_rate: 0.0003  # peak rate of the adapter
   b_steps: 20  # of stage B, in which the body's attention learns
   body_rate: 0.0003  # its peak rate
   c_steps: 200  # of stage C, in which both learn the task

@@ -137,6 +137,7 @@ def test_bytes_trains_an_adapter_that_generate_uses(project, logs, tmp_path):
     task = [{"prompt": text, "completion": "иә"} for text in samples.kazakh(60)]
     quick = {"width": 32, "batch_bytes": 1000, "patcher_steps": 200, "a_steps": 10, "b_steps": 3, "max_epochs": 9}
     quick |= {"corpus": corpus, "known_corpus": logs["essays"], "scored_bytes": 3000, "patch_length": 8}
+    quick |= {"learning_rate": 0.001}
     run = vocabx("run", "bytes", *(f"--set=bytes.{key}={value}" for key, value in quick.items()), cwd=project)
     assert len(ran(run)) == 7
     result = report(project, "bytes.json")

@@ -259,7 +259,7 @@ class Bytes(Section):
     token_rows: bool = False
     imitation_steps: NonNegativeInt = 0
     alignment: Annotated[float, Field(ge=0)] = 0.0
-    learning_rate: PositiveFloat = 1e-3
+    learning_rate: PositiveFloat = 3e-4
     b_steps: NonNegativeInt = 20
     body_rate: PositiveFloat = 3e-4
     c_steps: PositiveInt = 200
