@@ -29,7 +29,7 @@ from vocabx.model.loading import load_model, save_model
 from vocabx.model.packing import Example
 from vocabx.model.scoring import answer_bits, answer_bytes
 from vocabx.serving.likelihood import accuracy, guessing
-from vocabx.settings import load_params
+from vocabx.settings import load_params, parse_settings
 from vocabx.stages import resize, select
 from vocabx.stages.byte_project import KNOWN, NEW, held_out, training_texts
 from vocabx.stages.project import Project
@@ -85,8 +85,10 @@ def main() -> None:
     parser.add_argument("choices", type=Path, metavar="QUESTIONS", help="such as SIB-200's in the new language")
     parser.add_argument("--seconds", type=float, required=True, help="that the patcher and stages A and B trained")
     parser.add_argument("--new-tokens", type=int, default=2000)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as the rivals' recipe")
     options = parser.parse_args()
-    project = Project(load_params(Layout(options.project).params), layout := Layout(options.project))
+    layout = Layout(options.project)
+    project = Project(load_params(layout.params, parse_settings(options.set)), layout)
     name, questions, rows = project.params.model.name, read_questions(options.choices), []
     weights = model_folder(name, weights=True)
 
