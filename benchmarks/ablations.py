@@ -6,8 +6,8 @@ import polars as pl
 import typer
 
 from benchmarks.cells import CORPORA, cell, flat_cut, print_table
-from vocabx.vocabulary import selecting
-from vocabx.vocabulary.miners import MINERS
+from vocabx.vocabulary.candidates.miners import MINERS
+from vocabx.vocabulary.selection import choice
 
 SAMPLE = {"estimate.records": 400}
 CHANGES: dict[str, dict[str, object]] = {
@@ -35,7 +35,7 @@ def main(
     def cut(name: str, changed: str) -> float:
         settings = CHANGES[changed] | {"select.new_tokens": budget}
         with cell(corpora / name, tokenizers / "qwen3", settings, split_seed) as posed:
-            result = flat_cut(posed.score(selecting.choose(posed.problem)))
+            result = flat_cut(posed.score(choice.choose(posed.problem)))
         typer.echo(f"{name}, {changed}: {result}", err=True)
         return result
 

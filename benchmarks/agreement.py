@@ -6,16 +6,16 @@ from pathlib import Path
 import httpx
 import typer
 
+from vocabx.config.layout import Layout
+from vocabx.config.params import Precision, Serve
 from vocabx.corpus.splits import Splits
-from vocabx.layout import Layout
-from vocabx.model.codec import Codec
-from vocabx.params import Precision, Serve
 from vocabx.serving.engines.in_process import InProcess
 from vocabx.serving.engines.llama_cpp import serving
 from vocabx.serving.engines.process import running
 from vocabx.serving.engines.programs import find_program
 from vocabx.serving.exchange import Served, requests_for
-from vocabx.serving.gguf_file import export
+from vocabx.serving.gguf import export
+from vocabx.tokenizer.codec import Codec
 
 
 def main(project: Path, program: str | None = None, precision: Precision = "f16", answers: bool = True) -> None:

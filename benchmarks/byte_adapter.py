@@ -17,22 +17,22 @@ import vocabx
 from benchmarks.cells import print_table
 from benchmarks.trials import trained, write_log
 from vocabx.api import counted
-from vocabx.bytelevel.fitting import plan
-from vocabx.bytelevel.scoring import byte_bits
-from vocabx.bytelevel.storing import load_adapter
+from vocabx.bytelevel.folder import load_adapter
+from vocabx.bytelevel.plan import plan
+from vocabx.bytelevel.scores import byte_bits
+from vocabx.common.hub import model_folder
+from vocabx.config.layout import Layout
+from vocabx.config.settings import load_params, parse_settings
 from vocabx.corpus.conversation import Conversation
-from vocabx.corpus.questions import Question, read_questions
-from vocabx.hub import model_folder
-from vocabx.layout import Layout
-from vocabx.model.codec import Codec
-from vocabx.model.loading import load_model, save_model
-from vocabx.model.packing import Example
-from vocabx.model.scoring import answer_bits, answer_bytes
-from vocabx.serving.likelihood import accuracy, guessing
-from vocabx.settings import load_params, parse_settings
-from vocabx.stages import resize, select
-from vocabx.stages.byte_project import KNOWN, NEW, held_out, training_texts
+from vocabx.corpus.readers.questions import Question, read_questions
+from vocabx.evaluation.choices import accuracy, guessing
+from vocabx.evaluation.likelihood import answer_bits, answer_bytes
+from vocabx.model.load import load_model, save_model
+from vocabx.stages.bytes.inputs import KNOWN, NEW, held_out, training_texts
+from vocabx.stages.main import resize, select
 from vocabx.stages.project import Project
+from vocabx.tokenizer.codec import Codec
+from vocabx.training.packing import Example
 from vocabx.vocabulary.text import Floats
 
 PILOT_TEXTS, PROMPTS, PROMPT_CHARACTERS, WRITTEN_BYTES = 48, 12, 20, 150

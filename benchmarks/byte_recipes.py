@@ -7,16 +7,16 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.cells import print_table
+from vocabx.bytelevel.folder import load_patcher
 from vocabx.bytelevel.old_tokens import OldTokens
-from vocabx.bytelevel.scoring import byte_bits
-from vocabx.bytelevel.storing import load_patcher
-from vocabx.bytelevel.training import new_model, stage_a, stage_b
-from vocabx.hub import model_folder
-from vocabx.layout import Layout
-from vocabx.model.loading import load_model
-from vocabx.model.scoring import answer_bytes
-from vocabx.settings import load_params, parse_settings
-from vocabx.stages.byte_project import KNOWN, NEW, held_out, training_texts
+from vocabx.bytelevel.recipes import new_model, stage_a, stage_b
+from vocabx.bytelevel.scores import byte_bits
+from vocabx.common.hub import model_folder
+from vocabx.config.layout import Layout
+from vocabx.config.settings import load_params, parse_settings
+from vocabx.evaluation.likelihood import answer_bytes
+from vocabx.model.load import load_model
+from vocabx.stages.bytes.inputs import KNOWN, NEW, held_out, training_texts
 from vocabx.stages.project import Project
 
 PLAIN = {"new_share": 0.9, "warm_start": False, "token_rows": False, "imitation_steps": 0, "alignment": 0.0}

@@ -14,10 +14,10 @@ from tokenizers import Tokenizer
 
 from vocabx import Prediction
 from vocabx.api import counted
-from vocabx.stages.select import problem_of
-from vocabx.vocabulary import selecting
+from vocabx.stages.main.select import problem_of
 from vocabx.vocabulary.cost import Usage
-from vocabx.vocabulary.methods import Problem
+from vocabx.vocabulary.selection import choice
+from vocabx.vocabulary.selection.problem import Problem
 
 CORPORA = ["essay-scores", "contracts", "medical", "science", "news", "python", "kazakh"]
 HEAD_SHARES = {"qwen3": 0.10, "llama3_1": 0.07, "gemma3": 0.17}
@@ -34,11 +34,11 @@ class Cell:
 
     @cached_property
     def base_usage(self) -> Usage:
-        return selecting.held_out_usage(self.problem, self.problem.base.tokenizer, "test")
+        return choice.held_out_usage(self.problem, self.problem.base.tokenizer, "test")
 
     def score(self, tokenizer: Tokenizer) -> Prediction:
-        usage = selecting.held_out_usage(self.problem, tokenizer, "test")
-        return selecting.predict(self.problem, tokenizer, usage, self.base_usage)
+        usage = choice.held_out_usage(self.problem, tokenizer, "test")
+        return choice.predict(self.problem, tokenizer, usage, self.base_usage)
 
 
 @contextmanager
@@ -66,7 +66,7 @@ def ask_rival(script: Path, corpus: Path, tokenizer: Path, budget: int, *options
 def flat_cut(result: Prediction) -> float:
     """The cost cut at 7.4 read tokens to a written one, whatever the size of the head."""
     new = result.prompt_tokens + 7.4 * result.answer_tokens
-    return selecting.cut(new, result.base_prompt_tokens + 7.4 * result.base_answer_tokens)
+    return choice.cut(new, result.base_prompt_tokens + 7.4 * result.base_answer_tokens)
 
 
 def print_table(table: pl.DataFrame) -> None:

@@ -10,15 +10,15 @@ import polars as pl
 import torch
 
 from benchmarks.cells import print_table
-from vocabx.draft.drafter import Drafter
-from vocabx.draft.measuring import Answer, Way, identical, race, speedup, tokens_per_round, way_of
-from vocabx.draft.target import Target
-from vocabx.draft.training import train_selector
-from vocabx.draft.tree import Shape
-from vocabx.layout import CONTROL, SIDES, Layout
+from vocabx.config.layout import CONTROL, SIDES, Layout
+from vocabx.config.settings import load_params
+from vocabx.model.decoder import Target
 from vocabx.serving.exchange import Request
-from vocabx.settings import load_params
-from vocabx.stages.draft import entrant
+from vocabx.speculative.drafter import Drafter
+from vocabx.speculative.recipes import train_selector
+from vocabx.speculative.speed import Answer, Way, identical, race, speedup, tokens_per_round, way_of
+from vocabx.speculative.tree import Shape
+from vocabx.stages.draft.scores import entrant
 from vocabx.stages.project import Project
 
 LOOKUP_TOKENS = 10

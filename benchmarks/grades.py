@@ -17,13 +17,13 @@ import polars as pl
 from benchmarks.cells import print_table
 from benchmarks.trials import change, write_log
 from vocabx.api import counted
-from vocabx.corpus.logs import read_log
-from vocabx.files import read_json
-from vocabx.layout import ADAPTED, CONTROL
-from vocabx.params import Model
-from vocabx.serving.intervals import draws, interval
-from vocabx.settings import parse_settings
-from vocabx.stages import count, estimate, fine_tune, mine, resize, select, serve_benchmark
+from vocabx.common.files import read_json
+from vocabx.config.layout import ADAPTED, CONTROL
+from vocabx.config.params import Model
+from vocabx.config.settings import parse_settings
+from vocabx.corpus.readers.logs import read_log
+from vocabx.evaluation.intervals import draws, interval
+from vocabx.stages.main import count, estimate, fine_tune, mine, resize, select, serve_benchmark
 from vocabx.vocabulary.text import Floats
 
 PROTECTIONS: dict[str, dict[str, object]] = {

@@ -16,17 +16,17 @@ import polars as pl
 from benchmarks.cells import print_table
 from benchmarks.trials import change, trained, write_log
 from vocabx.api import counted
+from vocabx.common.files import read_json
+from vocabx.common.hub import model_folder
+from vocabx.config.params import Model
+from vocabx.config.settings import parse_settings
 from vocabx.corpus.excerpts import first_bytes, windows
-from vocabx.corpus.logs import read_log
-from vocabx.files import read_json
-from vocabx.hub import model_folder
-from vocabx.model.codec import Codec
-from vocabx.model.packing import Example
-from vocabx.model.scoring import bits_per_byte
-from vocabx.params import Model
-from vocabx.settings import parse_settings
-from vocabx.stages import probe, resize, select
+from vocabx.corpus.readers.logs import read_log
+from vocabx.evaluation.likelihood import bits_per_byte
+from vocabx.stages.main import probe, resize, select
 from vocabx.stages.project import Project
+from vocabx.tokenizer.codec import Codec
+from vocabx.training.packing import Example
 
 INITS = {"tokens2words": "tokens2words", "fragmend": "fragmend", "fragmend-priced": "fragmend"}
 METHODS = [*INITS, "inplace", "vocabx"]

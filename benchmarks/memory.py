@@ -6,9 +6,9 @@ import resource
 import torch
 from transformers import AutoModelForCausalLM, Qwen3Config
 
-from vocabx.model.finetune import train
-from vocabx.model.packing import Example
-from vocabx.params import Finetune
+from vocabx.config.params import Finetune
+from vocabx.training.finetune import train
+from vocabx.training.packing import Example
 
 SHAPE = {
     **{"vocab_size": 151_936, "hidden_size": 2560, "intermediate_size": 9728, "num_hidden_layers": 36},

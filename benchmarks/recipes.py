@@ -17,17 +17,17 @@ from transformers import PreTrainedModel
 from benchmarks.cells import print_table
 from benchmarks.trials import trained
 from vocabx.api import counted
+from vocabx.common.hub import model_folder
+from vocabx.config.params import Model
+from vocabx.config.settings import parse_settings
 from vocabx.corpus.excerpts import first_bytes
-from vocabx.hub import model_folder
-from vocabx.model.codec import Codec
-from vocabx.model.finetune import Loss
-from vocabx.model.loss import answer_logits, cross_entropy
-from vocabx.model.packing import Example, Row, pack
-from vocabx.model.scoring import answer_bytes, example_bits
-from vocabx.params import Model
-from vocabx.settings import parse_settings
-from vocabx.stages import resize, select
-from vocabx.vocabulary.origins import base_pieces
+from vocabx.evaluation.likelihood import answer_bytes, example_bits
+from vocabx.stages.main import resize, select
+from vocabx.tokenizer.codec import Codec
+from vocabx.tokenizer.origins import base_pieces
+from vocabx.training.finetune import Loss
+from vocabx.training.loss import answer_logits, cross_entropy
+from vocabx.training.packing import Example, Row, pack
 
 # Unpruned, every piece keeps its base id.
 SETTINGS = {"select.prune": False, "sample.validation_share": 0.03, "serve.split": "validation"}

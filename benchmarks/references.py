@@ -9,23 +9,24 @@ import polars as pl
 import typer
 
 from benchmarks.cells import CORPORA, HEAD_SHARES, RIVAL_HELP, Cell, ask_rival, cell, flat_cut, print_table
-from vocabx.vocabulary import selecting
-from vocabx.vocabulary.draft import tokenizer_of
-from vocabx.vocabulary.methods import REFERENCES, fvt
+from vocabx.tokenizer.edit import tokenizer_of
+from vocabx.vocabulary.selection import choice
+from vocabx.vocabulary.selection.methods import REFERENCES
+from vocabx.vocabulary.selection.references import fvt
 
 
 def measure(posed: Cell, budget: int, keep: Path) -> dict[str, object]:
     problem, base = posed.problem.choosing(new_tokens=budget), posed.problem.base
     pruning = problem.choosing(prune=True)
-    tokenizer = selecting.choose(problem)
+    tokenizer = choice.choose(problem)
     tokenizer.save(str(keep / "tokenizer.json"), pretty=False)
-    ours, ours_pruned = posed.score(tokenizer), posed.score(selecting.choose(pruning))
+    ours, ours_pruned = posed.score(tokenizer), posed.score(choice.choose(pruning))
     drafts = {name: method(problem) for name, method in REFERENCES.items()}
     theirs = {name: posed.score(tokenizer_of(base, draft)) for name, draft in drafts.items()}
     best = max(theirs, key=lambda name: flat_cut(theirs[name]))
     sized_fvt = posed.score(tokenizer_of(base, fvt.retrained(problem, ours_pruned.vocab_size)))
     published = {name: result.predicted_cost_cut for name, result in (theirs | {"fvt": sized_fvt}).items()}
-    best_pruned = posed.score(tokenizer_of(base, selecting.prune(pruning, drafts[best])))
+    best_pruned = posed.score(tokenizer_of(base, choice.prune(pruning, drafts[best])))
     return {
         "vocabx": flat_cut(ours),
         **{name: flat_cut(result) for name, result in theirs.items()},

@@ -16,8 +16,8 @@ import psutil
 import typer
 
 from benchmarks.cells import CORPORA, UNPROTECTED, print_table
-from vocabx.corpus.logs import read_log
-from vocabx.files import read_json
+from vocabx.common.files import read_json
+from vocabx.corpus.readers.logs import read_log
 
 PHRASE_END = re.compile(r"(?<=[.,;:!?\n])(?=\s)")
 

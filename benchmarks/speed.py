@@ -11,8 +11,8 @@ from tokenizers import Tokenizer
 
 from benchmarks.cells import HEAD_SHARES, RIVAL_HELP, ask_rival, print_table
 from benchmarks.scale import timed_build
-from vocabx.corpus.logs import read_log
-from vocabx.vocabulary.base import load_tokenizer
+from vocabx.corpus.readers.logs import read_log
+from vocabx.tokenizer.base import load_tokenizer
 
 
 def seconds(tokenizer: Tokenizer, texts: list[str]) -> float:

@@ -22,13 +22,13 @@ from transformers import (
     TrainingArguments,
 )
 
-from vocabx.corpus.logs import read_log
-from vocabx.hub import model_folder
-from vocabx.model.codec import Codec
-from vocabx.model.finetune import train
-from vocabx.model.loading import has_fast_bfloat16, load_model
-from vocabx.model.packing import Example
-from vocabx.params import Finetune, Model
+from vocabx.common.hub import model_folder
+from vocabx.config.params import Finetune, Model
+from vocabx.corpus.readers.logs import read_log
+from vocabx.model.load import has_fast_bfloat16, load_model
+from vocabx.tokenizer.codec import Codec
+from vocabx.training.finetune import train
+from vocabx.training.packing import Example
 
 WARM_UP_STEPS = 3
 

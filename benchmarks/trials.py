@@ -8,13 +8,13 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
-from vocabx.model.finetune import Loss, train
-from vocabx.model.loading import load_model
-from vocabx.model.loss import answer_loss
-from vocabx.model.packing import Example
-from vocabx.params import Finetune
-from vocabx.settings import changed
+from vocabx.config.params import Finetune
+from vocabx.config.settings import changed
+from vocabx.model.load import load_model
 from vocabx.stages.project import Project
+from vocabx.training.finetune import Loss, train
+from vocabx.training.loss import answer_loss
+from vocabx.training.packing import Example
 
 
 def change(project: Project, settings: Mapping[str, object]) -> Project:

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 import vocabx
 from tests import commands, samples, tiny
-from vocabx.vocabulary.base import Base
+from vocabx.tokenizer.base import Base
 
 os.environ |= {
     "HF_HUB_OFFLINE": "1",

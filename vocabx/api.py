@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vocabx.common.errors import VocabxError
+from vocabx.common.files import write_files
+from vocabx.common.hub import model_folder
+from vocabx.config.layout import BYTE_RECORD, Layout
+from vocabx.config.settings import make_params
 from vocabx.corpus.conversation import Conversation, Message
-from vocabx.errors import VocabxError
-from vocabx.files import write_files
-from vocabx.hub import model_folder
-from vocabx.layout import BYTE_RECORD, Layout
-from vocabx.prediction import Prediction
-from vocabx.settings import make_params
+from vocabx.vocabulary.prediction import Prediction
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,7 +44,7 @@ def build(
     target = Path(out).expanduser()
     _require_own_folder(target)
     with counted(corpus, model, test, settings or {}, probe) as project:
-        from vocabx.stages import select
+        from vocabx.stages.main import select
 
         prediction, layout = select.run(project), project.layout
         write_files([layout.vocabulary, layout.new_tokens, *layout.tokenizer.iterdir()], target)
@@ -87,11 +87,11 @@ def generate(
     if is_byte_adapter(folder := Path(model).expanduser()):
         if drafter is not None:
             raise VocabxError(f"{folder} is a byte adapter, which takes no drafter; leave that out")
-        from vocabx.bytelevel import generating
+        from vocabx.bytelevel import writer
 
-        return generating.answer(folder.resolve(), conversation, max_tokens, temperature, seed)
+        return writer.answer(folder.resolve(), conversation, max_tokens, temperature, seed)
     folder = model_folder(os.fspath(model), weights=True).resolve()
-    from vocabx.draft.answering import answer
+    from vocabx.speculative.answer import answer
 
     own = None if drafter is None else Path(drafter).expanduser().resolve()
     return answer(folder, own, conversation, max_tokens, temperature, seed)
@@ -115,8 +115,8 @@ def comparison(
     given = [make_params(settings).select.new_tokens] if "select.new_tokens" in settings else []
     budgets = sorted({*budgets, *given} or BUDGETS)
     make_params({**settings, "select.new_tokens": budgets[-1]})
-    from vocabx.stages.select import problem_of
-    from vocabx.vocabulary.comparing import compare
+    from vocabx.stages.main.select import problem_of
+    from vocabx.vocabulary.selection.comparison import compare
 
     with counted(corpus, model, test, {**settings, "select.new_tokens": budgets[0]}, probe) as project:
         return compare(problem_of(project), budgets, project.params.serve.split)
@@ -138,8 +138,8 @@ def counted(
             "weights; use `vocabx run` in a project, or give --probe that project's data/probe"
         )
     # Imported late, so that `import vocabx` and a refusal are quick.
-    from vocabx.preflight import check
-    from vocabx.stages import count, estimate, mine, sample
+    from vocabx.stages.main import count, estimate, mine, sample
+    from vocabx.stages.preflight import check
     from vocabx.stages.project import Project
     from vocabx.vocabulary.lexicon import ITEMS
 

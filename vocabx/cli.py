@@ -9,14 +9,15 @@ from typing import Annotated
 
 import typer
 
-from vocabx import api, template
-from vocabx.errors import VocabxError, plain_errors
-from vocabx.files import read_json, replacing, write_json
-from vocabx.layout import ADAPTED, FORMAT, OPTIONAL_STAGES, STAGES, Layout
-from vocabx.operating import pipeline
-from vocabx.params import Precision
+from vocabx import api
+from vocabx.common.errors import VocabxError, plain_errors
+from vocabx.common.files import read_json, replacing, write_json
+from vocabx.config.layout import ADAPTED, FORMAT, Layout
+from vocabx.config.params import Precision
+from vocabx.config.settings import load_params, parse_settings, save_settings
+from vocabx.operating import pipeline, template
 from vocabx.report import studies, tables
-from vocabx.settings import load_params, parse_settings, save_settings
+from vocabx.stages.table import OPTIONAL_STAGES, STAGES
 
 app = typer.Typer(
     help="From request logs to the cheapest vocabulary that keeps a model's quality.",
@@ -52,7 +53,7 @@ def init(
     settings: Settings = None,
 ) -> None:
     """Start a project of your own: git, DVC, params.yaml, a tracked copy of the logs, and a first commit."""
-    from vocabx.operating.creating import create
+    from vocabx.operating.init import create
 
     params = create(folder.expanduser(), data.expanduser(), model, parse_settings(settings or ()))
     print(f"Made a project in {folder}. Review its params.yaml, then: cd {shlex.quote(str(folder))} && vocabx run")
@@ -68,7 +69,7 @@ def run(
     settings: Settings = None,
 ) -> None:
     """Run the pipeline, up to STAGE if given. Settings are written to params.yaml."""
-    from vocabx.preflight import check
+    from vocabx.stages.preflight import check
 
     layout, changes = Layout(), parse_settings(settings or ())
     targets = [] if stage is None else [pipeline.target_of(stage)]
@@ -106,8 +107,8 @@ def frontier(
     Without --budget, the caps are half of select.new_tokens, itself and twice it.
     """
     from vocabx.operating.frontier import settings_for, sweep
-    from vocabx.preflight import check
     from vocabx.report.plots import plot_frontier
+    from vocabx.stages.preflight import check
 
     layout = Layout()
     params = load_params(layout.params, {} if tolerance is None else {"promote.tolerance": tolerance})
@@ -265,20 +266,20 @@ def export(
     """Write a finished model as a GGUF file for llama.cpp."""
     if not (model := model.expanduser()).is_dir():
         raise VocabxError(f"there is no model at {model}; run `vocabx run fine-tune`, or name a model folder")
-    from vocabx.serving import gguf_file
+    from vocabx.serving import gguf
 
-    written = gguf_file.export(model, precision, out.expanduser())
+    written = gguf.export(model, precision, out.expanduser())
     print(f"Wrote {written}")
     if written.name.endswith(".ids-only.gguf"):
-        print(f"{gguf_file.IDS_ONLY}\nFor a file that takes plain text, set select.method=merges.")
+        print(f"{gguf.IDS_ONLY}\nFor a file that takes plain text, set select.method=merges.")
 
 
 @app.command()
 def calibrate(settings: Settings = None) -> None:
     """Time serve.engine at serve.concurrency, fit the prices, and write them to params.yaml."""
-    from vocabx.corpus.logs import first_records
-    from vocabx.preflight import check
-    from vocabx.serving import calibration
+    from vocabx.corpus.readers.logs import first_records
+    from vocabx.evaluation import calibration
+    from vocabx.stages.preflight import check
 
     layout, changes = Layout(), parse_settings(settings or ())
     params = load_params(layout.params, changes)

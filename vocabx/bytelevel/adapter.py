@@ -5,7 +5,7 @@ from torch import nn
 from torch.nn.functional import layer_norm, rms_norm
 
 from vocabx.bytelevel.local import Encoder, Layers, Memory, new_head, silent
-from vocabx.bytelevel.patching import Patcher
+from vocabx.bytelevel.patcher import Patcher
 
 OWN_SHARE = 0.3  # beside an old token's row, how large the encoder's part of a patch starts
 

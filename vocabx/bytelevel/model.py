@@ -10,9 +10,9 @@ from transformers import PreTrainedModel
 
 from vocabx.bytelevel.adapter import Adapter
 from vocabx.bytelevel.old_tokens import OldTokens
-from vocabx.bytelevel.patching import Patcher
+from vocabx.bytelevel.patcher import Patcher
 from vocabx.bytelevel.symbols import Batch, padded
-from vocabx.errors import VocabxError
+from vocabx.common.errors import VocabxError
 
 ATTENTION = {"q_proj", "k_proj", "v_proj", "qkv_proj", "o_proj"}
 

@@ -2,8 +2,8 @@
 
 from itertools import accumulate
 
-from vocabx.model.codec import Codec
-from vocabx.vocabulary.base import Base
+from vocabx.tokenizer.base import Base
+from vocabx.tokenizer.codec import Codec
 
 
 class OldTokens:

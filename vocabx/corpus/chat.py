@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
+from vocabx.common.errors import VocabxError
 from vocabx.corpus.conversation import Conversation, Message
-from vocabx.errors import VocabxError
 
 Span = tuple[int, int]
 PROBE = "\U000f0000"

@@ -9,10 +9,10 @@ from typing import Self
 
 import regex
 
+from vocabx.common.errors import VocabxError
+from vocabx.config.params import Protect
 from vocabx.corpus.chat import Span
 from vocabx.corpus.escapes import unescaped
-from vocabx.errors import VocabxError
-from vocabx.params import Protect
 
 PATTERN_SECONDS = 5  # for one text
 RANDOM_CHUNK = 3.5  # characters; a key changes between digits and letter cases more often than a name does

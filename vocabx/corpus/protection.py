@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from vocabx.common.errors import VocabxError
+from vocabx.config.params import Protect
 from vocabx.corpus.chat import Prompt, Span
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.fields import Value, values_of
-from vocabx.errors import VocabxError
-from vocabx.params import Protect
 
 SURVEYED_RECORDS = 5000
 MAX_DECISION_VALUES = 200

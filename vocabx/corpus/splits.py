@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from vocabx.common.files import read_json
 from vocabx.corpus.conversation import Conversation
-from vocabx.files import read_json
 
 SYSTEM_SAMPLE = 200
 

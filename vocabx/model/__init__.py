@@ -1,1 +1,1 @@
-"""Resize a model to a new vocabulary, and fine-tune it. This code takes ids and tensors."""
+"""Load, probe, resize and decode a model. This code takes ids and tensors."""

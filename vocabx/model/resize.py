@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 
-from vocabx.errors import VocabxError
-from vocabx.files import read_json, write_json
-from vocabx.model.rows import Rows
+from vocabx.common.errors import VocabxError
+from vocabx.common.files import read_json, write_json
+from vocabx.model.rows.start import Rows
 
 INDEXED_BY_TOKEN = re.compile(r"embed_tokens|embed_in|embed_out|lm_head|wte|word_embeddings|tok_embeddings")
 INPUT_TABLE = re.compile(r"(embed_tokens|embed_in|wte|word_embeddings|tok_embeddings)\.weight$")

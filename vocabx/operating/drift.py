@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from vocabx.model.codec import Codec
 from vocabx.operating.held_out import held_out, requests_of, trained_on
 from vocabx.operating.releases import Releases
 from vocabx.stages.project import Project
+from vocabx.tokenizer.codec import Codec
 from vocabx.vocabulary.cost import Tariff, measure_usage
 
 

@@ -17,13 +17,13 @@ from prefect import flow, get_run_logger, task
 from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 
-from vocabx.errors import VocabxError
-from vocabx.files import read_json
-from vocabx.layout import Layout
+from vocabx.common.errors import VocabxError
+from vocabx.common.files import read_json
+from vocabx.config.layout import Layout
+from vocabx.config.settings import load_params
 from vocabx.operating import drift, gate, intake
 from vocabx.operating.pipeline import dvc, only_run, reproduce
 from vocabx.operating.releases import Releases
-from vocabx.settings import load_params
 from vocabx.stages.project import Project
 
 RETRY_SECONDS = [10, 120]

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from vocabx.errors import VocabxError
-from vocabx.layout import FORMAT, Layout
+from vocabx.common.errors import VocabxError
+from vocabx.config.layout import FORMAT, Layout
 from vocabx.operating.pipeline import dvc
 
 Point = Mapping[str, Any]

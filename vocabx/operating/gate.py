@@ -3,13 +3,13 @@
 from itertools import islice
 from typing import NamedTuple
 
-from vocabx.errors import VocabxError
-from vocabx.files import digest_of
-from vocabx.layout import Layout
+from vocabx.common.errors import VocabxError
+from vocabx.common.files import digest_of
+from vocabx.config.layout import Layout
+from vocabx.config.params import Params
+from vocabx.evaluation.verdict import judge
 from vocabx.operating.held_out import held_out, requests_of, trained_on
 from vocabx.operating.releases import Releases
-from vocabx.params import Params
-from vocabx.serving.verdict import judge
 from vocabx.stages.project import Project
 
 
@@ -30,7 +30,7 @@ def require_own_engine(params: Params) -> None:
 
 def promote(project: Project, experiment: str | None = None) -> Decision:
     """Judge `models/adapted` against the serving model or, while there is none, against its control."""
-    from vocabx.serving.benchmark import run_benchmark  # slow to import
+    from vocabx.evaluation.benchmark import run_benchmark  # slow to import
 
     layout, options, releases = project.layout, project.params.serve, Releases(project.layout)
     serving, requests = releases.serving, requests_of(project.splits)

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from xopen import xopen
 
-from vocabx.corpus.finding import NoLogsError
-from vocabx.corpus.logs import Entry, LogReader
+from vocabx.common.errors import VocabxError
+from vocabx.common.files import replacing
+from vocabx.config.params import Params
+from vocabx.corpus.readers.logs import Entry, LogReader
+from vocabx.corpus.readers.paths import NoLogsError
 from vocabx.corpus.splits import digest
-from vocabx.errors import VocabxError
-from vocabx.files import replacing
-from vocabx.params import Params
 
 
 def take_in(params: Params) -> int:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from vocabx.errors import VocabxError
-from vocabx.files import clear_scratch
-from vocabx.layout import OPTIONAL_STAGES, STAGES, Layout
+from vocabx.common.errors import VocabxError
+from vocabx.common.files import clear_scratch
+from vocabx.config.layout import Layout
+from vocabx.stages.table import OPTIONAL_STAGES, STAGES
 
 Log = Callable[[str], object]
 

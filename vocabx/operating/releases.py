@@ -16,9 +16,9 @@ from typing import Any
 import polars as pl
 from filelock import FileLock
 
-from vocabx.errors import VocabxError
-from vocabx.files import read_json, replacing_folder, write_json
-from vocabx.layout import FORMAT, Layout
+from vocabx.common.errors import VocabxError
+from vocabx.common.files import read_json, replacing_folder, write_json
+from vocabx.config.layout import FORMAT, Layout
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from vocabx.errors import VocabxError, plain_errors
+from vocabx.common.errors import VocabxError, plain_errors
 from vocabx.operating.flows import pipeline
 
 START_SERVER = (

@@ -10,8 +10,8 @@ from tokenizers.decoders import DecodeStream
 from vocabx.corpus.chat import encode
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.privacy import Screen
-from vocabx.model.codec import Codec
-from vocabx.serving.quality import metrics_for
+from vocabx.evaluation.quality import metrics_for
+from vocabx.tokenizer.codec import Codec
 
 CHOSEN_FROM = 50
 SHOWN_TOKENS = 600

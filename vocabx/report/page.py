@@ -8,15 +8,15 @@ from pathlib import Path
 import jinja2
 import polars as pl
 
+from vocabx.common.files import read_json
+from vocabx.common.hub import model_folder
+from vocabx.config.layout import SIDES, Layout
+from vocabx.config.params import Params
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.splits import Splits
-from vocabx.files import read_json
-from vocabx.hub import model_folder
-from vocabx.layout import SIDES, Layout
-from vocabx.model.codec import Codec
-from vocabx.params import Params
+from vocabx.evaluation.verdict import METRIC_NAMES, Verdict, judge
 from vocabx.report import examples, plots
-from vocabx.serving.verdict import METRIC_NAMES, Verdict, judge
+from vocabx.tokenizer.codec import Codec
 
 SHOWN_ANSWERS = 50
 # The page's policy lets this script run, and no other.

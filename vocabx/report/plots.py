@@ -8,7 +8,7 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from vocabx.files import replacing
+from vocabx.common.files import replacing
 
 SMALL = {"width": 400, "height": 220}
 COLOURS = ["#2563eb", "#b45309"]

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from vocabx.files import read_json
-from vocabx.layout import ADAPTED, SIDES, Layout
+from vocabx.common.files import read_json
+from vocabx.config.layout import ADAPTED, SIDES, Layout
+from vocabx.evaluation.verdict import METRIC_NAMES
 from vocabx.report.tables import show
-from vocabx.serving.verdict import METRIC_NAMES
 
 
 def show_inits(layout: Layout) -> None:

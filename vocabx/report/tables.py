@@ -10,10 +10,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from vocabx.errors import VocabxError
-from vocabx.files import read_json
-from vocabx.layout import SIDES, Layout
-from vocabx.serving.verdict import METRIC_NAMES
+from vocabx.common.errors import VocabxError
+from vocabx.common.files import read_json
+from vocabx.config.layout import SIDES, Layout
+from vocabx.evaluation.verdict import METRIC_NAMES
 
 SHOWN_TOKENS = 10
 SHOWN_CHARACTERS = 48

@@ -1,1 +1,1 @@
-"""Run both models on an engine, and measure cost and quality."""
+"""Put requests to a model on an engine."""

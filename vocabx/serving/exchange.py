@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
 from vocabx.corpus.conversation import Conversation, Message
-from vocabx.model.codec import Codec
+from vocabx.tokenizer.codec import Codec
 
 SPARE_POSITIONS = 16
 

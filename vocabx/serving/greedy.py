@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import torch
 from transformers import DynamicCache, PreTrainedModel
 
-from vocabx.model.loading import attention_span
-from vocabx.model.packing import common_opening
+from vocabx.model.load import attention_span
 from vocabx.model.sampling import draw
+from vocabx.training.packing import common_opening
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ import importlib
 import os
 import sys
 
-from vocabx.errors import plain_errors
-from vocabx.layout import Layout
-from vocabx.settings import load_params
+from vocabx.common.errors import plain_errors
+from vocabx.config.layout import Layout
+from vocabx.config.settings import load_params
+from vocabx.stages.table import MODULES
 
 PASSING_FAULT = 75  # the exit status of a stage that may succeed if tried again
 
@@ -19,4 +20,4 @@ def run_stage(name: str) -> None:
     layout = Layout()
     with plain_errors(system_status=PASSING_FAULT):
         project = Project(load_params(layout.params), layout)
-        importlib.import_module(f"{__name__}.{name.replace('-', '_')}").run(project, *sys.argv[1:])
+        importlib.import_module(MODULES[name]).run(project, *sys.argv[1:])

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from vocabx.config.layout import Layout
+from vocabx.config.params import Params
 from vocabx.corpus.splits import Splits
-from vocabx.layout import Layout
-from vocabx.params import Params
-from vocabx.vocabulary.base import Base
+from vocabx.tokenizer.base import Base
 
 
 @dataclass

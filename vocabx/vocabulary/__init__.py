@@ -1,1 +1,1 @@
-"""From conversations to a tokenizer folder: mining, counting, estimating, selecting and pruning. No torch here."""
+"""From conversations to the cheapest vocabulary."""

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
+from vocabx.config.params import Prices
 from vocabx.corpus.chat import ChatFormat, encode
 from vocabx.corpus.splits import Record
-from vocabx.params import Prices
-from vocabx.vocabulary.base import Base
+from vocabx.tokenizer.base import Base
 from vocabx.vocabulary.text import ANSWER, SYSTEM, USER, Floats, Ints, Longs
 
 BATCH = 1000

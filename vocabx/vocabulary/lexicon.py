@@ -13,7 +13,7 @@ import regex
 
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.splits import Record
-from vocabx.vocabulary.base import Base
+from vocabx.tokenizer.base import Base
 from vocabx.vocabulary.text import ANSWER, ROLE_NAMES, SYSTEM, USER
 
 LETTER = "\\p{L}\\p{M}\u200c\u200d"  # the inside of a character class

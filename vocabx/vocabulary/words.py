@@ -19,9 +19,9 @@ from vocabx.corpus.fields import Value
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import Protection
 from vocabx.corpus.splits import records_of
-from vocabx.vocabulary.base import Base
-from vocabx.vocabulary.families import BYTE_TOKEN, Family
-from vocabx.vocabulary.patterns import literal, longest_of
+from vocabx.tokenizer.base import Base
+from vocabx.tokenizer.families import BYTE_TOKEN, Family
+from vocabx.tokenizer.patterns import literal, longest_of
 from vocabx.vocabulary.text import (
     ANSWER,
     BREAK,

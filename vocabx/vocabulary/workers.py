@@ -12,7 +12,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from vocabx.errors import VocabxError
+from vocabx.common.errors import VocabxError
 
 Shared = TypeVar("Shared")
 Shard = TypeVar("Shard")

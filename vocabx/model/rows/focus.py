@@ -11,7 +11,7 @@ from scipy.sparse import coo_array
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from vocabx.model.rows.mixing import mean
+from vocabx.model.rows.mixtures import mean
 from vocabx.model.rows.start import Rows, Start
 
 WINDOW = 2  # tokens on each side

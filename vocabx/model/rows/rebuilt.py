@@ -10,8 +10,8 @@ from itertools import islice
 
 import torch
 
-from vocabx.model.probing import Prober, Question, Sighting
-from vocabx.model.rows.mixing import mean
+from vocabx.model.probe import Prober, Question, Sighting
+from vocabx.model.rows.mixtures import mean
 from vocabx.model.rows.start import Rows, Start
 
 HOSTS = 2  # words that FragMend looks into for one token

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import torch
 
-from vocabx.model.loading import is_tied
-from vocabx.model.probing import Prober, Sighting
-from vocabx.params import Resize
+from vocabx.config.params import Resize
+from vocabx.model.load import is_tied
+from vocabx.model.probe import Prober, Sighting
 
 
 class Rows(NamedTuple):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import httpx
 
-from vocabx.errors import VocabxError
+from vocabx.common.errors import VocabxError
 from vocabx.serving.engines.process import Server
 from vocabx.serving.exchange import Reply, Request
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from vocabx.model.codec import Codec
-from vocabx.model.loading import end_ids, load_model
+from vocabx.model.load import end_ids, load_model
 from vocabx.serving.exchange import Reply, Request
 from vocabx.serving.greedy import decode_greedily
+from vocabx.tokenizer.codec import Codec
 
 
 class InProcess:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import httpx
 
-from vocabx.model.codec import Codec
-from vocabx.params import Serve
+from vocabx.config.params import Serve
 from vocabx.serving.engines.client import connected
 from vocabx.serving.engines.process import running
 from vocabx.serving.engines.programs import find_program
 from vocabx.serving.exchange import Engine, Reply, Request, Served
-from vocabx.serving.gguf_file import export
+from vocabx.serving.gguf import export
+from vocabx.tokenizer.codec import Codec
 
 MIN_SLOTS = 8  # spare slots speed up the untimed requests, and cost nothing while idle
 FIELDS = ["tokens", "stop_type", "timings"]

@@ -10,13 +10,13 @@ from typing import Any
 
 import httpx
 
-from vocabx.errors import VocabxError
-from vocabx.model.codec import Codec
-from vocabx.params import Serve
+from vocabx.common.errors import VocabxError
+from vocabx.config.params import Serve
 from vocabx.serving.engines.client import connected
 from vocabx.serving.engines.process import running
 from vocabx.serving.engines.programs import find_program
 from vocabx.serving.exchange import Engine, Reply, Request, Served
+from vocabx.tokenizer.codec import Codec
 
 GPU_SHARE = "0.4"  # both sides are up at once
 QUIET_VLLM = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_API_KEY": ""}

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import httpx
 
-from vocabx.errors import VocabxError
+from vocabx.common.errors import VocabxError
 
 HOST = "127.0.0.1"
 STOP_SECONDS = 10

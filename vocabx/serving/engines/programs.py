@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from vocabx.errors import VocabxError
-from vocabx.params import Serve
+from vocabx.common.errors import VocabxError
+from vocabx.config.params import Serve
 
 PROGRAMS = {
     "llama.cpp": ("llama-server", "conda install -c conda-forge llama.cpp"),

@@ -1,0 +1,50 @@
+"""Folding and splitting the logs."""
+
+import pytest
+
+from tests import samples
+from vocabx.config.params import Corpus, Sample
+from vocabx.corpus.readers.logs import LogReader
+from vocabx.corpus.shards import write_splits
+from vocabx.corpus.splits import Splits
+
+
+@pytest.fixture
+def split(tmp_path_factory):
+    def run(records, test=None, **options):
+        folder = tmp_path_factory.mktemp("splits")
+        corpus = Corpus(path=str(samples.write_log(folder / "log.jsonl", records)))
+        write_splits(LogReader(corpus), test and samples.write_log(folder / "held", test), Sample(**options), folder)
+        return {name: list(Splits(folder).records(name)) for name in ("train", "validation", "test")}
+
+    return run
+
+
+def test_copies_are_folded_and_no_request_is_on_two_sides(split):
+    parts = split([samples.chat(f"Request {n % 500}", f"answer {n % 1000}") for n in range(3000)], validation_share=0.2)
+    assert {record.copies for part in parts.values() for record in part} == {3}
+    requests = [{record.conversation.context for record in part} for part in parts.values()]
+    assert list(map(len, requests)) == pytest.approx([350, 100, 50], abs=20)
+    assert sum(map(len, requests)) == len(set().union(*requests)) == 500
+
+
+def test_the_split_follows_the_seed_and_not_the_order_of_the_logs(split):
+    records = list(samples.essays(60))
+    assert split(records) == split(records[::-1]) != split(records, seed=1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_training_record_is_never_held_out_as_the_logs_grow(split, seed):
+    records, trained = list(samples.essays(400)), set()
+    for size in (20, 21, 25, 40, 41, 100, 400):
+        parts = split(records[:size], seed=seed, test_share=0.05, validation_share=0.05)
+        assert parts["test"]
+        assert parts["validation"]
+        assert not trained & {record.conversation for record in parts["test"] + parts["validation"]}
+        trained |= {record.conversation for record in parts["train"]}
+
+
+def test_with_a_test_file_all_of_the_corpus_trains(split):
+    parts = split(samples.essays(40), samples.tickets(7), finetune_records=15)
+    assert (len(parts["train"]), len(parts["test"])) == (40, 7)
+    assert [record.voucher for record in parts["train"]] == [*range(15)] + [-1] * 25

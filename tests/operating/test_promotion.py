@@ -1,0 +1,131 @@
+"""The parts of a scheduled run: intake, the verdict, and releases."""
+
+import errno
+import shutil
+
+import polars as pl
+import pytest
+
+from tests import forms, samples
+from vocabx import VocabxError
+from vocabx.config.layout import Layout
+from vocabx.config.params import Promote
+from vocabx.config.settings import make_params
+from vocabx.corpus.readers.logs import LogReader
+from vocabx.corpus.splits import Splits, digest
+from vocabx.evaluation.verdict import judge
+from vocabx.operating.held_out import held_out, requests_of, trained_on
+from vocabx.operating.intake import take_in
+from vocabx.operating.releases import Releases
+
+
+def test_intake_copies_each_record_once_as_logs_grow_and_rotate(tmp_path):
+    for name in ("source", "logs"):
+        (tmp_path / name).mkdir()
+    records, live = list(samples.essays(30)), tmp_path / "source/live.jsonl"
+    params = make_params({"corpus.path": str(tmp_path / "logs"), "schedule.source": str(tmp_path / "source")})
+    shutil.copy(samples.write_log(live, records[:10]), tmp_path / "logs")
+    assert (take_in(params), len(list((tmp_path / "logs").iterdir()))) == (0, 1)
+    samples.write_log(live, records[:20], records[:1])
+    assert (take_in(params), take_in(params)) == (11, 0)
+    live.rename(live.with_suffix(".jsonl.1"))
+    forms.write(live.parent, "log.parquet", "sharegpt", records[20:])
+    assert take_in(params) == 10
+    live.with_suffix(".jsonl.1").unlink()
+    live.write_text('{"text": "whole"}\n{"text": "half wri')
+    with pytest.raises(VocabxError, match=r"live\.jsonl, line 2"):
+        take_in(params)
+    reader = LogReader(params.corpus)
+    stored = [entry.conversation.answer for entry in reader.entries(reader.files().train)]
+    assert sorted(stored) == sorted(forms.parts(record)[2] for record in records + records[:1])
+
+
+def test_intake_keeps_older_logs_of_another_kind_and_takes_an_empty_source(tmp_path):
+    for name in ("source", "logs"):
+        (tmp_path / name).mkdir()
+    settings = {"corpus.path": str(tmp_path / "logs"), "schedule.source": str(tmp_path / "source")}
+    params = make_params(settings | {"corpus.answer_column": "out.text", "corpus.skip_share": 0.5})
+    samples.write_log(tmp_path / "logs/old.json", [{"note": "first"}, {"out": {"text": "old"}}])
+    assert take_in(params) == 0
+    samples.write_log(tmp_path / "source/new.jsonl", [{"out": {"text": "new"}}])
+    assert take_in(params) == 1
+    reader = LogReader(params.corpus)
+    assert {entry.conversation.answer for entry in reader.entries(reader.files().train)} == {"old", "new"}
+
+
+def details(cut=(20, 30), main=(-1, 3), other=0.0, requests=100, level=50):
+    def scores(difference, interval):
+        return {"adapted": level + difference, "control": level, "difference": difference, "interval": interval}
+
+    quality = {"exact_match": scores(sum(main) / 2, main), "valid_json": scores(other, (other - 5, other + 5))}
+    timing = {"adapted": {"requests": requests}}
+    return {"requests": requests, "timing": timing, "cost": {"cut": sum(cut) / 2, "interval": cut}, "quality": quality}
+
+
+@pytest.mark.parametrize(
+    ("change", "passes", "why"),
+    [
+        ({}, True, "rules out a loss of more than 2 points"),
+        ({"cut": (-1, 30)}, False, "does not show a saving"),
+        ({"main": (-2.1, 9)}, False, "does not rule out a loss"),
+        ({"main": (-9, -3)}, False, "is a loss of more than"),
+        ({"other": -2.5}, False, "valid JSON"),
+        ({"level": 0, "main": (0, 0)}, False, "no answer is right"),
+        ({"requests": 29}, False, "Too few requests"),
+    ],
+)
+def test_the_verdict(change, passes, why):
+    verdict = judge(details(**change), Promote())
+    assert verdict.passes == passes
+    assert why in " ".join(verdict.reasons)
+
+
+def test_no_request_that_either_model_trained_on_is_judged(first_run):
+    splits = Splits(Layout(first_run[0]).splits)
+    tested = [record.conversation for record in splits.records("test")]
+    excluded = trained_on(requests_of(splits)) | {digest(tested[0].request)}
+    assert len(excluded) == splits.size("train") + 1
+    assert [record.conversation for record in held_out(splits, excluded)] == tested[1:]
+
+
+@pytest.fixture
+def releases(tmp_path):
+    """The second of two releases is serving."""
+    releases, previous = Releases(Layout(tmp_path)), None
+    (tmp_path / "model").mkdir()
+    for weights in ("first", "second"):
+        (tmp_path / "model/weights").write_text(weights)
+        release = releases.add(tmp_path / "model", pl.DataFrame({"request": [1]}), {"previous": previous})
+        releases.promote(release, releases.serving, {"reasons": []})
+        previous = release.name
+    return releases
+
+
+def served(releases):
+    return (releases.layout.serving_model / "weights").read_text()
+
+
+def test_a_rollback_goes_one_release_back(releases):
+    assert (served(releases), releases.roll_back().name, served(releases)) == ("second", "0001", "first")
+    with pytest.raises(VocabxError, match="none to go back to"):
+        releases.roll_back()
+    assert [event["outcome"] for event in releases.history] == ["promoted", "promoted", "rolled back"]
+
+
+def test_a_rollback_during_the_gate_is_not_undone(releases, tmp_path):
+    judged_against, third = releases.serving, releases.add(tmp_path / "model", pl.DataFrame({"request": [1]}), {})
+    releases.roll_back()
+    with pytest.raises(VocabxError, match="changed while"):
+        releases.promote(third, judged_against, {})
+    assert served(releases) == "first"
+
+
+def test_a_full_disk_leaves_no_half_release(releases, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(pl.DataFrame, "write_parquet", full)
+    with pytest.raises(OSError, match="No space"):
+        releases.add(tmp_path / "model", pl.DataFrame(), {})
+    assert [path.name for path in sorted(releases.layout.releases.iterdir()) if path.is_dir()] == ["0001", "0002"]
+    assert served(releases) == "second"

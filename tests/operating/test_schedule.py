@@ -1,0 +1,111 @@
+"""A project's life on a real Prefect server."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+import httpx
+import pytest
+
+from tests import samples
+from tests.commands import command, ran, variables, vocabx
+from vocabx.config.settings import load_params, save_settings
+
+PATIENCE = 600  # seconds
+
+
+def eventually(result, log):
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(httpx.TransportError):
+            if found := result():
+                return found
+        time.sleep(0.5)
+    pytest.fail(log.read_text())
+
+
+@contextmanager
+def background(*arguments, log, cwd=None, **environment):
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            arguments, cwd=cwd, env=variables(**environment), stdout=output, stderr=output, start_new_session=True
+        )
+    try:
+        yield
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
+    monkeypatch.setenv("PREFECT_API_URL", url := f"http://127.0.0.1:{port}/api")
+    monkeypatch.setenv("PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS", "2")
+    monkeypatch.setenv("PREFECT_RUNNER_POLL_FREQUENCY", "1")
+    start = ("prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui")
+    with background(*start, log=tmp_path / "server.log"), httpx.Client(base_url=url, trust_env=False) as api:
+        eventually(lambda: api.get("health").is_success, tmp_path / "server.log")
+        yield api
+
+
+def test_a_schedule_promotes_skips_refuses_promotes_and_rolls_back(project, server, tmp_path):
+    def results():
+        found = server.post("artifacts/filter", json={"sort": "CREATED_DESC"}).json()
+        return [{row["name"]: row["value"] for row in httpx.Response(200, text=a["data"]).json()} for a in found]
+
+    def refresh():
+        ran(vocabx("schedule", "--once", cwd=project))
+        return results()[0]
+
+    def serving():
+        return (project / "models/serving/tokenizer.json").read_bytes()
+
+    (source := tmp_path / "traffic").mkdir()
+    shutil.copy(load_params(project / "params.yaml").schedule.source, source)
+    save_settings(project / "params.yaml", {"schedule.source": str(source)})
+    with background("vocabx", "schedule", "--cron", "* * * * * */20", cwd=project, log=tmp_path / "schedule.log"):
+        second, first = eventually(lambda: results()[1:] and results(), tmp_path / "schedule.log")[-2:]
+    assert (first["outcome"], second["outcome"]) == ("promoted", "skipped"), first["why"]
+    fired = server.post("flow_runs/filter", json={"flow_runs": {"state": {"type": {"any_": ["COMPLETED"]}}}}).json()
+    assert {run["auto_scheduled"] for run in fired} == {True}
+    assert {"mine", "fine-tune@adapted", "report"} <= {
+        task["name"].rpartition("-")[0] for task in server.post("task_runs/filter", json={}).json()
+    }
+    assert any("didn't change" in log["message"] for log in server.post("logs/filter", json={}).json())
+    assert first["experiment"] in command("dvc", "exp", "list", cwd=project).stdout
+    tickets = serving()
+
+    samples.write_log(source / "more.jsonl", samples.tickets(100, seed=1, system=samples.HOSTILE))
+    result = refresh()
+    assert (result["outcome"], result["new_records"], result["experiment"]) == ("skipped", 100, None)
+    assert "schedule.margin is 5%" in result["why"]
+
+    samples.write_log(source / "shifted.jsonl", samples.parcels(400))
+    save_settings(project / "params.yaml", {"finetune.epochs": 1, "finetune.learning_rate": 1e-9})
+    result = refresh()
+    assert (result["outcome"], serving()) == ("refused", tickets)
+    assert "is a loss of more than" in result["why"]
+
+    save_settings(project / "params.yaml", {"finetune.epochs": 3, "finetune.learning_rate": 0.005})
+    result = refresh()
+    assert result["outcome"] == "promoted", result["why"]
+    assert b"parcel" in serving()
+    assert "Compared with release 0002" in (project / "models/releases/0003/release.json").read_text()
+
+    ran(vocabx("rollback", cwd=project))
+    assert (refresh()["outcome"], serving()) == ("skipped", tickets)
+    assert "Release 0002 is serving" in vocabx("show", cwd=project).stdout
+
+
+@pytest.mark.parametrize(("cron", "message"), [("weekly", "not a schedule"), ("0 3 * * 1", "prefect server start")])
+def test_a_schedule_that_cannot_start_says_why(project, tmp_path, cron, message):
+    run = vocabx("schedule", "--cron", cron, cwd=project, PREFECT_HOME=str(tmp_path / "prefect"))
+    assert (run.returncode, len(run.stderr.splitlines())) == (1, 1)
+    assert message in run.stderr

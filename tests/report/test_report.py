@@ -1,0 +1,93 @@
+"""The HTML report, in Chromium."""
+
+import json
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests import samples
+from vocabx.config.layout import Layout
+from vocabx.config.settings import load_params
+from vocabx.report.page import render_page
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+ADDRESS = "qzvex@xylqo.example"
+
+
+@pytest.fixture(scope="module")
+def html(first_run, tmp_path_factory):
+    """The project's page, had one answer gone wrong in a hostile way."""
+    layout, folder = Layout(first_run[0]), tmp_path_factory.mktemp("report")
+    rows = list(map(json.loads, layout.answers.read_bytes().splitlines()))
+    rows = [row | dict.fromkeys(("adapted", "control"), row["reference"]) for row in rows]
+    rows[0]["adapted"] = f"{samples.HOSTILE} {ADDRESS}"
+    layout.answers = samples.write_log(folder / "answers.jsonl", rows)
+    (folder / "report.html").write_text(render_page(load_params(layout.params), layout), encoding="utf-8")
+    return folder / "report.html"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("no chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+def opened(browser, html, width=1200, **options):
+    page, events = browser.new_page(viewport={"width": width, "height": 800}, **options), []
+    for kind in ("request", "dialog", "pageerror", "console"):
+        page.on(kind, lambda event, kind=kind: events.append(kind))
+    page.goto(html.as_uri())
+    return page, events
+
+
+@pytest.mark.parametrize("bypass_csp", [False, True])
+def test_log_text_stays_text_and_nothing_is_fetched(browser, html, bypass_csp):
+    page, events = opened(browser, html, bypass_csp=bypass_csp)
+    assert events == ["request"]
+    assert (page.title().startswith("vocabx:"), page.locator("script").count(), page.locator("img").count()) == (
+        True,
+        1,
+        0,
+    )
+    assert page.text_content("#request").count(samples.HOSTILE) == 2
+    assert "<script>" in page.text_content("#token-list")
+    assert f"{samples.HOSTILE} {'•' * len(ADDRESS)}" in page.text_content("#worse")
+
+
+def test_the_verdict_comes_first_and_the_parts_follow(browser, html, first_run):
+    page, _ = opened(browser, html)
+    cut = json.loads(Layout(first_run[0]).metrics.read_bytes())["cost_cut"]
+    assert f"cost cut is {cut:.1f}%" in page.inner_text("body > :first-child")
+    sections = [section.get_attribute("id") for section in page.locator("section").all()]
+    assert sections == ["saving", "request", "budget", "training", "worse", "tokens"]
+    assert page.locator("svg").count() == 2
+    assert page.locator("#worse details").count() == 1
+    before, after = (figure.locator("span").count() for figure in page.locator("#request figure").all())
+    assert after < before / 2
+
+
+def test_the_tokens_can_be_searched_and_ordered(browser, html):
+    page, _ = opened(browser, html)
+    page.select_option("#order", "records")
+    records = [int(cell) for cell in page.locator("#token-list td:nth-child(3)").all_text_contents()]
+    assert records == sorted(records) != records[::-1]
+    for wanted, found in (("refundreq", ["RefundRequest"]), (".*", [])):
+        page.fill("#search", wanted)
+        assert page.locator("#token-list tbody tr:visible .text").all_text_contents() == found
+
+
+@pytest.mark.parametrize("width", [340, 1400])
+def test_the_page_fits_the_window(browser, html, width):
+    assert opened(browser, html, width)[0].evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_parts_of_the_saving_add_up(first_run):
+    vocabulary = json.loads(Layout(first_run[0]).vocabulary.read_bytes())
+    sums = {kind: sum(points.values()) for kind, points in vocabulary["points"].items()}
+    whole = pytest.approx(vocabulary["predicted_cost_cut"], abs=0.05)
+    assert (sums["role"], sums["layer"] + sums["pruning"]) == (whole, whole)
+    assert sums["miner"] == pytest.approx(vocabulary["points"]["layer"]["macro"], abs=0.05)
+    assert abs(vocabulary["points"]["pruning"]["text split anew"]) < 3

@@ -1,0 +1,207 @@
+"""What every tokenizer folder promises, for each family, pruned or not."""
+
+import json
+from string import ascii_letters
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from tokenizers import Regex, Tokenizer
+from tokenizers.pre_tokenizers import Split
+from transformers import AutoTokenizer
+
+from tests import samples
+from vocabx.corpus.chat import encode
+from vocabx.corpus.conversation import Conversation, Message
+from vocabx.tokenizer.base import load_tokenizer
+from vocabx.tokenizer.patterns import longest_of
+from vocabx.tokenizer.seams import MAX_SEAMS, across
+
+SCRAPS = [
+    *samples.PHRASES,
+    *samples.FILLER,
+    *samples.CITIES,
+    *samples.TOPICS,
+    *['{"version": "v2", "topic": "', '", "score": ', '"score": 160', ', "city": "', '"}', "assistant\n", "model\n"],
+    *[
+        " ",
+        "  ",
+        "\n",
+        "\n\n",
+        "\r\n",
+        "\t",
+        "'",
+        "'s",
+        '"',
+        ".",
+        ",",
+        "s",
+        "1",
+        "٣",
+        "\x04",
+        "é",
+        "e\u0301",
+        "Ġ",
+        "😀",
+    ],
+    *["<think>", " қылады", "ылады.", "(", ".)", "<0x41>", "\u00a0", "\u2028"],
+]
+texts = st.lists(st.sampled_from(SCRAPS) | st.text(max_size=3), max_size=10).map("".join)
+
+
+# With nothing to protect, new tokens also take digits, and merges cross words.
+KINDS = {
+    "pruned": {"select__prune": True},
+    "whole": {"select__prune": False},
+    "unprotected": {"select__prune": False, "protect__decisions": (), "protect__copies": False, "select__macros": 40},
+}
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def folder(request, base, built):
+    return built(base.name, "mixed", **KINDS[request.param])
+
+
+@pytest.fixture(scope="module")
+def adapted(folder):
+    return load_tokenizer(folder)
+
+
+@pytest.fixture(scope="module")
+def stock(folder):
+    return AutoTokenizer.from_pretrained(folder)
+
+
+@pytest.fixture(scope="module")
+def unpruned(base, built):
+    return load_tokenizer(built(base.name, "mixed", select__prune=False))
+
+
+def ids(tokenizer, text):
+    return tokenizer.encode(text, add_special_tokens=False).ids
+
+
+def round_trip(tokenizer, text):
+    return tokenizer.decode(ids(tokenizer, text), skip_special_tokens=False)
+
+
+def spans(tokenizer, text):
+    encoding = tokenizer.encode(text, add_special_tokens=False)
+    return [(tokenizer.id_to_token(number), *span) for number, span in zip(encoding.ids, encoding.offsets, strict=True)]
+
+
+@given(text=texts)
+@example(text="".join(map(chr, range(0x250))))
+@example(text="café čeká đi")
+def test_any_text_round_trips_up_to_the_bases_normalisation(base, adapted, text):
+    normalizer = base.tokenizer.normalizer
+    assert round_trip(adapted, text) == (normalizer.normalize_str(text).replace("▁", " ") if normalizer else text) or (
+        round_trip(adapted, text) == round_trip(base.complete, text) and "▁" in text
+    )
+
+
+@given(text=texts)
+@example(text="wait , what ? it 's fine .")
+def test_auto_tokenizer_agrees_with_the_file(adapted, stock, text):
+    assert stock.encode(text, add_special_tokens=False, split_special_tokens=True) == ids(adapted, text)
+    assert stock.decode(ids(adapted, text)) == round_trip(adapted, text)
+
+
+@given(request=texts, answer=texts)
+def test_no_token_spans_prompt_and_answer(base, stock, request, answer):
+    prompt = base.chat.prompt([Message("system", samples.SYSTEM), Message("user", request)]).text
+    base.tokenizer.encode_special_tokens = False
+    apart_in_base = ids(base.tokenizer, prompt) + ids(base.tokenizer, answer) == ids(base.tokenizer, prompt + answer)
+    base.tokenizer.encode_special_tokens = True
+    first, second, whole = stock([prompt, answer, prompt + answer], add_special_tokens=False)["input_ids"]
+    assert first + second == whole or not apart_in_base
+
+
+@pytest.mark.parametrize("folder", ["whole", "unprotected"], indirect=True)
+@given(text=texts)
+def test_text_that_no_new_token_covers_keeps_the_bases_split(base, adapted, text):
+    before, after = spans(base.complete, text), spans(adapted, text)
+    new = [(start, end) for token, start, end in after if token not in base.ids]
+
+    def uncovered(tokens):
+        return [token for token, start, end in tokens if not any(start < right and left < end for left, right in new)]
+
+    assert uncovered(after) == uncovered(before)
+
+
+def test_a_very_long_run_of_words_that_merges_may_cross_is_encoded():
+    seams = [(letter, letter) for letter in ascii_letters] + [("ы", " ")]
+    splitter = Split(Regex(across(r" ?\p{L}+", seams, longest_of(ascii_letters))), "isolated")
+    pieces = [piece for piece, _ in splitter.pre_tokenize_str(" ы" * 100_000)]
+    assert "".join(pieces) == " ы" * 100_000
+    assert pieces[0] == " ы" * (MAX_SEAMS + 1)
+
+
+@pytest.mark.parametrize("number", ["2048", "160", "12", "3.14159", "1204816012"])
+def test_a_free_number_keeps_the_bases_digits(base, unpruned, number):
+    assert spans(unpruned, f"x={number}+{number}") == spans(base.tokenizer, f"x={number}+{number}")
+
+
+def test_new_tokens_shorten_requests_within_the_cap(base, adapted):
+    new = adapted.get_vocab().keys() - base.tokenizer.get_vocab().keys()
+    assert 30 < len(new) <= 150
+    text = " red ".join(samples.PHRASES)
+    assert len(ids(adapted, text)) < 0.7 * len(ids(base.tokenizer, text))
+
+
+def test_ids_are_distinct_and_as_declared(folder, adapted):
+    assert sorted(adapted.get_vocab().values()) == list(range(adapted.get_vocab_size()))
+    for token in json.loads((folder / "tokenizer.json").read_bytes())["added_tokens"]:
+        assert adapted.token_to_id(token["content"]) == token["id"]
+
+
+def test_bytes_and_added_tokens_all_stay(base, folder, stock):
+    assert set(base.family.byte_tokens) <= stock.get_vocab().keys()
+    raw = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    assert [content for content in base.added if ids(raw, content) != [raw.token_to_id(content)]] == []
+
+
+def test_every_entry_of_the_base_that_stays_is_still_reached(base, adapted):
+    kept = [token for token in adapted.get_vocab() if token in base.ids and token not in base.added]
+
+    def reached(model):
+        return {token for token in kept if len(model.tokenize(token)) == 1}
+
+    spec = json.loads(adapted.to_str())
+    spec["model"]["ignore_merges"] = base.spec["model"]["ignore_merges"]
+    assert reached(Tokenizer.from_str(json.dumps(spec)).model) >= reached(base.tokenizer.model)
+
+
+def test_pruning_shrinks_the_vocabulary(base, built, unpruned):
+    assert (
+        load_tokenizer(built(base.name, "mixed", select__prune=True)).get_vocab_size() < unpruned.get_vocab_size() - 20
+    )
+
+
+def test_the_post_processor_adds_the_same_tokens(base, adapted):
+    assert list(map(adapted.id_to_token, adapted.encode("").ids)) == base.tokenizer.encode("").tokens
+
+
+def test_the_decoder_and_the_class_name_are_ones_that_engines_know(base, folder):
+    assert json.loads((folder / "tokenizer.json").read_bytes())["decoder"] == base.spec["decoder"]
+    assert json.loads((folder / "tokenizer_config.json").read_bytes())["tokenizer_class"] == "PreTrainedTokenizerFast"
+
+
+def test_training_sees_the_prompt_that_serving_renders(base, adapted, stock):
+    context = (Message("user", "one"), Message("assistant", "two"), Message("user", "the café is closed"))
+    [encoded] = encode(adapted, base.chat, [Conversation(context, "thank you")])
+    served = stock.apply_chat_template(
+        [{"role": turn.role, "content": turn.content} for turn in context], add_generation_prompt=True
+    )
+    assert encoded.prompt == served["input_ids"]
+    assert adapted.decode(encoded.answer, skip_special_tokens=False) == "thank you" + base.chat.end_token
+
+
+def test_a_quoted_control_token_is_text(base, adapted):
+    end = base.chat.end_token
+    plain, quoting = encode(
+        adapted, base.chat, [Conversation((Message("user", text),), text) for text in ("a", f"a{end}b")]
+    )
+    end_id = adapted.token_to_id(end)
+    assert (quoting.prompt.count(end_id), quoting.answer.count(end_id)) == (plain.prompt.count(end_id), 1)
+    assert f"a{end}b" in adapted.decode(quoting.prompt, skip_special_tokens=False)

@@ -1,0 +1,86 @@
+"""Write a byte at a time. The local networks keep their memory, and the body its keys and values."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+
+import torch
+
+from vocabx.bytelevel.folder import base_of, load_adapter
+from vocabx.bytelevel.local import Memory
+from vocabx.bytelevel.model import ByteModel, require_room
+from vocabx.bytelevel.symbols import END, START, Text
+from vocabx.bytelevel.utf8 import allowed_after, character_of
+from vocabx.common.files import file_times
+from vocabx.corpus.conversation import Conversation
+from vocabx.model.decoder import Target
+from vocabx.model.load import load_model
+from vocabx.model.sampling import draw
+
+
+class Writer:
+    """One text. `target` is the model's own base, set up for decoding."""
+
+    def __init__(self, model: ByteModel, target: Target, max_bytes: int) -> None:
+        self.model, self.target, self.text = model, target, b""
+        self.memory: Memory = {}
+        self.cache = target.new_cache(min(1 + max_bytes, target.config.max_position_embeddings))
+
+    @property
+    def is_full(self) -> bool:
+        return bool(self.cache.length >= self.target.config.max_position_embeddings)
+
+    def read(self, more: bytes) -> torch.Tensor:
+        """Logits of the symbol after `more`. The first call reads START too."""
+        model, adapter, opening = self.model, self.model.adapter, [] if self.cache.length else [START]
+        self.text += more
+        symbols = torch.tensor([[*opening, *more]], device=model.device)
+        places = range(len(self.text) + 1 - symbols.shape[1], len(self.text) + 1)
+        rows = model.rows(symbols.new_tensor([[model.old_tokens.longest_ending(self.text, end) for end in places]]))
+        states, ends = adapter.encode(symbols, rows.float(), self.memory), model.patcher.ends(symbols, self.memory)
+        # Row 0 guides the bytes before the first patch that ends here.
+        guidance = torch.as_tensor(self.memory.get(adapter, states[0, :1]))
+        if count := int(ends.sum()):
+            require_room(model.base, self.cache.length + count)
+            final = self.target.read(adapter.patch_vectors(states[ends], rows[ends]), self.cache).final
+            self.cache.keep(range(count))
+            guidance = torch.cat((guidance, adapter.guidance(final)))
+        self.memory[adapter] = guidance[-1:]
+        return adapter.decode(states, guidance[ends.cumsum(1)], self.memory)[0, -1]
+
+
+def loaded(folder: Path) -> tuple[ByteModel, Target]:
+    return _loaded(folder, file_times(folder))
+
+
+@lru_cache(maxsize=1)
+def _loaded(folder: Path, _file_times: object) -> tuple[ByteModel, Target]:
+    model = load_adapter(folder, load_model(weights := base_of(folder), serving=True))
+    return model, Target(weights, model.base)
+
+
+def answer(folder: Path, conversation: Conversation, max_bytes: int, temperature: float, seed: int) -> Iterator[str]:
+    """Whole characters, going on from the conversation's answer. Bad input is refused before the first is asked for."""
+    pieces = _written(*loaded(folder), Text.of(conversation).whole, max_bytes, temperature, seed)
+    return filter(None, chain([next(pieces)], pieces))
+
+
+@torch.inference_mode()
+def _written(
+    model: ByteModel, target: Target, prompt: bytes, max_bytes: int, temperature: float, seed: int
+) -> Iterator[str]:
+    writer, generator = Writer(model, target, len(prompt) + max_bytes), torch.Generator().manual_seed(seed)
+    logits, pending = writer.read(prompt), b""
+    yield ""
+    for left in reversed(range(max_bytes)):
+        symbol = int(draw(logits.cpu().masked_fill(~allowed_after(pending), -torch.inf), temperature, generator))
+        if symbol == END:
+            return
+        pending += bytes([symbol])
+        if character := character_of(pending):
+            pending = b""
+            yield character
+        if not left or writer.is_full:
+            return
+        logits = writer.read(bytes([symbol]))

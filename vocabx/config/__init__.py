@@ -1,0 +1,1 @@
+"""The params, and where a project keeps its files."""

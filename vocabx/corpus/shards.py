@@ -1,0 +1,107 @@
+"""Fold, shuffle and split the logs into shards of train, validation and test conversations.
+
+A request's side follows from its own seeded hash, so a training record is never held out as the logs grow. The
+order is by hash too, so any first part of a split is a fair sample of it. Only a small index is held in memory.
+"""
+
+import tempfile
+from array import array
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from vocabx.common.errors import VocabxError
+from vocabx.common.files import write_json
+from vocabx.config.params import Sample
+from vocabx.corpus.readers.logs import Entry, LogReader
+from vocabx.corpus.splits import digest, earlier_requests
+
+MIN_TRAIN_RECORDS = 10
+MAX_HELD_OUT_REQUESTS = 10_000
+INDEX_COLUMNS = ("request", "source", "record", "offset", "size")
+
+
+def write_splits(reader: LogReader, test: Path | None, options: Sample, folder: Path) -> None:
+    train_files, test_files, _ = reader.files()
+    if test is not None:
+        train_files += [path for path in test_files if path.resolve() != test.resolve()]
+        test_files = [test]
+    with tempfile.TemporaryFile(dir=folder) as spool:
+        files = {"train": train_files} | ({"test": test_files} if test_files else {})
+        parts = {split: _index(reader.entries(own), spool, options.seed) for split, own in files.items()}
+        reader.finish()
+        if empty := [path for split, index in parts.items() if index.is_empty() for path in files[split]]:
+            raise VocabxError(f"{', '.join(map(str, empty))} holds no records; add some requests with their answers")
+        bound = 0.0
+        for split, share in (("test", options.test_share), ("validation", options.validation_share)):
+            if split not in parts:
+                bound += share
+                parts[split], parts["train"] = _held_out(parts["train"], bound if share else 0)
+        if len(parts["train"]) < MIN_TRAIN_RECORDS:
+            raise VocabxError(
+                f"{reader.options.path} leaves {len(parts['train'])} distinct records to train on; "
+                f"add logs until there are at least {MIN_TRAIN_RECORDS}"
+            )
+        parts = {
+            split: _vouching(index, options.finetune_records) if split == "train" else index.with_columns(voucher=-1)
+            for split, index in parts.items()
+        }
+        for split, index in parts.items():
+            _write_shards(index, spool, options.shard_megabytes * 2**20, folder / split)
+    counts = {"vouchers": int(parts["train"]["voucher"].to_numpy().max()) + 1, "skipped": reader.skipped}
+    write_json(folder / "sizes.json", {split: len(index) for split, index in parts.items()} | counts)
+
+
+def _index(entries: Iterable[Entry], spool: IO[bytes], seed: int) -> pl.DataFrame:
+    """Spool the records, and list the distinct ones in shuffled order."""
+    rows, links = array("q"), array("q")
+    for conversation, user, _ in entries:
+        text, request = conversation.to_json(), digest(conversation.request, seed)
+        record = digest(text, seed)
+        rows.extend((request, request if user is None else digest(ascii(user), seed), record, spool.tell()))
+        rows.append(spool.write(text.encode()))
+        for earlier in earlier_requests(conversation, seed):
+            links.extend((record, earlier))
+    firsts = pl.col("request", "offset", "size").first()
+    folded = _table(rows, INDEX_COLUMNS).group_by("record").agg(firsts, pl.min("source"), copies=pl.len())
+    continued = _table(links, ("record", "earlier")).group_by("record").agg("earlier")
+    return folded.join(continued, on="record", how="left").sort("record")
+
+
+def _table(rows: "array[int]", columns: Sequence[str]) -> pl.DataFrame:
+    return pl.DataFrame(dict(zip(columns, np.asarray(rows).reshape(-1, len(columns)).T, strict=True)))
+
+
+def _held_out(index: pl.DataFrame, bound: float) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The requests whose hash is in the lowest `bound` of its range, or else the one lowest; and the others."""
+    requests = index["request"].unique().sort()
+    below = int((requests.cast(pl.Float64) / 2**64 + 0.5 < bound).sum())
+    held = pl.col("request").is_in(requests[: min(max(below, bound > 0), MAX_HELD_OUT_REQUESTS)].implode())
+    return index.filter(held), index.filter(~held)
+
+
+def _vouching(index: pl.DataFrame, finetuned: int | None) -> pl.DataFrame:
+    """The fine-tuning records first, and those of one source together, so that a pass can count distinct sources."""
+    first, others = index[: finetuned or len(index)], index[finetuned or len(index) :]
+    # Each call of a chat sends the earlier turns again, so only its last call counts.
+    counts = ~pl.col("request").is_in(first["earlier"].explode().drop_nulls().implode())
+    number = pl.when(counts).then("source").rank("dense").cast(pl.Int32) - 1
+    first = first.sort("source", "record").with_columns(voucher=number.fill_null(-1))
+    return pl.concat((first, others.with_columns(voucher=-1)))
+
+
+def _write_shards(index: pl.DataFrame, spool: IO[bytes], shard_bytes: float, stem: Path) -> None:
+    def read(offset: int, size: int) -> str:
+        spool.seek(offset)
+        return spool.read(size).decode()
+
+    shard = pl.col("shard")
+    index = index.with_columns(shard=(pl.col("size").cum_sum() - pl.col("size")) // shard_bytes)
+    # Shards are counted apart, so a source that runs on into the next one counts only in its first.
+    index = index.with_columns(voucher=pl.when(shard == shard.min().over("voucher")).then("voucher").otherwise(-1))
+    for number, part in enumerate(index.partition_by("shard")):
+        texts = pl.Series("conversation", [read(*place) for place in part.select("offset", "size").iter_rows()])
+        part.select(texts, "copies", "voucher").write_parquet(f"{stem}-{number:05}.parquet")

@@ -1,0 +1,1 @@
+"""Measure and judge cost and quality."""

@@ -1,0 +1,47 @@
+"""Quality that needs no generation: bits per byte, and multiple choice by likelihood."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.stats import binomtest
+
+from vocabx.common.progress import tracked
+from vocabx.corpus.conversation import Conversation
+from vocabx.corpus.readers.questions import Question
+from vocabx.evaluation.intervals import draws, interval
+from vocabx.vocabulary.text import Floats
+
+
+def excess(bits: Floats, reference: Floats) -> dict[str, Any]:
+    """How many percent more bits the same records take, with a paired interval."""
+    drawn = draws(len(bits))
+    return {
+        "percent": round(float(100 * bits.sum() / reference.sum() - 100), 2),
+        "interval": interval(100 * bits[drawn].sum(axis=1) / reference[drawn].sum(axis=1) - 100),
+    }
+
+
+def guessing(questions: Sequence[Question]) -> dict[str, float]:
+    """The accuracy of a random choice, and of always giving the commonest answer or the commonest place."""
+    answers = Counter(question.answer for question in questions)
+    places = Counter(question.choices.index(question.answer) for question in questions)
+    return {
+        "chance": round(100 * float(np.mean([1 / len(question.choices) for question in questions])), 2),
+        "commonest": round(100 * max(*answers.values(), *places.values()) / len(questions), 2),
+    }
+
+
+def accuracy(bits_of: Callable[[Sequence[Conversation]], Floats], questions: Sequence[Question]) -> dict[str, Any]:
+    """A model picks the choice that takes the fewest bits as the whole answer."""
+    right = 0
+    for context, choices, answer in tracked(questions, "choosing", len(questions)):
+        bits = bits_of([Conversation(context, choice) for choice in choices])
+        right += choices[int(bits.argmin())] == answer
+    bounds = [round(100 * float(bound), 2) for bound in binomtest(right, len(questions)).proportion_ci(method="wilson")]
+    return {
+        "accuracy": round(100 * right / len(questions), 2),
+        "interval": bounds,
+        "at_chance": bounds[0] <= max(guessing(questions).values()),
+    }

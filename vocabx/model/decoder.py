@@ -1,0 +1,100 @@
+"""A finished model, set up to read a few tokens at a time under any mask."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from transformers import PreTrainedModel
+
+from vocabx.common.errors import VocabxError
+from vocabx.model.cache import Cache
+from vocabx.model.load import attention_span, end_ids, load_model
+from vocabx.model.packed_linear import pack_linear_layers
+from vocabx.tokenizer.codec import Codec
+from vocabx.training.packing import Row
+
+FULL, SLIDING = "full_attention", "sliding_attention"
+Masks = torch.Tensor | dict[str, torch.Tensor] | None
+
+
+class Reading(NamedTuple):
+    final: torch.Tensor  # each place's state, as the head takes it
+    tapped: torch.Tensor  # its states after the tapped layers, side by side
+
+
+class Target:
+    def __init__(self, folder: Path, model: PreTrainedModel | None = None, *, teaching: bool = False) -> None:
+        """`model` is the folder's, if that is loaded. One that is `teaching` a drafter need not be exact."""
+        self.folder, self.codec = folder, Codec(folder)
+        self.model = (model or load_model(folder, serving=not teaching)).requires_grad_(False)
+        if not attention_span(self.model):
+            raise VocabxError(f"{folder} has layers other than attention, and this decoder has no cache for them")
+        self.config, self.body = self.model.config.get_text_config(), self.model.get_decoder()
+        self.embed = self.model.get_input_embeddings()
+        self.rows: torch.Tensor = self.model.get_output_embeddings().weight
+        self.end_ids = {self.codec.end_id, *end_ids(self.model)}
+        if self.model.device.type == "cpu" and not teaching:
+            self.model.float()  # in 16 bits, rounding differs between a tree and one token, and can change an answer
+            pack_linear_layers(self.model)
+        self.head, self.device = self.model.get_output_embeddings(), self.rows.device
+
+    def new_cache(self, capacity: int) -> Cache:
+        return Cache(self.config, capacity, self.rows)
+
+    def read(
+        self,
+        inputs: Sequence[int] | torch.Tensor,
+        cache: Cache,
+        sees: torch.Tensor | None = None,
+        taps: Sequence[int] = (),
+    ) -> Reading:
+        """Ids, or vectors in their place. `sees` says which of them each one follows, itself included.
+
+        Without it, they are in a line.
+        """
+        if sees is None:
+            sees = torch.ones(len(inputs), len(inputs), dtype=torch.bool).tril()
+        positions = cache.length + sees.sum(1) - 1
+        visible = torch.nn.functional.pad(sees, (cache.length, 0), value=True)
+        mask = self._masks(visible, torch.cat((torch.arange(cache.length), positions)))
+        vectors = inputs if isinstance(inputs, torch.Tensor) else self.embed(torch.tensor(inputs, device=self.device))
+        return self._run(vectors[None], positions[None], mask, taps, cache)
+
+    def read_row(self, row: Row, taps: Sequence[int]) -> Reading:
+        mask = None if row.visible is None else row.visible.to(self.device)
+        return self._run(self.embed(row.ids.to(self.device)), row.positions, mask, taps, None)
+
+    def logits(self, final: torch.Tensor, ids: torch.Tensor | None = None) -> torch.Tensor:
+        """For every token, or for these."""
+        if ids is None:
+            logits: torch.Tensor = self.head(final).float()
+        else:
+            logits = (final @ self.rows[ids].T + (0 if self.head.bias is None else self.head.bias[ids])).float()
+        cap = getattr(self.config, "final_logit_softcapping", None)
+        return cap * (logits / cap).tanh() if cap else logits
+
+    def _run(
+        self, vectors: torch.Tensor, positions: torch.Tensor, mask: Masks, taps: Sequence[int], cache: Cache | None
+    ) -> Reading:
+        output = self.body(
+            inputs_embeds=vectors,
+            attention_mask=mask,
+            position_ids=positions.to(self.device),
+            cache=cache,
+            use_cache=False,
+            output_hidden_states=bool(taps),
+        )
+        final = output.last_hidden_state[0]
+        return Reading(final, torch.cat([final[:, :0], *(output.hidden_states[tap + 1][0] for tap in taps)], dim=1))
+
+    def _masks(self, visible: torch.Tensor, positions: torch.Tensor) -> Masks:
+        """What to add to the attention scores. `positions` are the keys', of which the last are the queries' too."""
+
+        def bias(seen: torch.Tensor) -> torch.Tensor:
+            return torch.where(seen, 0.0, -torch.inf).to(self.rows)[None, None]
+
+        if len(positions) <= (window := attention_span(self.model)):
+            return bias(visible)
+        near = bias(visible & (positions[-len(visible) :, None] - positions < window))
+        return {FULL: bias(visible), SLIDING: near} if getattr(self.config, "layer_types", None) else near

@@ -1,0 +1,127 @@
+"""`vocabx init`: a project of the user's own, from the files at the top of this repository."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from vocabx.common.errors import VocabxError
+from vocabx.common.files import scratch_in
+from vocabx.common.hardware import describe_hardware
+from vocabx.config.layout import Layout
+from vocabx.config.params import Params
+from vocabx.config.settings import SECTIONS, flattened, load_params, make_params, save_settings
+from vocabx.corpus.readers.logs import LogReader
+from vocabx.corpus.readers.paths import LOG_NAME, LogFiles
+from vocabx.operating.pipeline import dvc
+from vocabx.operating.template import TEMPLATE, hide_unused, template_files
+from vocabx.stages.preflight import check
+
+MADE = (".git", ".dvc", ".dvcignore", "data/logs.dvc")
+DEMO_HEADING = "# The demo's settings."
+ALWAYS_CHANGED = "    always_changed: true\n"
+CPU_CHARACTERS = 400_000  # of fine-tuning records: some minutes a side for a 135M model
+
+
+def create(folder: Path, data: Path, model: str, settings: Mapping[str, object]) -> Params:
+    """Nothing reaches `folder` until the whole project has been made."""
+    copied = template_files()
+    _require_room(folder, [*map(Path, MADE), *copied, *Layout().outputs])
+    model = str(Path(model).expanduser().resolve()) if Path(model).expanduser().is_dir() else model
+    given = {**settings, "corpus.path": str(data), "model.name": model}
+    reader = LogReader(make_params(given).corpus, check(make_params(given)).chat)
+    files = reader.files()
+    sizes = [len(entry.conversation.to_json()) for entry in reader.entries([*files.train, *files.test])]
+    reader.finish()
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with scratch_in(folder) as scratch:
+        draft, layout = Path(scratch), Layout(Path(scratch))
+        for name in copied:
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(TEMPLATE / name, draft / name)
+        _replace(layout.params, DEMO_HEADING, "# This project's settings. vocabx's")
+        # So that each run records the logs that it read.
+        _replace(layout.pipeline, ALWAYS_CHANGED, f"{ALWAYS_CHANGED}    deps: [{Layout().logs.as_posix()}]\n")
+        starting = _starting_settings(sizes, bool(files.test))
+        starting["schedule.source"] = os.path.abspath(data)  # noqa: PTH100
+        save_settings(layout.params, starting | given | {"corpus.path": Layout().logs.as_posix()})
+        layout.logs.mkdir(parents=True)
+        for source, stored in _stored_names(files):
+            shutil.copyfile(source, layout.logs / stored)
+        hide_unused(layout)
+        _put_under_version_control(draft)
+        _move_into(draft, folder)
+    return load_params(Layout(folder).params)
+
+
+def _require_room(folder: Path, names: list[Path]) -> None:
+    if not shutil.which("git"):
+        raise VocabxError("a project needs git, which is not on PATH; install it")
+    parents = {folder / parent for name in names for parent in name.parents}
+    taken = [folder / name for name in names if os.path.lexists(folder / name)]
+    if taken := taken + [parent for parent in parents if os.path.lexists(parent) and not parent.is_dir()]:
+        raise VocabxError(
+            f"{taken[0]} exists, and the project would need that name. init never overwrites; name a new folder"
+        )
+
+
+def _starting_settings(sizes: list[int], has_test_file: bool) -> dict[str, object]:
+    """The defaults. Without a GPU, the demo's recipe on as many records as a first run can afford."""
+    settings = flattened(Params(), *SECTIONS)
+    # A fixed test file does not grow, and drift is measured on new requests that are held out.
+    settings["sample.validation_share"] = 0.1 * has_test_file
+    affordable = max(200, round(CPU_CHARACTERS * len(sizes) // sum(sizes), -2))
+    if describe_hardware()["gpus"] or affordable >= len(sizes):
+        return settings
+    settings = {key: value for key, value in settings.items() if not key.startswith("finetune.")}
+    return settings | {
+        "sample.finetune_records": affordable,
+        "select.new_tokens": 200,
+        "select.min_records": min(25, affordable // 25),
+        "serve.timed_requests": 30,
+        "serve.quality_requests": min(1000, affordable // 2),
+    }
+
+
+def _stored_names(files: LogFiles) -> Iterator[tuple[Path, str]]:
+    """Names that cannot collide in one folder, and that keep each file's kind and side."""
+    for number, path in enumerate(files.train, start=1):
+        yield path, f"{number:04}-{path.name}{'' if LOG_NAME.fullmatch(path.name.lower()) else '.jsonl'}"
+    for number, path in enumerate(files.test, start=1):
+        kind = path.name.split(".")[1].partition("-")[0]
+        yield path, path.name if len(files.test) == 1 else f"test.{kind}.{number}"
+
+
+def _replace(path: Path, old: str, new: str) -> None:
+    path.write_text(path.read_text(encoding="utf-8").replace(old, new, 1), encoding="utf-8")
+
+
+def _put_under_version_control(folder: Path) -> None:
+    def git(*arguments: str, check: bool = True) -> str:
+        run = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True, check=False)
+        if check and run.returncode:
+            raise VocabxError(f"git {arguments[0]} failed: {run.stderr.strip()}")
+        return run.stdout.strip()
+
+    git("init")
+    # DVC's experiments are commits too, and fail without an author.
+    for key, stand_in in (("user.name", "vocabx"), ("user.email", "vocabx@localhost")):
+        if not git("config", key, check=False):
+            git("config", key, stand_in)
+    quiet = (("config", f"core.{key}", "false") for key in ("analytics", "check_update"))
+    for step in (("init",), *quiet, ("add", Layout().logs.as_posix())):
+        output: list[str] = []
+        if dvc(*step, log=output.append, folder=folder):
+            raise VocabxError(f"dvc {step[0]} failed: {' '.join(output)}")
+    git("add", "--all")
+    git("commit", "--message", "Start a vocabx project")
+
+
+def _move_into(source: Path, target: Path) -> None:
+    for entry in source.iterdir():
+        if (target / entry.name).is_dir():
+            _move_into(entry, target / entry.name)
+        else:
+            entry.rename(target / entry.name)

@@ -1,0 +1,73 @@
+"""The files that make a project, and how a project from an earlier vocabx gets the ones that it lacks."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from vocabx.common.files import replacing
+from vocabx.config.layout import Layout
+from vocabx.config.params import Params, Probe, Resize
+from vocabx.config.settings import SECTIONS, editing, read_yaml
+
+PACKAGE = Path(__file__).parents[1]
+# A wheel holds a copy; see hatch_build.py.
+TEMPLATE = PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parent
+COPIED = (
+    *("dvc.yaml", "params.yaml", ".gitignore", "models/README.md"),
+    *("stages/*.py", "stages/*/*.py", "stages/*/dvc.yaml", "flows/*.py"),
+)
+CACHING = ("draft", "bytes")  # the optional pipelines whose outputs DVC caches
+
+
+def template_files() -> list[Path]:
+    return [path.relative_to(TEMPLATE) for pattern in COPIED for path in sorted(TEMPLATE.glob(pattern))]
+
+
+def outgrown(params: Params, layout: Layout) -> bool:
+    """Whether the params ask for something that this project's dvc.yaml would not run or watch."""
+    asks = params.select.probes or (params.resize, params.probe) != (Resize(), Probe())
+    return asks and "probe" not in read_yaml(layout.pipeline)["stages"]
+
+
+def add_missing(layout: Layout) -> None:
+    """Add files, stages, their dependencies, and sections of params at their defaults. What is there stays."""
+    root, template = layout.params.parent, Layout(TEMPLATE)
+    for name in template_files():
+        if not (root / name).exists():
+            with replacing(root / name) as draft:
+                shutil.copyfile(TEMPLATE / name, draft)
+    ignored, wanted = ((folder / ".gitignore").read_text(encoding="utf-8") for folder in (root, TEMPLATE))
+    if lines := [line for line in wanted.splitlines() if line.startswith("/data/") and line not in ignored.split()]:
+        with replacing(root / ".gitignore") as draft:
+            draft.write_text("\n".join((*ignored.splitlines(), *lines, "")), encoding="utf-8")
+    with editing(layout.params) as own:
+        for name, section in read_yaml(template.params).items():
+            if name in SECTIONS and name not in own:
+                section.update(SECTIONS[name])
+                own[name] = section
+    with editing(layout.pipeline) as own:
+        for name, stage in read_yaml(template.pipeline)["stages"].items():
+            _add_inputs(own["stages"].setdefault(name, stage), stage)
+
+
+def hide_unused(layout: Layout, wanted: str | None = None) -> None:
+    """`dvc pull` and `dvc exp apply` fail on a cached output that was never made, so DVC sees these only once used."""
+    root = layout.params.parent
+    path = root / ".dvcignore"
+    old = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+    lines = old.copy()
+    for name in CACHING:
+        line, folder = f"/stages/{name}/dvc.yaml", root / "stages" / name
+        if name == wanted or (folder / "dvc.lock").exists():
+            lines = [other for other in lines if other != line]
+        elif folder.is_dir() and line not in lines:
+            lines.append(line)
+    if lines != old:
+        with replacing(path) as draft:
+            draft.write_text("\n".join((*lines, "")), encoding="utf-8")
+
+
+def _add_inputs(own: Any, stage: Any) -> None:
+    for key in ("deps", "params"):
+        if missing := [entry for entry in stage.get(key, ()) if entry not in own.get(key, ())]:
+            own.setdefault(key, []).extend(missing)

@@ -1,0 +1,97 @@
+"""Check the params before any work, and describe in small files the inputs that DVC cannot watch by path.
+
+They are each stage's code, which may be in site-packages; the logs, which may be a glob; the base model, which
+may be on the hub; and the machine.
+"""
+
+import ast
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from vocabx.common.errors import VocabxError
+from vocabx.common.files import digest_of, write_json
+from vocabx.common.hardware import describe_hardware
+from vocabx.common.hub import DESCRIPTION_FILES, WEIGHT_FILES
+from vocabx.corpus.readers.paths import log_files
+from vocabx.operating.template import outgrown
+from vocabx.stages.preflight import check
+from vocabx.stages.project import Project
+from vocabx.stages.table import MODULES
+
+PACKAGE = Path(__file__).parents[2]
+# These cannot change a result; DVC watches the values of the params itself.
+IGNORED = {"vocabx.common.errors", "vocabx.config.layout", "vocabx.config.params", "vocabx.common.progress"}
+# The libraries whose version can.
+LIBRARIES = {name: name for name in ("peft", "sacrebleu", "tokenizers", "torch", "transformers")} | {
+    "sklearn": "scikit-learn"
+}
+
+
+def run(project: Project) -> None:
+    params, folder = project.params, project.layout.fingerprints
+    base = check(params).folder
+    if outgrown(params, project.layout):
+        raise VocabxError("dvc.yaml is older than these params; use `vocabx run` once, which adds what it lacks")
+    for stage in MODULES:
+        write_json(folder / f"{stage}.json", code_of(stage))
+    write_json(folder / "logs.json", logs := _logs(params.corpus.path))
+    write_json(folder / "probing.json", params.select.probes)  # one table serves all the methods that probe
+    # A fault in the inputs of an optional stage is that stage's to report.
+    write_json(folder / "inits-corpus.json", _if_there(params.inits.corpus) if params.inits.corpus else logs)
+    write_json(folder / "choices.json", params.evaluate.choices and _if_there(params.evaluate.choices))
+    corpora = (params.bytes.corpus, params.bytes.known_corpus, params.bytes.task_corpus)
+    new, known, task = (path and _if_there(path) for path in corpora)
+    write_json(folder / "byte-corpora.json", [new if params.bytes.corpus else logs, known, task])
+    described = (base / name for name in DESCRIPTION_FILES if (base / name).is_file())
+    write_json(folder / "tokenizer.json", digest_of(described))
+    if Path(params.model.name).expanduser().is_dir():
+        weights = digest_of(sorted(path for pattern in WEIGHT_FILES for path in base.glob(pattern)))
+    else:
+        weights = base.name  # the hub's commit, so that nothing is downloaded before a stage needs it
+    write_json(folder / "weights.json", weights)
+    write_json(folder / "hardware.json", describe_hardware())
+
+
+def _logs(path: str) -> dict[str, str]:
+    train, test, _ = log_files(Path(path).expanduser())
+    return {"train": digest_of(train), "test": digest_of(test)}
+
+
+def _if_there(path: str) -> dict[str, str] | None:
+    try:
+        return _logs(path)
+    except (VocabxError, OSError):
+        return None
+
+
+def code_of(stage: str) -> dict[str, str]:
+    """A hash of the modules that the stage imports, however indirectly, and the versions of their libraries."""
+    reached, waiting = set(), {MODULES[stage]}
+    while waiting:
+        reached |= waiting
+        waiting = {name for module in waiting for name in _imports(module)} - reached - IGNORED
+    sources = sorted(filter(None, map(_source, reached)))
+    templates = [page for source in sources if (page := source.with_suffix(".html")).is_file()]
+    libraries = sorted({LIBRARIES[top] for name in reached if (top := name.partition(".")[0]) in LIBRARIES})
+    return {"code": digest_of(sources + templates)} | {library: version(library) for library in libraries}
+
+
+def _source(module: str) -> Path | None:
+    top, *parts = module.split(".")
+    path = PACKAGE.joinpath(*parts)
+    files: Iterable[Path] = (path.with_suffix(".py"), path / "__init__.py") if top == "vocabx" else ()
+    return next(filter(Path.is_file, files), None)
+
+
+@cache
+def _imports(module: str) -> list[str]:
+    source, names = _source(module), []
+    for node in ast.walk(ast.parse(source.read_bytes())) if source else ():
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            # Of these, the ones that are not modules have no source.
+            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return names

@@ -1,0 +1,48 @@
+"""Candidates, prices and a budget to a tokenizer and its predicted cost."""
+
+from dataclasses import asdict
+
+from vocabx.common.files import replacing, replacing_folder, write_json
+from vocabx.config.layout import FORMAT
+from vocabx.corpus.privacy import Screen
+from vocabx.stages.project import Project
+from vocabx.tokenizer.edit import tokenizer_of, write_tokenizer
+from vocabx.vocabulary.candidates.count import Counts
+from vocabx.vocabulary.candidates.estimate import Estimates
+from vocabx.vocabulary.candidates.mine import Mined
+from vocabx.vocabulary.cost import Tariff
+from vocabx.vocabulary.lexicon import probed_items
+from vocabx.vocabulary.prediction import Prediction
+from vocabx.vocabulary.selection import attribution, choice
+from vocabx.vocabulary.selection.problem import Problem
+
+
+def problem_of(project: Project) -> Problem:
+    params, layout, base = project.params, project.layout, project.base
+    inputs = project.splits, Mined(layout.candidates), Counts(layout.counts), Estimates(layout.estimates)
+    tariff, screen = Tariff.of(params.prices, base), Screen.of(params.protect)
+    return Problem(base, *inputs, params.select, tariff, screen, probed_items(layout.probe))
+
+
+def run(project: Project) -> Prediction:
+    problem, layout, base, split = problem_of(project), project.layout, project.base, project.params.serve.split
+    draft = choice.drafted(problem)
+    tokenizer = tokenizer_of(base, draft)
+    usage, base_usage = (choice.held_out_usage(problem, t, split) for t in (tokenizer, base.tokenizer))
+    prediction = choice.predict(problem, tokenizer, usage, base_usage)
+    savings = attribution.savings(problem, draft, tokenizer, usage)
+    with replacing_folder(layout.tokenizer) as folder:
+        write_tokenizer(base, tokenizer, folder)
+    with replacing(layout.new_tokens) as file:
+        savings.write_csv(file)
+    details = {
+        "head_share": round(problem.tariff.head_share, 4),
+        "candidates": len(problem.mined.macros) + len(problem.mined.subwords),
+        "gains": problem.estimates.plan["gains"],
+        "decisions": problem.mined.findings["decisions"],
+        "envelope": problem.mined.findings["envelope"],
+        "skipped_records": project.splits.size("skipped"),
+        "points": attribution.points(problem.tariff, savings, usage, base_usage),
+    }
+    write_json(layout.vocabulary, {"format": FORMAT, **asdict(prediction), **details})
+    return prediction

@@ -1,0 +1,1 @@
+"""Optional stages that only measure."""

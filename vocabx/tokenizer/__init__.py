@@ -1,0 +1,1 @@
+"""Read a base tokenizer, edit it, and write it."""

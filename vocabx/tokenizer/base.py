@@ -1,0 +1,135 @@
+"""The tokenizer that a vocabulary starts from, and what its model's config says about the output head."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from vocabx.common.errors import VocabxError
+from vocabx.common.files import read_json
+from vocabx.common.hub import model_folder
+from vocabx.corpus.chat import ChatFormat
+from vocabx.tokenizer.families import recognise
+
+HEAD_SHARE_WITHOUT_CONFIG = 0.10
+
+
+def load_tokenizer(folder: Path) -> Tokenizer:
+    try:
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    except Exception as error:  # tokenizers raises no narrower type
+        raise VocabxError(f"{folder / 'tokenizer.json'} is not a tokenizer ({error}); fetch it again") from None
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True
+    return tokenizer
+
+
+def tokenizer_config(folder: Path) -> dict[str, Any]:
+    """The folder's tokenizer settings, from all the files that may hold them."""
+    config = _optional_json(folder / "special_tokens_map.json") | _optional_json(folder / "tokenizer_config.json")
+    if (template := folder / "chat_template.jinja").is_file():
+        config["chat_template"] = template.read_text(encoding="utf-8-sig")
+    return config
+
+
+def text_config(folder: Path) -> dict[str, Any]:
+    config = _optional_json(folder / "config.json")
+    return config | config.get("text_config", {})
+
+
+def chat_format(folder: Path, tokenizer: Tokenizer, name: str) -> ChatFormat:
+    config = tokenizer_config(folder)
+    template = config.get("chat_template")
+    if isinstance(template, list):
+        template = {entry["name"]: entry["template"] for entry in template}.get("default")
+    named = {
+        key: token["content"] if isinstance(token, dict) else token
+        for key, token in config.items()
+        if key.endswith("_token") and isinstance(token, str | dict)
+    }
+    controls = [token.content for _, token in sorted(tokenizer.get_added_tokens_decoder().items()) if token.special]
+    return ChatFormat(name, template, named, controls)
+
+
+class Base:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.folder = model_folder(name)
+        self.tokenizer = load_tokenizer(self.folder)
+        # As the library writes it back, with defaults filled in and merges as pairs.
+        self.spec: dict[str, Any] = json.loads(self.tokenizer.to_str())
+        self.family = recognise(self.spec, name)
+        self.chat = chat_format(self.folder, self.tokenizer, name)
+        self.added = {token["content"]: token for token in self.spec["added_tokens"]}
+        ids = self.spec["model"]["vocab"] | {content: token["id"] for content, token in self.added.items()}
+        self.missing_bytes = [token for token in self.family.byte_tokens if token not in ids]
+        self.tokens: list[str] = sorted(ids, key=ids.__getitem__)
+        if [ids[token] for token in self.tokens] != list(range(len(ids))):
+            raise VocabxError(
+                f"the token ids of {name} have gaps or repeats, which is not supported; use another model"
+            )
+        self.own_size = len(self.tokens)
+        self.tokens += self.missing_bytes
+        self.ids = {token: number for number, token in enumerate(self.tokens)}
+
+    def free_entries(self, new_tokens: int) -> int:
+        """How many of `new_tokens` are left once every byte has an entry."""
+        if new_tokens < (missing := len(self.missing_bytes)):
+            raise VocabxError(
+                f"select.new_tokens is {new_tokens}, but {self.name} lacks {missing} of the 256 bytes and each needs "
+                f"an entry; raise it to at least {missing}"
+            )
+        return new_tokens - missing
+
+    @cached_property
+    def complete(self) -> Tokenizer:
+        """The base tokenizer with the bytes that it would drop."""
+        if not self.missing_bytes:
+            return self.tokenizer
+        tokenizer = Tokenizer.from_str(json.dumps(self.spec | {"model": self.spec["model"] | {"vocab": self.ids}}))
+        tokenizer.encode_special_tokens = True
+        return tokenizer
+
+    @cached_property
+    def unmerged_words(self) -> list[tuple[str, str]]:
+        """The words that have an entry which their merges do not lead to, each with the first piece that they do."""
+        model, found = self.tokenizer.model, []
+        model.ignore_merges = False
+        split = [(token, pieces[0]) for token in self.tokens[: self.own_size] if (pieces := model.tokenize(token))[1:]]
+        model.ignore_merges = self.spec["model"]["ignore_merges"]
+        for token, piece in split:
+            text, first = (
+                self.tokenizer.decoder.decode([part]) if self.family.byte_level else part
+                for part in (token, piece.value)
+            )
+            if token not in self.added and self.family.words.fullmatch(text) and "\ufffd" not in text:
+                found.append((text, first))
+        return found
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return text_config(self.folder)
+
+    @property
+    def rows(self) -> int:
+        """Rows of the output head, which need not be as many as the tokenizer's entries."""
+        return int(self.config.get("vocab_size", self.own_size))
+
+    @property
+    def head_share(self) -> float:
+        """The head's share of the weights that each generated token reads."""
+        config = self.config
+        if not {"hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"} <= config.keys():
+            return HEAD_SHARE_WITHOUT_CONFIG
+        width, heads = config["hidden_size"], config["num_attention_heads"]
+        attention = 2 * (config.get("head_dim") or width // heads) * (heads + config.get("num_key_value_heads", heads))
+        inner = config.get("moe_intermediate_size") or config["intermediate_size"]
+        feed_forward = 3 * inner * config.get("num_experts_per_tok", 1)
+        return float(self.rows / (self.rows + config["num_hidden_layers"] * (attention + feed_forward)))
+
+
+def _optional_json(path: Path) -> dict[str, Any]:
+    return read_json(path) if path.is_file() else {}

@@ -1,0 +1,29 @@
+"""A model folder's way from conversations to ids, and back to text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from vocabx.corpus.chat import encode
+from vocabx.corpus.conversation import Conversation
+from vocabx.tokenizer.base import chat_format, load_tokenizer
+
+
+class Codec:
+    def __init__(self, folder: Path) -> None:
+        self.tokenizer = load_tokenizer(folder)
+        self.chat = chat_format(folder, self.tokenizer, str(folder))
+        self.end_id: int = self.tokenizer.token_to_id(self.chat.end_token)
+        # What plain text starts from.
+        self.start_id: int = self.tokenizer.token_to_id(self.chat.named_tokens.get("bos_token", self.chat.end_token))
+
+    def examples(self, conversations: Sequence[Conversation]) -> list[tuple[list[int], list[int]]]:
+        """The ids of each prompt and answer."""
+        return [(e.prompt or [self.start_id], e.answer) for e in encode(self.tokenizer, self.chat, conversations)]
+
+    def ids_beyond(self, base: "Codec") -> list[int]:
+        """Of the tokens that `base` lacks."""
+        known = base.tokenizer.get_vocab()
+        return sorted(number for token, number in self.tokenizer.get_vocab().items() if token not in known)
+
+    def text(self, ids: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(list(ids), skip_special_tokens=False))

@@ -1,0 +1,168 @@
+"""How each supported tokenizer family cuts text into words, the units that its BPE never merges across.
+
+A family gives two patterns. `word` finds the words. `boundary` holds only where, after a run of whole words, the
+base would cut too: a macro ends there, so the text after it keeps the base's split.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import regex
+
+from vocabx.common.errors import VocabxError
+from vocabx.tokenizer.patterns import END_OF_TEXT, literal
+
+SPACE_MARK = "▁"
+BYTE_TOKEN = regex.compile(r"<0x[0-9A-F]{2}>")
+_VISIBLE_BYTES = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_HIDDEN_BYTES = [byte for byte in range(256) if byte not in _VISIBLE_BYTES]
+BYTE_SYMBOLS = {byte: chr(byte) for byte in _VISIBLE_BYTES} | {b: chr(256 + n) for n, b in enumerate(_HIDDEN_BYTES)}
+_SYMBOL_BYTES = {symbol: bytes([byte]) for byte, symbol in BYTE_SYMBOLS.items()}
+
+_MARK = r"[^\s\p{L}\p{N}]"
+_BLANK = r"[^\S\r\n]"
+_AFTER_WORD_OR_NUMBER = r"(?<=\p{L})(?!\p{L})|(?<=\p{N})(?!\p{N})"
+_SPLIT_WORDS = [
+    rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{digits}| ?{_MARK}+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    for digits in (r"\p{N}", r"\p{N}{1,3}")  # Qwen3, Llama-3.1
+]
+_SPLIT_BOUNDARY = (
+    rf"{_AFTER_WORD_OR_NUMBER}|(?<={_MARK})(?=\p{{N}}|{_BLANK})"
+    rf"|(?<={_MARK}{_MARK}| {_MARK})(?=\p{{L}})"  # a lone mark would join the word after it
+    rf"|(?<=[\r\n])(?!{_BLANK}*[\r\n])|(?<={_BLANK})(?=\p{{N}}|{_BLANK}\S)|{END_OF_TEXT}"
+)
+# SmolLM2 cuts out each digit and then applies GPT-2's pattern; here the two steps are one.
+_SMOL_WORD = rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+|\p{{N}}| ?{_MARK}+|\s+(?![^\s\p{{N}}])|\s+"
+_SMOL_BOUNDARY = (
+    rf"{_AFTER_WORD_OR_NUMBER}|(?<={_MARK})(?<!')(?!{_MARK})|(?<=')(?![stmdrvl]|{_MARK})"
+    rf"|(?<={_MARK}'| ')(?=\p{{L}})|(?<=\s)(?=\p{{N}}|\s[^\s\p{{N}}])|(?<=[^\S ])(?=\S)|{END_OF_TEXT}"
+)
+SUPERBPE = (r"\p{N}+", r"(?=(\d{3})+(?!\d))")  # llama.cpp's cuts for merges across words
+_ASCII_MARK = r"[!-/:-@\[-`{-~]"
+
+
+@dataclass(frozen=True)
+class Family:
+    word: str
+    boundary: str
+    byte_level: bool
+    composes: bool = False  # normalises to NFC
+    # Added tokens that are only line breaks or tabs. `word` finds them too, so a macro can span them.
+    layout_tokens: frozenset[str] = frozenset()
+
+    @cached_property
+    def words(self) -> regex.Pattern:
+        return regex.compile(self.word)
+
+    def normalised(self, text: str) -> str:
+        """`text` as the patterns see it, place for place (NFC is applied earlier, as it moves places)."""
+        return text if self.byte_level else text.replace(" ", SPACE_MARK)
+
+    def spelling(self, normalised: str) -> str:
+        """How the BPE vocabulary writes this text."""
+        return normalised.encode().decode("latin-1").translate(BYTE_SYMBOLS) if self.byte_level else normalised
+
+    def bytes_of(self, token: str) -> bytes:
+        """The text that an entry of the vocabulary stands for."""
+        if self.byte_level:
+            return b"".join(_SYMBOL_BYTES.get(symbol) or symbol.encode() for symbol in token)
+        return bytes.fromhex(token[3:5]) if BYTE_TOKEN.fullmatch(token) else token.replace(SPACE_MARK, " ").encode()
+
+    @property
+    def byte_tokens(self) -> list[str]:
+        return [BYTE_SYMBOLS[byte] if self.byte_level else f"<0x{byte:02X}>" for byte in range(256)]
+
+
+def recognise(spec: dict[str, Any], name: str) -> Family:
+    """The family of the tokenizer.json in `spec`, whose merges are pairs."""
+    model, normalizer = spec["model"], spec.get("normalizer")
+    pre_tokenizer = spec.get("pre_tokenizer") or {}
+    steps = pre_tokenizer.get("pretokenizers", [pre_tokenizer] if pre_tokenizer else [])
+    plain = not any(model.get(key) for key in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"))
+    plain &= not any(token.get(key) for token in spec["added_tokens"] for key in ("lstrip", "rstrip", "single_word"))
+    if model["type"] == "BPE" and plain:
+        byte_level = normalizer in (None, {"type": "NFC"}) and (spec.get("decoder") or {}).get("type") == "ByteLevel"
+        match steps:
+            case [
+                {"type": "Split", "pattern": {"Regex": word}, "behavior": "Isolated", "invert": False},
+                {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
+            ] if byte_level and word in _SPLIT_WORDS:
+                return Family(word, _SPLIT_BOUNDARY, byte_level=True, composes=bool(normalizer))
+            case [
+                {"type": "Digits", "individual_digits": True},
+                {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True},
+            ] if byte_level:
+                return Family(_SMOL_WORD, _SMOL_BOUNDARY, byte_level=True, composes=bool(normalizer))
+            # Gemma's one splitting step looks for spaces after they have been replaced, so it never cuts.
+            case [] | [{"type": "Split", "pattern": {"String": " "}}] if model.get("byte_fallback") and normalizer == {
+                "type": "Replace",
+                "pattern": {"String": " "},
+                "content": SPACE_MARK,
+            }:
+                return _gemma(spec)
+    kind = f"{model['type']} with the pre-tokenizer {' + '.join(step['type'] for step in steps) or 'none'}"
+    raise VocabxError(
+        f"the tokenizer of {name} ({kind}) is not of a supported kind; "
+        "use a model that tokenizes as SmolLM2, Qwen3, Llama-3.1 or Gemma-3 does"
+    )
+
+
+def llama_cpp_name(spec: dict[str, Any]) -> str | None:
+    """llama.cpp's name for how this tokenizer cuts text, if that is one of the ways built into it."""
+    steps = (spec["pre_tokenizer"] or {}).get("pretokenizers", [])
+    cuts = tuple(step["pattern"].get("Regex") if step["type"] == "Split" else step["type"] for step in steps)
+    names = {
+        (*SUPERBPE, "ByteLevel", False): "superbpe",
+        ("Digits", "ByteLevel", False): "smollm",
+        (_SPLIT_WORDS[0], "ByteLevel", False): "qwen2",
+        (_SPLIT_WORDS[1], "ByteLevel", True): "llama-bpe",
+    }
+    return names.get((*cuts, spec["model"]["ignore_merges"]))
+
+
+def _gemma(spec: dict[str, Any]) -> Family:
+    """Gemma has no words of its own. Cut at spaces, digits and punctuation, except where some merge crosses."""
+    vocab, merges = spec["model"]["vocab"], spec["model"]["merges"]
+    added = {token["content"] for token in spec["added_tokens"] if not token["special"]}
+    layout: set[str] = set()
+    runs = []
+    for character in "\n\t":
+        tokens = {token for token in added if set(token) == {character}}
+        complete = tokens and all(token in vocab and len(token) <= len(tokens) for token in tokens)
+        layout |= tokens if complete else set()
+        runs.append(literal(character) + (f"{{1,{len(tokens)}}}" if complete else "+"))
+
+    letters, other = rf"(?:\p{{L}}+|{_ASCII_MARK}+)", r"[^▁\n\t\p{L}!-~]"
+    unit = rf"▁*(?:{letters}?(?:{other}+{letters}?)+|{letters})|[0-9]|{'|'.join(runs)}|▁+"
+    cut = (
+        rf"(?<=[^▁])(?=▁)|(?<![0-9])(?=[0-9])|(?<=[0-9])(?![0-9])|(?<!\n)(?=\n)|(?<=\n)(?!\n)|(?<!\t)(?=\t)"
+        rf"|(?<=\t)(?!\t)|(?<=\p{{L}})(?={_ASCII_MARK})|(?<={_ASCII_MARK})(?=\p{{L}})|{END_OF_TEXT}"
+    )
+    units = regex.compile(unit)
+    crossed = defaultdict(set)
+    for left, right in sorted({(left[-1], right[0]) for left, right in merges}):
+        if left not in layout and right not in layout and units.match(left + right).end() == 1:
+            crossed[left].add(right)
+    seam = "|".join(f"(?<={literal(a)})(?={'|'.join(map(literal, sorted(b)))})" for a, b in crossed.items())
+    word, boundary = (f"(?:{unit})(?:(?:{seam})(?:{unit}))*", f"(?!{seam})(?:{cut})") if seam else (unit, cut)
+    if (longest := _whole_indent(merges)) > 1 and SPACE_MARK not in crossed:
+        word = f"▁{{2,{longest}}}(?!▁)|{word}"
+        boundary = f"{boundary}|(?<=▁▁)(?!▁)"
+    return Family(word, boundary, byte_level=False, layout_tokens=frozenset(layout))
+
+
+def _whole_indent(merges: Sequence[Sequence[str]]) -> int:
+    """The longest run of spaces that is one token before any space can join the word after it."""
+    joins = set()
+    for left, right in merges:
+        if left.endswith(SPACE_MARK) or right.startswith(SPACE_MARK):
+            if (left + right).strip(SPACE_MARK):
+                break
+            joins.add((len(left), len(right)))
+    length = 1
+    while all((part, length + 1 - part) in joins for part in range(1, length + 1)):
+        length += 1
+    return length

@@ -1,0 +1,61 @@
+"""The loss of a packed row's answers."""
+
+from typing import Any
+
+import torch
+from transformers import PreTrainedModel
+
+from vocabx.model.load import mixed_precision
+from vocabx.training.packing import Row
+
+CPU_CHUNK, GPU_CHUNK = 2**19, 2**26  # logits at a time; on a CPU, few enough to stay in its cache
+
+
+def answer_logits(model: PreTrainedModel, row: Row) -> torch.Tensor:
+    """Computed at the places that predict an answer token, and nowhere else."""
+    device = model.device
+    with mixed_precision(device):
+        logits: torch.Tensor = model(
+            row.ids.to(device),
+            position_ids=row.positions.to(device),
+            attention_mask=None if row.visible is None else row.visible.to(device),
+            logits_to_keep=row.predicting.to(device),
+            use_cache=False,
+        ).logits
+    return logits.squeeze(0)
+
+
+def token_losses(model: PreTrainedModel, row: Row) -> torch.Tensor:
+    """In nats, for each answer token."""
+    return cross_entropy(answer_logits(model, row), row.targets.to(model.device))
+
+
+def answer_loss(model: PreTrainedModel, row: Row) -> torch.Tensor:
+    return token_losses(model, row).sum()
+
+
+def cross_entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """As torch's without a reduction, but the logits are never all held in 32 bits."""
+    losses: torch.Tensor = _CrossEntropy.apply(logits, targets)
+    return losses
+
+
+class _CrossEntropy(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        size = max(1, (GPU_CHUNK if logits.is_cuda else CPU_CHUNK) // logits.shape[1])
+        slopes = torch.empty_like(logits) if context.needs_input_grad[0] else None
+        losses = []
+        for start in range(0, len(logits), size):
+            wanted = targets[start : start + size, None]
+            logs = logits[start : start + size].log_softmax(-1, dtype=torch.float32)
+            losses.append(-logs.gather(1, wanted)[:, 0])
+            if slopes is not None:
+                slopes[start : start + size] = logs.exp_().scatter_(1, wanted, -1.0, reduce="add")
+        context.save_for_backward(slopes)
+        return torch.cat(losses)
+
+    @staticmethod
+    def backward(context: Any, weights: torch.Tensor) -> tuple[torch.Tensor, None]:
+        [slopes] = context.saved_tensors
+        return slopes.mul_(weights.to(slopes.dtype)[:, None]), None

@@ -1,0 +1,45 @@
+"""From a base model, a new tokenizer and training records to a model folder whose rows match."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from vocabx.common.files import write_files
+from vocabx.common.hub import model_folder
+from vocabx.config.params import Params
+from vocabx.corpus.conversation import Conversation
+from vocabx.corpus.excerpts import first_bytes
+from vocabx.model.probe import Sighting, prober_of
+from vocabx.model.resize import resize_model
+from vocabx.model.rows.start import Start
+from vocabx.tokenizer.base import Base
+from vocabx.tokenizer.codec import Codec
+from vocabx.tokenizer.origins import base_pieces
+from vocabx.training.inits import INITS
+
+READ_BYTES = 8_000_000  # of training text, for the initialisers that read any
+
+
+def write_resized(
+    base: Base,
+    tokenizer_folder: Path,
+    folder: Path,
+    params: Params,
+    conversations: Iterable[Conversation] = (),
+    sightings: Sequence[Sighting] = (),
+) -> None:
+    """Write the base model with the vocabulary in `tokenizer_folder`."""
+    codec, prober = Codec(tokenizer_folder), prober_of(base, params.probe)
+    rows = len(prober.model.get_input_embeddings().weight)
+    pieces = [[piece for piece in own if piece < rows] for own in base_pieces(base, codec.tokenizer)]
+
+    @cache
+    def read() -> list[list[int]]:
+        return [prompt + answer for prompt, answer in codec.examples(first_bytes(conversations, READ_BYTES))]
+
+    start = Start(prober, pieces, read, params.resize, sightings)
+    started = INITS[params.resize.init if start.new_ids else "mean"](start)
+    own = base.tokenizer.get_vocab()
+    moved = {own[token]: number for token, number in codec.tokenizer.get_vocab().items() if token in own}
+    resize_model(model_folder(base.name, weights=True), pieces, moved, started, folder)
+    write_files(tokenizer_folder.iterdir(), folder)

@@ -1,0 +1,1 @@
+"""Mine the candidates for new tokens, count them, and estimate their gains."""

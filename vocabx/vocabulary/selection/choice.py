@@ -1,0 +1,52 @@
+"""The select stage: choose a vocabulary, prune it, and predict what it saves on held-out records."""
+
+from tokenizers import Tokenizer
+
+from vocabx.tokenizer.edit import Draft, tokenizer_of
+from vocabx.vocabulary.cost import Usage, measure_usage
+from vocabx.vocabulary.prediction import Prediction
+from vocabx.vocabulary.selection.methods import METHODS, PROBING
+from vocabx.vocabulary.selection.problem import Problem
+from vocabx.vocabulary.selection.prune import pruned
+from vocabx.vocabulary.text import ANSWER
+
+
+def drafted(problem: Problem) -> Draft:
+    draft = (METHODS | PROBING)[problem.options.method](problem)
+    return prune(problem, draft) if problem.options.prune else draft
+
+
+def choose(problem: Problem) -> Tokenizer:
+    return tokenizer_of(problem.base, drafted(problem))
+
+
+def prune(problem: Problem, draft: Draft) -> Draft:
+    base = problem.base
+    usage = draft.usage or measure_usage(tokenizer_of(base, draft), base.chat, problem.records())
+    copied = problem.mined.words["tokens"].filter(problem.counts.words["violations"] > 0).explode().drop_nulls()
+    return pruned(base, draft, usage, problem.tariff, {base.tokens[token] for token in copied} & set(draft.tokens))
+
+
+def held_out_usage(problem: Problem, tokenizer: Tokenizer, split: str) -> Usage:
+    return measure_usage(tokenizer, problem.base.chat, problem.splits.records(split))
+
+
+def predict(problem: Problem, tokenizer: Tokenizer, usage: Usage, base_usage: Usage) -> Prediction:
+    base, tariff, size = problem.base, problem.tariff, tokenizer.get_vocab_size()
+    tokens, base_tokens = usage.per_request, base_usage.per_request
+    return Prediction(
+        predicted_cost_cut=cut(tariff.request(tokens, size), tariff.request(base_tokens, base.rows)),
+        token_cut=cut(tokens.sum(), base_tokens.sum()),
+        prompt_tokens=round(float(tokens[:ANSWER].sum()), 2),
+        base_prompt_tokens=round(float(base_tokens[:ANSWER].sum()), 2),
+        answer_tokens=round(float(tokens[ANSWER]), 2),
+        base_answer_tokens=round(float(base_tokens[ANSWER]), 2),
+        vocab_size=size,
+        base_vocab_size=base.own_size,
+        new_tokens=len(tokenizer.get_vocab().keys() - set(base.tokens[: base.own_size])),
+        requests=usage.requests,
+    )
+
+
+def cut(new: float, old: float) -> float:
+    return round(100 * (1 - float(new) / float(old)), 2)

@@ -1,0 +1,74 @@
+"""Merges that may cross from one word to the next, learned on the running text that macros leave uncovered."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from vocabx.tokenizer.seams import Seam, open_seams
+from vocabx.vocabulary.selection.bpe import Merge, Run
+from vocabx.vocabulary.selection.layer import MergeLayer
+from vocabx.vocabulary.selection.problem import Problem
+from vocabx.vocabulary.selection.workload import Workload
+from vocabx.vocabulary.text import ANSWER, BREAK, COPIED, DECISION_EDGE, QUOTED, ROLE, Longs, Ragged, count_vouchers
+
+MAX_TOKENS = 10_000_000  # about 1 GB of memory
+CHARACTERS = 0x110000
+
+
+def may_cross(problem: Problem, work: Workload) -> bool:
+    """Such merges are not counted beforehand, so they need the whole training set, with nothing in it to protect."""
+    tokens = problem.mined.words["tokens"].list.len().to_numpy()[work.text.words].sum()
+    protected = (work.text.marks & (DECISION_EDGE | COPIED | QUOTED)).any()
+    return bool(work.exact and not protected and tokens <= MAX_TOKENS and problem.options.subwords != 0)
+
+
+class Crossing(MergeLayer):
+    def __init__(self, problem: Problem, work: Workload) -> None:
+        words, text = problem.mined.words, work.text
+        digits = words["text"].str.contains("^[0-9]+$") & (words["tokens"].list.len() == 1) & ~words["anchored"]
+        splittable = (words["splittable"] | (digits & problem.mined.findings["numbers_free"])).to_numpy()[text.words]
+        super().__init__(problem.base, work, Ragged.of(words["tokens"]).take(text.words), splittable)
+        self.min_records = problem.options.min_records
+
+        lasts, firsts = (np.array([ord(word[end]) for word in words["text"]])[text.words] for end in (-1, 0))
+        self.seam_before = pl.Series(np.roll(lasts, 1) * CHARACTERS + firsts)
+        distinct = self.seam_before.unique()
+        wanted = distinct.filter(open_seams(self.base, _seams(distinct), problem.opening))
+        allowed = self.seam_before.is_in(wanted.implode()).to_numpy()
+        self.joined = allowed & splittable & np.roll(splittable, 1) & (text.marks & BREAK == 0)
+
+    def learn(self, wanted: int, limit: int, floor: float) -> list[Merge]:
+        work, parse = self.work, self.work.parse
+        self.bare = bare = work.bare()
+        # Text under a macro is merged too, at no weight, to tell what it would cost without the macro.
+        merger = self.start(~self.joined | (parse.visited & ~(bare & np.roll(bare, 1))), work.prices * bare)
+        merges = merger.learn(limit, floor, self._penalty)
+        self.crossed = ~merger.begins()[self.tokens.starts[:-1]]
+        np.multiply(work.prices, self.costs(merges, wanted), out=parse.plain)
+        # A macro that ends inside a merged token leaves the rest of it as one more.
+        np.multiply(work.prices, 1 + np.roll(self.crossed, -1), out=parse.prices)
+        return merges
+
+    def written(self) -> float:
+        text = self.work.text
+        places = self.work.bare() & (text.marks & ROLE == ANSWER)
+        return float(text.copies[text.records[places]] @ self.lengths[places])
+
+    def seams(self) -> list[Seam]:
+        """Those that the merges last learned cross."""
+        return _seams(self.seam_before.filter(self.crossed).unique())
+
+    def _penalty(self, run: Run, tokens: Longs) -> float:
+        """The merge's best record, as for a macro."""
+        text, places = self.work.text, self.owners[tokens]
+        places = places[self.bare[places]]
+        records = text.records[places]
+        self.vouchers[run] = count_vouchers(text.vouchers[records])
+        if self.barred(run) or self.vouchers[run] < self.min_records:
+            return math.inf
+        return float(np.bincount(records - records[0], self.work.prices[places] / text.copies[records]).max())
+
+
+def _seams(keys: pl.Series) -> list[Seam]:
+    return [(chr(key // CHARACTERS), chr(key % CHARACTERS)) for key in keys]

@@ -1,0 +1,25 @@
+"""The values of `select.method`. The references ignore prices, protection and `select.min_records`, as published."""
+
+from collections.abc import Callable
+
+from vocabx.tokenizer.edit import Draft
+from vocabx.vocabulary.selection import fragments, merges, search
+from vocabx.vocabulary.selection.problem import Problem
+from vocabx.vocabulary.selection.references import fvt, inplace, ngrams
+
+Method = Callable[[Problem], Draft]
+
+REFERENCES: dict[str, Method] = {
+    "fvt": fvt.retrained,
+    "mwt": ngrams.multi_word,
+    "inplace": inplace.within_words,
+    "inplace-crossword": inplace.across_words,
+    "adaptivocab": ngrams.adaptivocab,
+}
+METHODS: dict[str, Method] = {"vocabx": search.select, "merges": merges.select, **REFERENCES}
+# These need the probe stage's table.
+PROBING: dict[str, Method] = {
+    "tokens2words": fragments.tokens2words,
+    "fragmend": fragments.fragmend,
+    "fragmend-priced": fragments.priced,
+}

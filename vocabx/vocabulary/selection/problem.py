@@ -1,0 +1,100 @@
+"""What a selection method is given."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
+
+import polars as pl
+
+from vocabx.config.params import Select
+from vocabx.corpus.privacy import Screen
+from vocabx.corpus.protection import Protection
+from vocabx.corpus.splits import Record, Splits, records_of
+from vocabx.tokenizer.base import Base
+from vocabx.vocabulary.candidates.count import Counts
+from vocabx.vocabulary.candidates.estimate import Estimates
+from vocabx.vocabulary.candidates.mine import Mined
+from vocabx.vocabulary.cost import Tariff
+from vocabx.vocabulary.selection.unsplit import Unsplit, crossword_draft, unsplit
+from vocabx.vocabulary.text import Floats, Text
+from vocabx.vocabulary.words import Splitter, split_shard, word_table
+
+MAX_ENCODED_BYTES = 40_000_000
+Result = TypeVar("Result")
+
+
+def shared(work_out: Callable[["Problem"], Result]) -> Callable[["Problem"], Result]:
+    """Keep a result that does not depend on the `select` options."""
+
+    def once(problem: "Problem") -> Result:
+        if work_out.__name__ not in problem._worked_out:
+            problem._worked_out[work_out.__name__] = work_out(problem)
+        return problem._worked_out[work_out.__name__]
+
+    return once
+
+
+@dataclass
+class Problem:
+    base: Base
+    splits: Splits
+    mined: Mined
+    counts: Counts
+    estimates: Estimates
+    options: Select
+    tariff: Tariff
+    screen: Screen
+    probed: pl.DataFrame | None = None  # the probe stage's table
+    _worked_out: dict[str, Any] = field(default_factory=dict)  # shared with the problems that `choosing` makes
+
+    def choosing(self, **options: Any) -> Self:
+        """The same problem with other `select` options. What has been worked out for the text is shared."""
+        return replace(self, options=self.options.model_copy(update=options))
+
+    @property
+    def budget(self) -> int:
+        return self.base.free_entries(self.options.new_tokens)
+
+    @property
+    def role_prices(self) -> Floats:
+        """The price of a token in each role, for a head of about the size that the result will have."""
+        kept = self.mined.words["tokens"].explode().n_unique() if self.options.prune else len(self.base.tokens)
+        return self.tariff.by_role(rows=kept + self.budget)
+
+    @property
+    def words(self) -> pl.DataFrame:
+        """The mined words. A pattern spells out the `forced` ones, so each needs enough records, as a token does."""
+        common = self.counts.words["vouchers"] >= self.options.min_records
+        return self.mined.words.with_columns(pl.col("forced") & common)
+
+    @property
+    def opening(self) -> str:
+        return "".join(self.mined.findings["opening"])
+
+    @property
+    @shared
+    def affordable(self) -> pl.DataFrame:
+        """The training records, or a sample of them if they are too many to encode."""
+        taken, room = [], MAX_ENCODED_BYTES
+        for shard in self.splits.shards("train"):
+            sizes = shard["conversation"].str.len_bytes().cast(pl.Int64)
+            taken.append(shard.filter(sizes.cum_sum() - sizes < room))
+            if (room := room - int(sizes.sum())) <= 0:
+                break
+        return pl.concat(taken)
+
+    def records(self) -> Iterator[Record]:
+        return records_of(self.affordable)
+
+    @property
+    @shared
+    def unprotected(self) -> tuple[pl.DataFrame, Text]:
+        """The words and the text of `affordable`, for the reference methods."""
+        splitter = Splitter.of(self.base, Protection(frozenset(), frozenset(), copies=False, numbers=True), self.screen)
+        words, text = split_shard(splitter, self.affordable)
+        return word_table(self.base, words), text
+
+    @property
+    @shared
+    def unsplit(self) -> Unsplit:
+        return unsplit(self.base, crossword_draft(self.base, self.opening), *self.unprotected)

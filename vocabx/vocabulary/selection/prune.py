@@ -1,0 +1,97 @@
+"""Drop the base tokens that save less than their rows of the output head cost.
+
+Every byte, every added token and the merges that kept tokens need all stay, so any text can be encoded, and text
+made of kept tokens splits as before.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+
+from vocabx.tokenizer.base import Base
+from vocabx.tokenizer.edit import Draft
+from vocabx.tokenizer.families import SPACE_MARK
+from vocabx.vocabulary.cost import Tariff, Usage
+from vocabx.vocabulary.text import ANSWER, Flags, Floats
+
+# An odd split of a value to be copied risks the answer, not only a token, so such tokens are dropped less readily.
+COPY_WEIGHT = 10
+RANK_BANDS_PER_DOUBLING = 2
+
+
+def essential_tokens(base: Base) -> set[str]:
+    # Gemma's decoder turns its space mark back into a space before it joins fallback bytes, not after.
+    fixed = {*base.family.byte_tokens, *base.added, *base.chat.named_tokens.values(), SPACE_MARK}
+    return (fixed | {base.spec["model"]["unk_token"]}) & base.ids.keys()
+
+
+def keeping(draft: Draft, kept: set[str]) -> Draft:
+    merges = [pair for pair in draft.merges if pair[0] in kept and pair[1] in kept and pair[0] + pair[1] in kept]
+    return replace(draft, tokens=[token for token in draft.tokens if token in kept], merges=merges)
+
+
+def pruned(base: Base, draft: Draft, usage: Usage, tariff: Tariff, copied: set[str]) -> Draft:
+    """`usage` is that of `draft` on training records, and `copied` the tokens of values that answers copy."""
+    flows = usage.by_role @ tariff.by_role(rows=int((usage.records > 0).sum()))
+    flows += _unseen_flows(base, draft, usage, flows, np.array([token in copied for token in draft.tokens]))
+    row_price = tariff.row(usage.by_role[:, ANSWER].sum())
+    kept = essential_tokens(base) | copied | {token for token in draft.tokens if token not in base.ids}
+    last_merge = _last_merges(base, draft)
+
+    # A dropped token's uses pass to its two parts, and a kept token needs them, so longer tokens go first.
+    by_length: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for token, flow, seen in zip(draft.tokens, flows.tolist(), usage.records.tolist(), strict=True):
+        if seen or flow >= row_price or token in kept:
+            by_length[len(token)][token] = flow
+    for length in range(max(by_length), 0, -1):
+        for token, flow in by_length[length].items():
+            if flow >= row_price:
+                kept.add(token)
+            for part in last_merge(token):
+                by_length[len(part)][part] += 0 if token in kept else flow
+                if token in kept:
+                    kept.add(part)
+    return keeping(draft, kept)
+
+
+def _unseen_flows(base: Base, draft: Draft, usage: Usage, flows: Floats, copied: Flags) -> Floats:
+    """Good-Turing: unseen tokens of a kind will together be used as much as those that one record alone used."""
+    kinds: dict[tuple[str, bool], int] = {}
+    space = base.family.spelling(base.family.normalised(" "))
+    keys = [(_shape(token.removeprefix(space)), token.startswith(space)) for token in draft.tokens]
+    shapes = np.array([kinds.setdefault(key, len(kinds)) for key in keys])
+    bands = (RANK_BANDS_PER_DOUBLING * np.log2(np.arange(len(flows)) + 1)).astype(int)
+    kind = bands * len(kinds) + shapes
+    unseen = usage.records == 0
+    once = np.bincount(kind, flows * (usage.records == 1) * np.where(copied, COPY_WEIGHT, 1))
+    return np.asarray(unseen * (once / np.maximum(np.bincount(kind, unseen), 1))[kind])
+
+
+def _shape(token: str) -> str:
+    """Roughly the script, and for ASCII the letter case."""
+    first = token[:1]
+    if first.isascii():
+        return "lower" if first.islower() else "upper" if first.isupper() else "mark"
+    return first if ord(first) < 0x180 else chr(ord(first) >> 8 << 8 if ord(first) < 0x3000 else 0x3000)
+
+
+def _last_merges(base: Base, draft: Draft) -> Callable[[str], tuple[str, ...]]:
+    ranks = {(left, right): rank for rank, (left, right) in enumerate(draft.merges)}
+    merged = {left + right for left, right in draft.merges}
+
+    @cache
+    def last_merge(token: str) -> tuple[str, ...]:
+        """The two parts from which BPE builds `token`; none if it does not."""
+        parts = list(token) if token in merged else []
+        while len(parts) > 2:
+            rank, place = min((ranks.get(pair, len(ranks)), n) for n, pair in enumerate(pairwise(parts)))
+            if rank == len(ranks):
+                return ()
+            parts[place : place + 2] = [parts[place] + parts[place + 1]]
+        return tuple(parts) if tuple(parts) in ranks else ()
+
+    return last_merge

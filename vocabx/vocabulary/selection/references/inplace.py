@@ -1,0 +1,31 @@
+"""In-place BPE (Smith et al. 2026): go on merging from the base vocabulary by frequency, within words or across."""
+
+import math
+
+import numpy as np
+
+from vocabx.tokenizer.edit import Draft
+from vocabx.vocabulary.selection.bpe import Merge, Merger
+from vocabx.vocabulary.selection.problem import Problem
+from vocabx.vocabulary.selection.unsplit import crossword_draft, joinable
+from vocabx.vocabulary.text import Floats, Ragged
+
+
+def within_words(problem: Problem) -> Draft:
+    words, text = problem.unprotected
+    uses = text.uses(len(words))
+    wanted = words["splittable"].to_numpy()
+    tokens = Ragged.of(words["tokens"].filter(wanted))
+    merges = _most_frequent(problem, tokens, np.repeat(uses[wanted], tokens.lengths))
+    return Draft.of(problem.base).with_merges(problem.base, merges)
+
+
+def across_words(problem: Problem) -> Draft:
+    text, tokens = problem.unprotected[1], problem.unsplit
+    merges = _most_frequent(problem, tokens.passages, text.copies[text.records[tokens.first_word]])
+    return crossword_draft(problem.base, problem.opening).with_merges(problem.base, merges)
+
+
+def _most_frequent(problem: Problem, sequences: Ragged, uses: Floats) -> list[Merge]:
+    merger = Merger(sequences, uses)
+    return merger.learn(problem.budget, 1, lambda run, _: 0 if joinable(problem.base, run) else math.inf)

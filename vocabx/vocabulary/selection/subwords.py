@@ -1,0 +1,44 @@
+"""Merges inside words, learned on the distinct words and weighted by their uncovered price."""
+
+import math
+
+import numpy as np
+
+from vocabx.vocabulary.candidates.estimate import eligible
+from vocabx.vocabulary.selection.bpe import Merge, Run
+from vocabx.vocabulary.selection.layer import MergeLayer
+from vocabx.vocabulary.selection.problem import Problem
+from vocabx.vocabulary.selection.workload import Workload, priced
+from vocabx.vocabulary.text import Longs, Ragged
+
+# Of a merge's mean record, which stands in for its best one: the distinct words do not tell that.
+DISCOUNT = 1.5
+
+
+class Subwords(MergeLayer):
+    def __init__(self, problem: Problem, work: Workload) -> None:
+        words = problem.mined.words
+        super().__init__(problem.base, work, Ragged.of(words["tokens"]), words["splittable"].to_numpy())
+        self.in_answers = problem.counts.words["answer"].to_numpy().astype(float)
+        allowed = eligible(problem.counts.subwords, problem.options.min_records)
+        counts = problem.counts.subwords.filter(allowed)
+        luck = DISCOUNT * priced(counts, work.role_prices) / counts["records"].to_numpy()
+        runs = list(map(tuple, problem.mined.subwords["items"].filter(allowed).to_list()))
+        self.luck = dict(zip(runs, luck.tolist(), strict=True))
+        self.vouchers = dict(zip(runs, counts["vouchers"].to_list(), strict=True))
+
+    def learn(self, wanted: int, limit: int, floor: float) -> list[Merge]:
+        work = self.work
+        merger = self.start(np.ones(len(self.lengths), bool), work.uncovered(work.word_prices))
+        merges = merger.learn(limit, floor, self._penalty)
+        np.multiply(work.prices, self.costs(merges, wanted)[work.text.words], out=work.parse.plain)
+        return merges
+
+    def written(self) -> float:
+        return float(self.work.uncovered(self.in_answers) @ self.lengths)
+
+    def spelled(self, kept: int, new_id: int) -> Ragged:
+        return super().spelled(kept, new_id).take(self.work.text.words)
+
+    def _penalty(self, run: Run, _places: Longs) -> float:
+        return math.inf if self.barred(run) else self.luck.get(run, math.inf)

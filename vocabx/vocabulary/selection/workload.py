@@ -1,0 +1,76 @@
+"""The priced text that the search runs on: the training set, or a sample with stand-ins for what it lacks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from vocabx.vocabulary.candidates.count import count_macros
+from vocabx.vocabulary.selection.parse import Parse, new_parse
+from vocabx.vocabulary.selection.problem import Problem
+from vocabx.vocabulary.text import BREAK, ROLE, ROLE_NAMES, Flags, Floats, Ragged, Text
+from vocabx.vocabulary.trie import build_trie
+
+MIN_STAND_IN = 0.5  # expected occurrences
+
+
+@dataclass(frozen=True)
+class Workload:
+    macros: pl.Series
+    parse: Parse
+    text: Text
+    prices: Floats  # of a token that ends at each place
+    word_prices: Floats  # each word's summed price over the training set; 0 for words that count as unseen
+    role_prices: Floats
+    exact: bool  # whether `text` is the whole training set
+
+    @cached_property
+    def _present(self) -> Floats:
+        """Each word's summed price over this text."""
+        return np.bincount(self.text.words, self.prices, len(self.word_prices)).astype(float)
+
+    def bare(self) -> Flags:
+        """For each place, whether no chosen macro covers it."""
+        return self.parse.visited & (self.parse.choice < 0)
+
+    def uncovered(self, word_prices: Floats) -> Floats:
+        """The part of `word_prices` that no chosen macro covers."""
+        left = np.bincount(self.text.words, self.prices * self.bare(), len(word_prices))
+        return word_prices * np.divide(left, self._present, out=np.ones(len(left)), where=self._present > 0)
+
+
+def priced(counts: pl.DataFrame, role_prices: Floats) -> Floats:
+    return np.asarray(counts.select(ROLE_NAMES).to_numpy() @ role_prices)
+
+
+def workload(problem: Problem, discount: float) -> Workload:
+    role_prices = problem.role_prices
+    gains, shares = problem.estimates.plan["gains"], problem.estimates.shares
+    macros, counts = problem.mined.macros["items"].gather(shares["row"]), problem.counts.macros[shares["row"]]
+    text = problem.estimates.sample(problem.mined)
+    word_prices = priced(problem.counts.words, role_prices)
+    if gains == "sample":
+        word_prices *= np.bincount(text.words, minlength=len(word_prices)) > 0
+    if gains == "estimator":
+        weights = shares["share"].to_numpy() * ~shares["seen"].to_numpy()
+        text = Text.joined([text, _stand_ins(Ragged.of(macros), counts, weights)])
+
+    trie = build_trie(Ragged.of(macros))
+    prices = role_prices[text.marks & ROLE] * text.copies[text.records]
+    parse = new_parse(text, trie, prices.copy(), problem.options.min_records if gains == "exact" else 0, discount)
+    if gains != "exact":
+        present = count_macros(text, trie, parse.longest)[:, : len(ROLE_NAMES)] @ role_prices
+        np.divide(priced(counts, role_prices), present, out=parse.scales, where=present > 0)
+    return Workload(macros, parse, text, prices, word_prices, role_prices, gains == "exact")
+
+
+def _stand_ins(macros: Ragged, counts: pl.DataFrame, shares: Floats) -> Text:
+    """Each candidate as a record of its own in each role, with as many copies as it stands alone."""
+    alone = counts.select(ROLE_NAMES).to_numpy() * shares[:, None]
+    rows, roles = np.nonzero(alone >= MIN_STAND_IN)
+    runs = macros.take(rows)
+    records = runs.owners
+    marks = roles.astype(np.uint8)[records]
+    marks[runs.starts[:-1]] |= BREAK
+    return Text(runs.items, marks, records, alone[rows, roles], np.zeros(len(rows), np.int32))
