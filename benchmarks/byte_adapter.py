@@ -16,10 +16,10 @@ import polars as pl
 import vocabx
 from benchmarks.cells import print_table
 from benchmarks.trials import trained, write_log
-from vocabx.api import counted
 from vocabx.bytelevel.folder import load_adapter
 from vocabx.bytelevel.plan import plan
 from vocabx.bytelevel.scores import byte_bits
+from vocabx.common.arrays import Floats
 from vocabx.common.hub import model_folder
 from vocabx.config.layout import Layout
 from vocabx.config.settings import load_params, parse_settings
@@ -31,9 +31,9 @@ from vocabx.model.load import load_model, save_model
 from vocabx.stages.bytes.inputs import KNOWN, NEW, held_out, training_texts
 from vocabx.stages.main import resize, select
 from vocabx.stages.project import Project
+from vocabx.stages.scratch import counted
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.packing import Example
-from vocabx.vocabulary.text import Floats
 
 PILOT_TEXTS, PROMPTS, PROMPT_CHARACTERS, WRITTEN_BYTES = 48, 12, 20, 150
 

@@ -13,9 +13,10 @@ import polars as pl
 from tokenizers import Tokenizer
 
 from vocabx import Prediction
-from vocabx.api import counted
 from vocabx.stages.main.select import problem_of
-from vocabx.vocabulary.cost import Usage
+from vocabx.stages.scratch import counted
+from vocabx.tokenizer.usage import Usage
+from vocabx.vocabulary.cost import cut
 from vocabx.vocabulary.selection import choice
 from vocabx.vocabulary.selection.problem import Problem
 
@@ -66,7 +67,7 @@ def ask_rival(script: Path, corpus: Path, tokenizer: Path, budget: int, *options
 def flat_cut(result: Prediction) -> float:
     """The cost cut at 7.4 read tokens to a written one, whatever the size of the head."""
     new = result.prompt_tokens + 7.4 * result.answer_tokens
-    return choice.cut(new, result.base_prompt_tokens + 7.4 * result.base_answer_tokens)
+    return cut(new, result.base_prompt_tokens + 7.4 * result.base_answer_tokens)
 
 
 def print_table(table: pl.DataFrame) -> None:

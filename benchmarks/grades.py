@@ -16,7 +16,7 @@ import polars as pl
 
 from benchmarks.cells import print_table
 from benchmarks.trials import change, write_log
-from vocabx.api import counted
+from vocabx.common.arrays import Floats
 from vocabx.common.files import read_json
 from vocabx.config.layout import ADAPTED, CONTROL
 from vocabx.config.params import Model
@@ -24,7 +24,7 @@ from vocabx.config.settings import parse_settings
 from vocabx.corpus.readers.logs import read_log
 from vocabx.evaluation.intervals import draws, interval
 from vocabx.stages.main import count, estimate, fine_tune, mine, resize, select, serve_benchmark
-from vocabx.vocabulary.text import Floats
+from vocabx.stages.scratch import counted
 
 PROTECTIONS: dict[str, dict[str, object]] = {
     "protected": {},

@@ -15,7 +15,6 @@ import polars as pl
 
 from benchmarks.cells import print_table
 from benchmarks.trials import change, trained, write_log
-from vocabx.api import counted
 from vocabx.common.files import read_json
 from vocabx.common.hub import model_folder
 from vocabx.config.params import Model
@@ -25,6 +24,7 @@ from vocabx.corpus.readers.logs import read_log
 from vocabx.evaluation.likelihood import bits_per_byte
 from vocabx.stages.main import probe, resize, select
 from vocabx.stages.project import Project
+from vocabx.stages.scratch import counted
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.packing import Example
 

@@ -16,13 +16,13 @@ from transformers import PreTrainedModel
 
 from benchmarks.cells import print_table
 from benchmarks.trials import trained
-from vocabx.api import counted
 from vocabx.common.hub import model_folder
 from vocabx.config.params import Model
 from vocabx.config.settings import parse_settings
 from vocabx.corpus.excerpts import first_bytes
 from vocabx.evaluation.likelihood import answer_bytes, example_bits
 from vocabx.stages.main import resize, select
+from vocabx.stages.scratch import counted
 from vocabx.tokenizer.codec import Codec
 from vocabx.tokenizer.origins import base_pieces
 from vocabx.training.finetune import Loss

@@ -2,16 +2,14 @@
 
 import math
 import os
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vocabx.common.errors import VocabxError
-from vocabx.common.files import write_files
+from vocabx.common.files import Location, write_files
 from vocabx.common.hub import model_folder
-from vocabx.config.layout import BYTE_RECORD, Layout
+from vocabx.config.layout import BYTE_RECORD
 from vocabx.config.settings import make_params
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.vocabulary.prediction import Prediction
@@ -19,9 +17,7 @@ from vocabx.vocabulary.prediction import Prediction
 if TYPE_CHECKING:
     import polars as pl
 
-    from vocabx.stages.project import Project
 
-Location = str | os.PathLike[str]
 BUDGETS = (250, 2000, 8000)
 MAX_TOKENS = 1024
 
@@ -43,9 +39,11 @@ def build(
     """
     target = Path(out).expanduser()
     _require_own_folder(target)
-    with counted(corpus, model, test, settings or {}, probe) as project:
-        from vocabx.stages.main import select
+    # Imported late, so that `import vocabx` is quick.
+    from vocabx.stages.main import select
+    from vocabx.stages.scratch import counted
 
+    with counted(corpus, model, test, settings or {}, probe) as project:
         prediction, layout = select.run(project), project.layout
         write_files([layout.vocabulary, layout.new_tokens, *layout.tokenizer.iterdir()], target)
     return prediction
@@ -116,43 +114,11 @@ def comparison(
     budgets = sorted({*budgets, *given} or BUDGETS)
     make_params({**settings, "select.new_tokens": budgets[-1]})
     from vocabx.stages.main.select import problem_of
+    from vocabx.stages.scratch import counted
     from vocabx.vocabulary.selection.comparison import compare
 
     with counted(corpus, model, test, {**settings, "select.new_tokens": budgets[0]}, probe) as project:
         return compare(problem_of(project), budgets, project.params.serve.split)
-
-
-@contextmanager
-def counted(
-    corpus: Location,
-    model: Location,
-    test: Location | None,
-    settings: Mapping[str, object],
-    probe: Location | None = None,
-) -> Iterator["Project"]:
-    """The stages before select, run in a scratch folder."""
-    params = make_params({**settings, "corpus.path": os.fspath(corpus), "model.name": os.fspath(model)})
-    if params.select.probes and probe is None:
-        raise VocabxError(
-            f"select.method {params.select.method} needs the table that the probe stage writes from the model's "
-            "weights; use `vocabx run` in a project, or give --probe that project's data/probe"
-        )
-    # Imported late, so that `import vocabx` and a refusal are quick.
-    from vocabx.stages.main import count, estimate, mine, sample
-    from vocabx.stages.preflight import check
-    from vocabx.stages.project import Project
-    from vocabx.vocabulary.lexicon import ITEMS
-
-    if probe is not None and not (table := Path(probe).expanduser() / ITEMS).is_file():
-        raise VocabxError(f"there is no {table}; run `vocabx run probe --set select.method=fragmend` in that project")
-    with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
-        project = Project(params, Layout(Path(scratch)))
-        project.base = check(params)
-        write_files([] if probe is None else [table], project.layout.probe)
-        sample.run(project, test=None if test is None else Path(test).expanduser())
-        for stage in (mine, count, estimate):
-            stage.run(project)
-        yield project
 
 
 def _require_own_folder(target: Path) -> None:

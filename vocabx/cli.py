@@ -69,13 +69,13 @@ def run(
     settings: Settings = None,
 ) -> None:
     """Run the pipeline, up to STAGE if given. Settings are written to params.yaml."""
-    from vocabx.stages.preflight import check
+    from vocabx.stages.preflight import check, outgrown
 
     layout, changes = Layout(), parse_settings(settings or ())
     targets = [] if stage is None else [pipeline.target_of(stage)]
     check(params := load_params(layout.params, changes))
     with pipeline.only_run(layout):
-        if stage in ("probe", *OPTIONAL_STAGES) or template.outgrown(params, layout):
+        if stage in ("probe", *OPTIONAL_STAGES) or outgrown(params, layout):
             template.add_missing(layout)
         template.hide_unused(layout, wanted=stage)
         if changes:

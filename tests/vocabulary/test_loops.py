@@ -7,11 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import slow_twins
+from vocabx.common.arrays import Ragged
+from vocabx.corpus.conversation import ANSWER
 from vocabx.vocabulary.candidates.count import RECORDS, VOUCHERS, count_macros
 from vocabx.vocabulary.candidates.miners.suffixes import SHORT, repeated_runs
 from vocabx.vocabulary.selection.bpe import Merger
 from vocabx.vocabulary.selection.parse import bounds, new_parse, reparse, toggle, worth
-from vocabx.vocabulary.text import ANSWER, BREAK, Ragged, Text
+from vocabx.vocabulary.text import BREAK, Text
 from vocabx.vocabulary.trie import build_trie, longest_matches
 
 words = st.integers(0, 2)

@@ -15,7 +15,8 @@ from vocabx.common.errors import VocabxError
 from vocabx.common.hub import model_folder
 from vocabx.config.layout import BYTE_RECORD, FORMAT
 from vocabx.config.params import Bytes
-from vocabx.model.identity import Versioned, identity_of, reading_weights
+from vocabx.config.versioned import Versioned
+from vocabx.model.identity import identity_of, reading_weights
 from vocabx.tokenizer.base import Base
 
 PATCHER, ADAPTER, ATTENTION = "patcher.safetensors", "adapter.safetensors", "attention.safetensors"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vocabx.bytelevel.symbols import END, START, SYMBOLS, Text
-from vocabx.vocabulary.text import Floats, Longs
+from vocabx.common.arrays import Floats, Longs
 
 ORDER, SYMBOL_BITS = 7, 9  # so that a run fits one 64-bit number
 

@@ -10,9 +10,9 @@ from torch.nn.functional import cross_entropy
 from vocabx.bytelevel.model import ByteModel
 from vocabx.bytelevel.patcher import Patcher
 from vocabx.bytelevel.symbols import Batch, Text, grouped
+from vocabx.common.arrays import Floats
 from vocabx.corpus.conversation import Conversation
 from vocabx.model.load import mixed_precision
-from vocabx.vocabulary.text import Floats
 
 BATCH_BYTES = 4096
 

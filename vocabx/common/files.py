@@ -15,6 +15,7 @@ import psutil
 
 from vocabx.common.errors import VocabxError
 
+Location = str | os.PathLike[str]
 SCRATCH_PREFIX = ".partial-"
 
 

@@ -4,6 +4,8 @@ import json
 import re
 from typing import NamedTuple
 
+SYSTEM, USER, ANSWER = range(3)  # the roles that have a price of their own
+ROLE_NAMES = ("system", "user", "answer")
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d|\d?\d:\d\d(?::\d\d(?:\.\d+)?)?")
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vocabx.common.arrays import Floats
 from vocabx.common.errors import VocabxError
 from vocabx.common.progress import tracked
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES
@@ -18,7 +19,6 @@ from vocabx.evaluation.quality import metrics_for
 from vocabx.serving.engines.table import ENGINES
 from vocabx.serving.exchange import Reply, Served, Side, lead_of, requests_for
 from vocabx.tokenizer.codec import Codec
-from vocabx.vocabulary.text import Floats
 
 MAX_FAILED_SHARE = 0.1
 

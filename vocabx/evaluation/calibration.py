@@ -28,7 +28,8 @@ from vocabx.serving.engines.table import ENGINES
 from vocabx.serving.exchange import Request, Served
 from vocabx.tokenizer.base import Base, text_config
 from vocabx.tokenizer.codec import Codec
-from vocabx.tokenizer.edit import Draft, tokenizer_of, write_tokenizer
+from vocabx.tokenizer.edit import Draft, tokenizer_of
+from vocabx.tokenizer.folder import write_tokenizer
 from vocabx.training.resized import write_resized
 from vocabx.vocabulary.selection.prune import essential_tokens, keeping
 

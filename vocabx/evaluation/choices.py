@@ -1,4 +1,4 @@
-"""Quality that needs no generation: bits per byte, and multiple choice by likelihood."""
+"""Multiple choice by likelihood, which needs no generation."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -7,20 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
+from vocabx.common.arrays import Floats
 from vocabx.common.progress import tracked
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.readers.questions import Question
-from vocabx.evaluation.intervals import draws, interval
-from vocabx.vocabulary.text import Floats
-
-
-def excess(bits: Floats, reference: Floats) -> dict[str, Any]:
-    """How many percent more bits the same records take, with a paired interval."""
-    drawn = draws(len(bits))
-    return {
-        "percent": round(float(100 * bits.sum() / reference.sum() - 100), 2),
-        "interval": interval(100 * bits[drawn].sum(axis=1) / reference[drawn].sum(axis=1) - 100),
-    }
 
 
 def guessing(questions: Sequence[Question]) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vocabx.vocabulary.text import Floats, Ints
+from vocabx.common.arrays import Floats, Ints
 
 RESAMPLES = 2000
 

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from transformers import PreTrainedModel
 
+from vocabx.common.arrays import Floats, Longs
 from vocabx.corpus.conversation import Conversation
-from vocabx.model.load import attention_span, require_fit
+from vocabx.evaluation.intervals import draws, interval
+from vocabx.model.load import attention_span
 from vocabx.tokenizer.codec import Codec
-from vocabx.training.loss import token_losses
+from vocabx.training.loss import require_fit, token_losses
 from vocabx.training.packing import Example, pack
-from vocabx.vocabulary.text import Floats, Longs
 
 ROW_TOKENS = 768
 
@@ -36,3 +38,12 @@ def answer_bytes(conversations: Sequence[Conversation]) -> Longs:
 
 def bits_per_byte(model: PreTrainedModel, codec: Codec, conversations: Sequence[Conversation]) -> float:
     return round(float(answer_bits(model, codec, conversations).sum() / answer_bytes(conversations).sum()), 4)
+
+
+def excess(bits: Floats, reference: Floats) -> dict[str, Any]:
+    """How many percent more bits the same records take, with a paired interval."""
+    drawn = draws(len(bits))
+    return {
+        "percent": round(float(100 * bits.sum() / reference.sum() - 100), 2),
+        "interval": interval(100 * bits[drawn].sum(axis=1) / reference[drawn].sum(axis=1) - 100),
+    }

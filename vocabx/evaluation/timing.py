@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vocabx.common.arrays import Floats
 from vocabx.common.errors import VocabxError
 from vocabx.common.progress import tracked
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES
 from vocabx.evaluation.intervals import draws, interval
 from vocabx.serving.exchange import Engine, Reply, Request, Side
-from vocabx.vocabulary.text import Floats
 
 WARM_UP_WAVES = 2
 WAVES_A_ROUND = 4  # a longer round spends less of its time filling and draining the server

@@ -12,7 +12,6 @@ from vocabx.model.cache import Cache
 from vocabx.model.load import attention_span, end_ids, load_model
 from vocabx.model.packed_linear import pack_linear_layers
 from vocabx.tokenizer.codec import Codec
-from vocabx.training.packing import Row
 
 FULL, SLIDING = "full_attention", "sliding_attention"
 Masks = torch.Tensor | dict[str, torch.Tensor] | None
@@ -59,11 +58,7 @@ class Target:
         visible = torch.nn.functional.pad(sees, (cache.length, 0), value=True)
         mask = self._masks(visible, torch.cat((torch.arange(cache.length), positions)))
         vectors = inputs if isinstance(inputs, torch.Tensor) else self.embed(torch.tensor(inputs, device=self.device))
-        return self._run(vectors[None], positions[None], mask, taps, cache)
-
-    def read_row(self, row: Row, taps: Sequence[int]) -> Reading:
-        mask = None if row.visible is None else row.visible.to(self.device)
-        return self._run(self.embed(row.ids.to(self.device)), row.positions, mask, taps, None)
+        return self.run(vectors[None], positions[None], mask, taps, cache)
 
     def logits(self, final: torch.Tensor, ids: torch.Tensor | None = None) -> torch.Tensor:
         """For every token, or for these."""
@@ -74,7 +69,7 @@ class Target:
         cap = getattr(self.config, "final_logit_softcapping", None)
         return cap * (logits / cap).tanh() if cap else logits
 
-    def _run(
+    def run(
         self, vectors: torch.Tensor, positions: torch.Tensor, mask: Masks, taps: Sequence[int], cache: Cache | None
     ) -> Reading:
         output = self.body(

@@ -4,16 +4,13 @@ import ctypes
 import platform
 import shutil
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 from transformers.utils import logging
 
-from vocabx.common.errors import VocabxError
 from vocabx.model import attention
-from vocabx.training.packing import Example
 
 TOKENIZER_FILES = ("tokenizer*.json", "special_tokens_map.json", "chat_template.jinja", "plain_tokenizer.py")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
@@ -62,15 +59,6 @@ def save_model(model: PreTrainedModel, start: Path, end_id: int, folder: Path) -
 
 def is_tied(model: PreTrainedModel) -> bool:
     return model.get_input_embeddings().weight is model.get_output_embeddings().weight
-
-
-def require_fit(model: PreTrainedModel, examples: Sequence[Example]) -> None:
-    limit = model.config.get_text_config().max_position_embeddings
-    if too_long := [size for example in examples if (size := len(example.prompt) + len(example.answer)) > limit]:
-        raise VocabxError(
-            f"{len(too_long)} records are longer than the model's {limit} positions (up to {max(too_long)} "
-            "tokens); remove or shorten them"
-        )
 
 
 def end_ids(model: PreTrainedModel) -> list[int]:

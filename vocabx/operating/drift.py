@@ -7,7 +7,8 @@ from vocabx.operating.held_out import held_out, requests_of, trained_on
 from vocabx.operating.releases import Releases
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
-from vocabx.vocabulary.cost import Tariff, measure_usage
+from vocabx.tokenizer.usage import measure_usage
+from vocabx.vocabulary.cost import Tariff
 
 
 class Drift(NamedTuple):

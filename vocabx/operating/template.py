@@ -6,7 +6,6 @@ from typing import Any
 
 from vocabx.common.files import replacing
 from vocabx.config.layout import Layout
-from vocabx.config.params import Params, Probe, Resize
 from vocabx.config.settings import SECTIONS, editing, read_yaml
 
 PACKAGE = Path(__file__).parents[1]
@@ -21,12 +20,6 @@ CACHING = ("draft", "bytes")  # the optional pipelines whose outputs DVC caches
 
 def template_files() -> list[Path]:
     return [path.relative_to(TEMPLATE) for pattern in COPIED for path in sorted(TEMPLATE.glob(pattern))]
-
-
-def outgrown(params: Params, layout: Layout) -> bool:
-    """Whether the params ask for something that this project's dvc.yaml would not run or watch."""
-    asks = params.select.probes or (params.resize, params.probe) != (Resize(), Probe())
-    return asks and "probe" not in read_yaml(layout.pipeline)["stages"]
 
 
 def add_missing(layout: Layout) -> None:

@@ -9,8 +9,9 @@ from safetensors.torch import load_file, save_file
 
 from vocabx.common.errors import VocabxError
 from vocabx.config.layout import FORMAT
+from vocabx.config.versioned import Versioned
 from vocabx.model.decoder import Target
-from vocabx.model.identity import Versioned, identity_of, reading_weights
+from vocabx.model.identity import identity_of, reading_weights
 from vocabx.model.packed_linear import pack_linear_layers
 from vocabx.speculative.drafter import Drafter
 from vocabx.speculative.proposer import Proposer

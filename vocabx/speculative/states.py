@@ -79,7 +79,9 @@ def write_lessons(target: Target, examples: Sequence[Example], folder: Path) -> 
     left = (count for example in examples for count in reversed(range(len(example.answer))))
     rows = list(pack(examples, min(ROW_TOKENS, attention_span(target.model))))
     for number, row in enumerate(tracked(rows, "caching states", len(rows))):
-        final, tapped = (states.bfloat16() for states in target.read_row(row, taps_of(target)))
+        mask = None if row.visible is None else row.visible.to(target.device)
+        reading = target.run(target.embed(row.ids.to(target.device)), row.positions, mask, taps_of(target), None)
+        final, tapped = (states.bfloat16() for states in reading)
         in_line = row.positions <= row.positions[0, row.predicting, None]
         lesson = Lesson(
             ids=row.ids[0],

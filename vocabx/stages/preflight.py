@@ -1,6 +1,8 @@
 """Catch, before any work starts, the faults that params alone do not show."""
 
-from vocabx.config.params import Params
+from vocabx.config.layout import Layout
+from vocabx.config.params import Params, Probe, Resize
+from vocabx.config.settings import read_yaml
 from vocabx.corpus.readers.logs import first_records
 from vocabx.serving.engines.programs import PROGRAMS, find_program
 from vocabx.tokenizer.base import Base
@@ -19,3 +21,9 @@ def check(params: Params) -> Base:
 
         require_exportable(base.folder)
     return base
+
+
+def outgrown(params: Params, layout: Layout) -> bool:
+    """Whether the params ask for something that this project's dvc.yaml would not run or watch."""
+    asks = params.select.probes or (params.resize, params.probe) != (Resize(), Probe())
+    return asks and "probe" not in read_yaml(layout.pipeline)["stages"]

@@ -14,11 +14,9 @@ from typing import Any
 import polars as pl
 
 from vocabx.tokenizer.base import Base
-from vocabx.tokenizer.edit import Draft, Origin, splitting
-from vocabx.tokenizer.patterns import literal, longest_of
+from vocabx.tokenizer.edit import Draft, Merge, Origin, splitting
+from vocabx.tokenizer.patterns import START, literal, longest_of
 from vocabx.tokenizer.seams import Seam, across
-from vocabx.vocabulary.selection.bpe import Merge
-from vocabx.vocabulary.words import START
 
 AFTER_DIGIT = r"(?<=\p{N})"
 INSIDE_NUMBER = AFTER_DIGIT + r"\p{N}"

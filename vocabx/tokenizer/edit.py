@@ -1,28 +1,22 @@
-"""A vocabulary as a change to its base, and the tokenizer folder that it becomes."""
+"""A vocabulary as a change to its base, and the tokenizer that it becomes."""
 
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from tokenizers import Tokenizer
 
-from vocabx.common.files import write_json
-from vocabx.tokenizer.base import Base, tokenizer_config
-from vocabx.vocabulary.cost import Usage
-from vocabx.vocabulary.selection.bpe import Merge
+from vocabx.tokenizer.base import Base
+from vocabx.tokenizer.usage import Usage
 
-# Transformers overrides the tokenizer class of these model types, and with it the file's pre-tokenizer, unless
-# the folder names a class of its own.
-OVERRIDDEN_TYPES = ("qwen2", "qwen3_5")
-OWN_CLASS = '''from transformers import PreTrainedTokenizerFast
+Run = tuple[int, ...]  # the base tokens that a symbol stands for
 
 
-class PlainTokenizer(PreTrainedTokenizerFast):
-    """Naming this class keeps transformers from replacing the pipeline in tokenizer.json."""
-'''
-STALE_SETTINGS = ("added_tokens_decoder", "auto_map", "vocab_size", "vocab_file", "merges_file", "tokenizer_file")
+class Merge(NamedTuple):
+    left: Run
+    right: Run
+    worth: float
 
 
 class Origin(NamedTuple):
@@ -88,14 +82,3 @@ def _renumbered(processor: dict[str, Any] | None, ids: dict[str, int]) -> dict[s
         specials = processor["special_tokens"].items()
         return processor | {"special_tokens": {k: s | {"ids": [ids[t] for t in s["tokens"]]} for k, s in specials}}
     return processor
-
-
-def write_tokenizer(base: Base, tokenizer: Tokenizer, folder: Path) -> None:
-    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
-    config = {key: value for key, value in tokenizer_config(base.folder).items() if key not in STALE_SETTINGS}
-    # Any other class name makes transformers rebuild the pipeline, or does not load in version 4.
-    config |= {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
-    if base.config.get("model_type", "").startswith(OVERRIDDEN_TYPES):
-        config["auto_map"] = {"AutoTokenizer": [None, "plain_tokenizer.PlainTokenizer"]}
-        (folder / "plain_tokenizer.py").write_text(OWN_CLASS, encoding="utf-8")
-    write_json(folder / "tokenizer_config.json", config)

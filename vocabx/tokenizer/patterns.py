@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from os.path import commonprefix
 
+START = r"\A"
 END_OF_TEXT = r"(?![\s\S])"
 NEVER = "(?!)"
 _ESCAPES = {ord(c): "\\" + c for c in "\\^$.|?*+()[]{}"} | {code: f"\\x{code:02x}" for code in range(32)}

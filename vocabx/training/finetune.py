@@ -16,9 +16,9 @@ from transformers import PreTrainedModel
 
 from vocabx.common.errors import VocabxError
 from vocabx.config.params import Finetune
-from vocabx.model.load import attention_span, require_fit
+from vocabx.model.load import attention_span
 from vocabx.training.checkpoint import Checkpoint
-from vocabx.training.loss import answer_loss
+from vocabx.training.loss import answer_loss, require_fit
 from vocabx.training.packing import Example, Row, pack
 from vocabx.training.trainable import Trainable, trainable
 

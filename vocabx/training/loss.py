@@ -1,12 +1,14 @@
 """The loss of a packed row's answers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from transformers import PreTrainedModel
 
+from vocabx.common.errors import VocabxError
 from vocabx.model.load import mixed_precision
-from vocabx.training.packing import Row
+from vocabx.training.packing import Example, Row
 
 CPU_CHUNK, GPU_CHUNK = 2**19, 2**26  # logits at a time; on a CPU, few enough to stay in its cache
 
@@ -59,3 +61,12 @@ class _CrossEntropy(torch.autograd.Function):
     def backward(context: Any, weights: torch.Tensor) -> tuple[torch.Tensor, None]:
         [slopes] = context.saved_tensors
         return slopes.mul_(weights.to(slopes.dtype)[:, None]), None
+
+
+def require_fit(model: PreTrainedModel, examples: Sequence[Example]) -> None:
+    limit = model.config.get_text_config().max_position_embeddings
+    if too_long := [size for example in examples if (size := len(example.prompt) + len(example.answer)) > limit]:
+        raise VocabxError(
+            f"{len(too_long)} records are longer than the model's {limit} positions (up to {max(too_long)} "
+            "tokens); remove or shorten them"
+        )

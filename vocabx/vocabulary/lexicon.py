@@ -11,10 +11,10 @@ from pathlib import Path
 import polars as pl
 import regex
 
+from vocabx.corpus.conversation import ANSWER, ROLE_NAMES, SYSTEM, USER
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.splits import Record
 from vocabx.tokenizer.base import Base
-from vocabx.vocabulary.text import ANSWER, ROLE_NAMES, SYSTEM, USER
 
 LETTER = "\\p{L}\\p{M}\u200c\u200d"  # the inside of a character class
 WORD = regex.compile(f" ?[{LETTER}]+")

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit, prange
 
-from vocabx.vocabulary.text import BREAK, Ints, Longs, Marks, Ragged
+from vocabx.common.arrays import Ints, Longs, Ragged
+from vocabx.vocabulary.text import BREAK, Marks
 
 NONE = -1
 EMPTY = -1

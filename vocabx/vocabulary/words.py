@@ -13,32 +13,19 @@ import numpy as np
 import polars as pl
 import regex
 
+from vocabx.common.arrays import Flags, Ints, Longs, Ragged
 from vocabx.corpus.chat import ChatFormat, Span
-from vocabx.corpus.conversation import Conversation, Message
+from vocabx.corpus.conversation import ANSWER, USER, Conversation, Message
 from vocabx.corpus.fields import Value
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import Protection
 from vocabx.corpus.splits import records_of
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.families import BYTE_TOKEN, Family
-from vocabx.tokenizer.patterns import literal, longest_of
-from vocabx.vocabulary.text import (
-    ANSWER,
-    BREAK,
-    COPIED,
-    DECISION_EDGE,
-    QUOTED,
-    ROLE,
-    USER,
-    Flags,
-    Ints,
-    Longs,
-    Ragged,
-    Text,
-)
+from vocabx.tokenizer.patterns import START, literal, longest_of
+from vocabx.vocabulary.text import BREAK, COPIED, DECISION_EDGE, QUOTED, ROLE, Text
 
 QUOTE_WORDS = 4  # a shared run this long is taken for a quotation, not for chance
-START = r"\A"
 SCORE = regex.compile(r"[0-9]+(\.[0-9]+)?")
 
 

@@ -9,17 +9,16 @@ from vocabx.bytelevel.folder import load_adapter
 from vocabx.bytelevel.ngram import chances, runs_of
 from vocabx.bytelevel.scores import byte_bits, positions
 from vocabx.bytelevel.symbols import Text
+from vocabx.common.arrays import Floats
 from vocabx.common.files import write_json
 from vocabx.common.hub import model_folder
 from vocabx.config.layout import BODY, FORMAT, NO_BODY
 from vocabx.corpus.conversation import Conversation
-from vocabx.evaluation.choices import excess
-from vocabx.evaluation.likelihood import answer_bits, answer_bytes
+from vocabx.evaluation.likelihood import answer_bits, answer_bytes, excess
 from vocabx.model.load import load_model
 from vocabx.stages.bytes.inputs import KNOWN, NEW, TASK, held_out, training_texts
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
-from vocabx.vocabulary.text import Floats
 
 NGRAM_TEXTS = 200_000  # the most windows that it counts, which bounds its memory
 

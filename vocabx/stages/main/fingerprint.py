@@ -15,8 +15,7 @@ from vocabx.common.files import digest_of, write_json
 from vocabx.common.hardware import describe_hardware
 from vocabx.common.hub import DESCRIPTION_FILES, WEIGHT_FILES
 from vocabx.corpus.readers.paths import log_files
-from vocabx.operating.template import outgrown
-from vocabx.stages.preflight import check
+from vocabx.stages.preflight import check, outgrown
 from vocabx.stages.project import Project
 from vocabx.stages.table import MODULES
 

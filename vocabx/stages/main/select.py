@@ -6,7 +6,8 @@ from vocabx.common.files import replacing, replacing_folder, write_json
 from vocabx.config.layout import FORMAT
 from vocabx.corpus.privacy import Screen
 from vocabx.stages.project import Project
-from vocabx.tokenizer.edit import tokenizer_of, write_tokenizer
+from vocabx.tokenizer.edit import tokenizer_of
+from vocabx.tokenizer.folder import write_tokenizer
 from vocabx.vocabulary.candidates.count import Counts
 from vocabx.vocabulary.candidates.estimate import Estimates
 from vocabx.vocabulary.candidates.mine import Mined

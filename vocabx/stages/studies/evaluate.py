@@ -10,8 +10,8 @@ from vocabx.common.hub import model_folder
 from vocabx.config.layout import ADAPTED, CONTROL, FORMAT, SIDES
 from vocabx.corpus.excerpts import first_bytes
 from vocabx.corpus.readers.questions import read_questions
-from vocabx.evaluation.choices import accuracy, excess, guessing
-from vocabx.evaluation.likelihood import answer_bits, answer_bytes
+from vocabx.evaluation.choices import accuracy, guessing
+from vocabx.evaluation.likelihood import answer_bits, answer_bytes, excess
 from vocabx.model.load import load_model
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec

@@ -4,7 +4,6 @@ import math
 import time
 from pathlib import Path
 
-from vocabx.api import counted
 from vocabx.common.files import scratch_in, write_json
 from vocabx.common.hub import model_folder
 from vocabx.common.progress import tracked
@@ -16,6 +15,7 @@ from vocabx.model.load import load_model
 from vocabx.report.plots import plot_inits
 from vocabx.stages.main import select
 from vocabx.stages.project import Project
+from vocabx.stages.scratch import counted
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.finetune import train
 from vocabx.training.inits import INITS

@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 from numba import njit
 
+from vocabx.common.arrays import Floats, Ints, Longs, Ragged
+from vocabx.corpus.conversation import ROLE_NAMES
 from vocabx.vocabulary.candidates.mine import Mined, Tables
-from vocabx.vocabulary.text import COPIED, DECISION_EDGE, QUOTED, ROLE, ROLE_NAMES, Floats, Ints, Longs, Ragged, Text
+from vocabx.vocabulary.text import COPIED, DECISION_EDGE, QUOTED, ROLE, Text
 from vocabx.vocabulary.trie import NONE, Trie, build_trie, longest_matches, matches_within
 from vocabx.vocabulary.workers import map_shards
 

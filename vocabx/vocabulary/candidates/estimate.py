@@ -13,11 +13,13 @@ import numpy as np
 import polars as pl
 from numba import njit
 
+from vocabx.common.arrays import Flags, Floats, Ints, Longs, Ragged
 from vocabx.common.files import read_json, write_json
 from vocabx.config.params import Estimate
+from vocabx.corpus.conversation import ROLE_NAMES
 from vocabx.vocabulary.candidates.count import Counts
 from vocabx.vocabulary.candidates.mine import Mined
-from vocabx.vocabulary.text import ROLE_NAMES, Flags, Floats, Ints, Longs, Ragged, Text
+from vocabx.vocabulary.text import Text
 from vocabx.vocabulary.trie import NONE, Trie, build_trie, longest_matches, matches_within
 
 AFFORDABLE_WORDS = 8_000_000  # about 40 MB of English

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from vocabx.common.arrays import Flags, Ragged
 from vocabx.common.files import read_json, write_json
 from vocabx.config.params import Mine, Protect
 from vocabx.corpus.privacy import Screen
@@ -20,7 +21,7 @@ from vocabx.corpus.protection import SURVEYED_RECORDS, find_protection
 from vocabx.corpus.splits import Splits
 from vocabx.tokenizer.base import Base
 from vocabx.vocabulary.candidates.miners import MINERS, View
-from vocabx.vocabulary.text import Flags, Ragged, Text
+from vocabx.vocabulary.text import Text
 from vocabx.vocabulary.words import Splitter, Word, split_shard, word_table
 from vocabx.vocabulary.workers import map_shards
 

@@ -4,11 +4,12 @@ import numpy as np
 import polars as pl
 from tokenizers import Tokenizer
 
+from vocabx.corpus.conversation import ROLE_NAMES
 from vocabx.tokenizer.edit import Draft, Origin
 from vocabx.tokenizer.origins import base_pieces
-from vocabx.vocabulary.cost import Tariff, Usage
+from vocabx.tokenizer.usage import Usage
+from vocabx.vocabulary.cost import Tariff
 from vocabx.vocabulary.selection.problem import Problem
-from vocabx.vocabulary.text import ROLE_NAMES
 
 
 def savings(problem: Problem, draft: Draft, tokenizer: Tokenizer, usage: Usage) -> pl.DataFrame:

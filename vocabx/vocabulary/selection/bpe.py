@@ -8,16 +8,10 @@ import numpy as np
 import polars as pl
 from numba import njit
 
-from vocabx.vocabulary.text import Flags, Floats, Ints, Longs, Ragged
+from vocabx.common.arrays import Flags, Floats, Ints, Longs, Ragged
+from vocabx.tokenizer.edit import Merge, Run
 
 NONE = -1
-Run = tuple[int, ...]  # the base tokens that a symbol stands for
-
-
-class Merge(NamedTuple):
-    left: Run
-    right: Run
-    worth: float
 
 
 class _State(NamedTuple):

@@ -2,13 +2,14 @@
 
 from tokenizers import Tokenizer
 
+from vocabx.corpus.conversation import ANSWER
 from vocabx.tokenizer.edit import Draft, tokenizer_of
-from vocabx.vocabulary.cost import Usage, measure_usage
+from vocabx.tokenizer.usage import Usage, measure_usage
+from vocabx.vocabulary.cost import cut
 from vocabx.vocabulary.prediction import Prediction
 from vocabx.vocabulary.selection.methods import METHODS, PROBING
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.prune import pruned
-from vocabx.vocabulary.text import ANSWER
 
 
 def drafted(problem: Problem) -> Draft:
@@ -46,7 +47,3 @@ def predict(problem: Problem, tokenizer: Tokenizer, usage: Usage, base_usage: Us
         new_tokens=len(tokenizer.get_vocab().keys() - set(base.tokens[: base.own_size])),
         requests=usage.requests,
     )
-
-
-def cut(new: float, old: float) -> float:
-    return round(100 * (1 - float(new) / float(old)), 2)

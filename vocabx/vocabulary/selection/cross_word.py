@@ -5,12 +5,14 @@ import math
 import numpy as np
 import polars as pl
 
+from vocabx.common.arrays import Longs, Ragged
+from vocabx.corpus.conversation import ANSWER
+from vocabx.tokenizer.edit import Merge, Run
 from vocabx.tokenizer.seams import Seam, open_seams
-from vocabx.vocabulary.selection.bpe import Merge, Run
 from vocabx.vocabulary.selection.layer import MergeLayer
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.workload import Workload
-from vocabx.vocabulary.text import ANSWER, BREAK, COPIED, DECISION_EDGE, QUOTED, ROLE, Longs, Ragged, count_vouchers
+from vocabx.vocabulary.text import BREAK, COPIED, DECISION_EDGE, QUOTED, ROLE, count_vouchers
 
 MAX_TOKENS = 10_000_000  # about 1 GB of memory
 CHARACTERS = 0x110000

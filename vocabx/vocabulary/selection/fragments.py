@@ -14,13 +14,13 @@ import numpy as np
 import polars as pl
 
 from vocabx.common.errors import VocabxError
+from vocabx.corpus.conversation import ANSWER, ROLE_NAMES
 from vocabx.tokenizer.anchors import never_reached
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.edit import Draft, Origin, splitting
 from vocabx.tokenizer.patterns import END_OF_TEXT, longest_of
 from vocabx.vocabulary.lexicon import LETTER, lexicon
 from vocabx.vocabulary.selection.problem import Problem, shared
-from vocabx.vocabulary.text import ANSWER, ROLE_NAMES
 
 
 def tokens2words(problem: Problem) -> Draft:

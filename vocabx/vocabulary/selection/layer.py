@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from vocabx.common.arrays import Flags, Floats, Ragged
 from vocabx.tokenizer.base import Base
-from vocabx.vocabulary.selection.bpe import NONE, Merge, Merger, Run
+from vocabx.tokenizer.edit import Merge, Run
+from vocabx.vocabulary.selection.bpe import NONE, Merger
 from vocabx.vocabulary.selection.workload import Workload
-from vocabx.vocabulary.text import Flags, Floats, Ragged
 
 
 class MergeLayer(ABC):

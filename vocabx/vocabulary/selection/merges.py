@@ -10,14 +10,16 @@ from dataclasses import replace
 import numpy as np
 import regex
 
+from vocabx.common.arrays import Longs
 from vocabx.common.errors import VocabxError
-from vocabx.tokenizer.edit import Draft, splitting
+from vocabx.corpus.conversation import ANSWER
+from vocabx.tokenizer.edit import Draft, Merge, Run, splitting
 from vocabx.tokenizer.families import SUPERBPE
 from vocabx.vocabulary.candidates.estimate import MAX_QUOTED_SHARE
-from vocabx.vocabulary.selection.bpe import Merge, Merger, Run
+from vocabx.vocabulary.selection.bpe import Merger
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.unsplit import joinable, unsplit
-from vocabx.vocabulary.text import ANSWER, COPIED, DECISION_EDGE, QUOTED, ROLE, Longs, count_vouchers
+from vocabx.vocabulary.text import COPIED, DECISION_EDGE, QUOTED, ROLE, count_vouchers
 
 DIGIT = regex.compile(r"\p{N}")
 

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit, prange
 
-from vocabx.vocabulary.text import Flags, Floats, Ints, Longs, Text
+from vocabx.common.arrays import Flags, Floats, Ints, Longs
+from vocabx.vocabulary.text import Text
 from vocabx.vocabulary.trie import NONE, Trie, longest_matches
 
 # On periodic text two parses may never meet. Past this many words they are taken to cost the same.

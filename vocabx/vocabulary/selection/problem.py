@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar
 
 import polars as pl
 
+from vocabx.common.arrays import Floats
 from vocabx.config.params import Select
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import Protection
@@ -16,7 +17,7 @@ from vocabx.vocabulary.candidates.estimate import Estimates
 from vocabx.vocabulary.candidates.mine import Mined
 from vocabx.vocabulary.cost import Tariff
 from vocabx.vocabulary.selection.unsplit import Unsplit, crossword_draft, unsplit
-from vocabx.vocabulary.text import Floats, Text
+from vocabx.vocabulary.text import Text
 from vocabx.vocabulary.words import Splitter, split_shard, word_table
 
 MAX_ENCODED_BYTES = 40_000_000

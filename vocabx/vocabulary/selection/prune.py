@@ -12,11 +12,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from vocabx.common.arrays import Flags, Floats
+from vocabx.corpus.conversation import ANSWER
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.edit import Draft
 from vocabx.tokenizer.families import SPACE_MARK
-from vocabx.vocabulary.cost import Tariff, Usage
-from vocabx.vocabulary.text import ANSWER, Flags, Floats
+from vocabx.tokenizer.usage import Usage
+from vocabx.vocabulary.cost import Tariff
 
 # An odd split of a value to be copied risks the answer, not only a token, so such tokens are dropped less readily.
 COPY_WEIGHT = 10

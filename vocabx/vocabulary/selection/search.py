@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from vocabx.tokenizer.anchors import anchored_draft
-from vocabx.tokenizer.edit import Draft, Origin
-from vocabx.vocabulary.cost import Usage, tally
-from vocabx.vocabulary.selection.bpe import NONE, Merge
+from vocabx.tokenizer.edit import Draft, Merge, Origin
+from vocabx.tokenizer.usage import Usage, tally
+from vocabx.vocabulary.selection.bpe import NONE
 from vocabx.vocabulary.selection.cross_word import Crossing, may_cross
 from vocabx.vocabulary.selection.layer import MergeLayer
 from vocabx.vocabulary.selection.parse import grow, shrink

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from vocabx.common.arrays import Longs, Ragged
+from vocabx.tokenizer.edit import Merge, Run
 from vocabx.vocabulary.candidates.estimate import eligible
-from vocabx.vocabulary.selection.bpe import Merge, Run
 from vocabx.vocabulary.selection.layer import MergeLayer
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.workload import Workload, priced
-from vocabx.vocabulary.text import Longs, Ragged
 
 # Of a merge's mean record, which stands in for its best one: the distinct words do not tell that.
 DISCOUNT = 1.5

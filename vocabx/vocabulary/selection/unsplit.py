@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from vocabx.common.arrays import Longs, Ragged
 from vocabx.tokenizer.base import Base
-from vocabx.tokenizer.edit import Draft, splitting, tokenizer_of
+from vocabx.tokenizer.edit import Draft, Run, splitting, tokenizer_of
 from vocabx.tokenizer.families import BYTE_TOKEN, SPACE_MARK
-from vocabx.tokenizer.patterns import literal
-from vocabx.vocabulary.selection.bpe import Run
-from vocabx.vocabulary.text import Longs, Ragged, Text
-from vocabx.vocabulary.words import START
+from vocabx.tokenizer.patterns import START, literal
+from vocabx.vocabulary.text import Text
 
 
 class Unsplit(NamedTuple):

@@ -6,10 +6,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from vocabx.common.arrays import Flags, Floats, Ragged
+from vocabx.corpus.conversation import ROLE_NAMES
 from vocabx.vocabulary.candidates.count import count_macros
 from vocabx.vocabulary.selection.parse import Parse, new_parse
 from vocabx.vocabulary.selection.problem import Problem
-from vocabx.vocabulary.text import BREAK, ROLE, ROLE_NAMES, Flags, Floats, Ragged, Text
+from vocabx.vocabulary.text import BREAK, ROLE, Text
 from vocabx.vocabulary.trie import build_trie
 
 MIN_STAND_IN = 0.5  # expected occurrences

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from vocabx.common.arrays import Flags
 from vocabx.vocabulary.candidates.miners.view import Found, View
-from vocabx.vocabulary.text import Flags
 
 STRUCTURE_MARK = r'[{}\[\]()<>":=|;_*#/\\]'
 WORDS_PER_MARK = 4

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numba import get_num_threads, njit
 
-from vocabx.vocabulary.text import Flags, Ints, Longs
+from vocabx.common.arrays import Flags, Ints, Longs
 
 # Up to this length every repeat is kept. A longer one must be maximal: if it always has the same word
 # before or after it, the run with that word saves more at no cost.

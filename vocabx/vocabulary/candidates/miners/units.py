@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
+from vocabx.common.arrays import Flags, Longs, Ragged
 from vocabx.vocabulary.candidates.miners.view import MAX_MACRO_WORDS, Found, View
-from vocabx.vocabulary.text import Flags, Longs, Ragged
 
 LINE_END = r"[\r\n]"
 SENTENCE_END = r"[.!?。！？।။\r\n][\"')\]»”]*\s*$"

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from vocabx.common.arrays import Flags, Longs
 from vocabx.vocabulary.candidates.miners.suffixes import repeated_runs
-from vocabx.vocabulary.text import BREAK, COPIED, DECISION_EDGE, Flags, Longs, Text
+from vocabx.vocabulary.text import BREAK, COPIED, DECISION_EDGE, Text
 
 MAX_MACRO_WORDS = 1024
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from vocabx.tokenizer.edit import Draft
-from vocabx.vocabulary.selection.bpe import Merge, Merger
+from vocabx.common.arrays import Floats, Ragged
+from vocabx.tokenizer.edit import Draft, Merge
+from vocabx.vocabulary.selection.bpe import Merger
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.unsplit import crossword_draft, joinable
-from vocabx.vocabulary.text import Floats, Ragged
 
 
 def within_words(problem: Problem) -> Draft:

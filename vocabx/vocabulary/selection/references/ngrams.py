@@ -6,18 +6,19 @@ from itertools import chain
 
 import numpy as np
 
+from vocabx.common.arrays import Floats, Ragged
+from vocabx.corpus.conversation import ROLE_NAMES
 from vocabx.tokenizer.anchors import anchored_draft
-from vocabx.tokenizer.edit import Draft
+from vocabx.tokenizer.edit import Draft, Merge, Run
+from vocabx.tokenizer.patterns import START
 from vocabx.vocabulary.candidates.count import count_macros
 from vocabx.vocabulary.candidates.miners.suffixes import repeated_runs
-from vocabx.vocabulary.selection.bpe import Merge, Run
 from vocabx.vocabulary.selection.parse import new_parse, toggle, worth
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.prune import essential_tokens, keeping
 from vocabx.vocabulary.selection.unsplit import crossword_draft, joinable
-from vocabx.vocabulary.text import BREAK, ROLE_NAMES, Floats, Ragged, Text
+from vocabx.vocabulary.text import BREAK, Text
 from vocabx.vocabulary.trie import build_trie, longest_matches
-from vocabx.vocabulary.words import START
 
 MAX_N = 3
 SHORTLIST = 20  # n-grams weighed for each one taken

@@ -1,0 +1,30 @@
+"""Write a tokenizer as a folder that transformers loads to the same ids."""
+
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from vocabx.common.files import write_json
+from vocabx.tokenizer.base import Base, tokenizer_config
+
+# Transformers overrides the tokenizer class of these model types, and with it the file's pre-tokenizer, unless
+# the folder names a class of its own.
+OVERRIDDEN_TYPES = ("qwen2", "qwen3_5")
+OWN_CLASS = '''from transformers import PreTrainedTokenizerFast
+
+
+class PlainTokenizer(PreTrainedTokenizerFast):
+    """Naming this class keeps transformers from replacing the pipeline in tokenizer.json."""
+'''
+STALE_SETTINGS = ("added_tokens_decoder", "auto_map", "vocab_size", "vocab_file", "merges_file", "tokenizer_file")
+
+
+def write_tokenizer(base: Base, tokenizer: Tokenizer, folder: Path) -> None:
+    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    config = {key: value for key, value in tokenizer_config(base.folder).items() if key not in STALE_SETTINGS}
+    # Any other class name makes transformers rebuild the pipeline, or does not load in version 4.
+    config |= {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
+    if base.config.get("model_type", "").startswith(OVERRIDDEN_TYPES):
+        config["auto_map"] = {"AutoTokenizer": [None, "plain_tokenizer.PlainTokenizer"]}
+        (folder / "plain_tokenizer.py").write_text(OWN_CLASS, encoding="utf-8")
+    write_json(folder / "tokenizer_config.json", config)
