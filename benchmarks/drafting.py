@@ -12,7 +12,7 @@ import torch
 from benchmarks.cells import print_table
 from vocabx.config.layout import CONTROL, SIDES, Layout
 from vocabx.config.settings import load_params
-from vocabx.model.decoder import Target
+from vocabx.model.decoder import CachedDecoder
 from vocabx.serving.exchange import Request
 from vocabx.speculative.drafter import Drafter
 from vocabx.speculative.recipes import train_selector
@@ -37,7 +37,7 @@ class Clock:
         pass
 
 
-def prompt_lookup(target: Target, requests: Sequence[Request]) -> Way:
+def prompt_lookup(target: CachedDecoder, requests: Sequence[Request]) -> Way:
     """On the same packed weights."""
 
     def answer(number: int) -> Answer:

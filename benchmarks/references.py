@@ -21,12 +21,12 @@ def measure(posed: Cell, budget: int, keep: Path) -> dict[str, object]:
     tokenizer = choice.choose(problem)
     tokenizer.save(str(keep / "tokenizer.json"), pretty=False)
     ours, ours_pruned = posed.score(tokenizer), posed.score(choice.choose(pruning))
-    drafts = {name: method(problem) for name, method in REFERENCES.items()}
-    theirs = {name: posed.score(tokenizer_of(base, draft)) for name, draft in drafts.items()}
+    edits = {name: method(problem) for name, method in REFERENCES.items()}
+    theirs = {name: posed.score(tokenizer_of(base, edit)) for name, edit in edits.items()}
     best = max(theirs, key=lambda name: flat_cut(theirs[name]))
     sized_fvt = posed.score(tokenizer_of(base, fvt.retrained(problem, ours_pruned.vocab_size)))
     published = {name: result.predicted_cost_cut for name, result in (theirs | {"fvt": sized_fvt}).items()}
-    best_pruned = posed.score(tokenizer_of(base, choice.prune(pruning, drafts[best])))
+    best_pruned = posed.score(tokenizer_of(base, choice.prune(pruning, edits[best])))
     return {
         "vocabx": flat_cut(ours),
         **{name: flat_cut(result) for name, result in theirs.items()},

@@ -207,8 +207,8 @@ def compare(
     out = out.expanduser()
     out.mkdir(parents=True, exist_ok=True)
     comparison = api.comparison(corpus, model, test, budgets or [], parse_settings(settings or ()), probe)
-    with replacing(out / "compare.csv") as draft:
-        comparison.write_csv(draft)
+    with replacing(out / "compare.csv") as temporary:
+        comparison.write_csv(temporary)
     plot_comparison(comparison, out / "compare.svg")
     tables.show_comparison(comparison.to_dicts())
     print(f"Wrote {out / 'compare.csv'} and {out / 'compare.svg'}")

@@ -18,7 +18,7 @@ from scipy.stats import chisquare
 import vocabx
 from tests import tiny
 from vocabx.config.params import Draft
-from vocabx.model.decoder import Target
+from vocabx.model.decoder import CachedDecoder
 from vocabx.serving.exchange import Request
 from vocabx.speculative.decode import decode
 from vocabx.speculative.drafter import Drafter, Drafting
@@ -27,7 +27,7 @@ from vocabx.speculative.proposer import Proposer, config_for
 from vocabx.speculative.recipes import train_proposer, train_selector
 from vocabx.speculative.scores import cost_cut
 from vocabx.speculative.speed import Answer, race, tokens_per_round, way_of
-from vocabx.speculative.states import NO_LABEL, Lesson, commonest_tokens, lesson_files, regenerated, write_lessons
+from vocabx.speculative.states import NO_LABEL, CachedRow, commonest_tokens, regenerated, state_files, write_states
 from vocabx.speculative.tree import Shape, Tree, copies_in, grow
 from vocabx.training.packing import Example
 
@@ -50,16 +50,16 @@ def tokens(rounds):
 
 def taught(target, folder, options=OPTIONS):
     """A drafter that has learnt the answers to PROMPTS, in part."""
-    write_lessons(target, regenerated(target, REQUESTS, 0.0, 4), lessons := folder / "lessons")
-    shortlist = commonest_tokens(lessons, 1000)
-    proposer = train_proposer(target, lessons, shortlist, options)
-    selector = train_selector(target, proposer, lessons, shortlist, options)
+    write_states(target, regenerated(target, REQUESTS, 0.0, 4), cached := folder / "cached")
+    shortlist = commonest_tokens(cached, 1000)
+    proposer = train_proposer(target, cached, shortlist, options)
+    selector = train_selector(target, proposer, cached, shortlist, options)
     return Drafter(proposer, selector, shortlist, options.candidates, Shape(12, 3), lookup=True)
 
 
 @pytest.fixture(scope="module")
 def target(tmp_path_factory):
-    return Target(tiny.write_model("smollm2", tmp_path_factory.mktemp("target"), **LIVELY))
+    return CachedDecoder(tiny.write_model("smollm2", tmp_path_factory.mktemp("target"), **LIVELY))
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +108,7 @@ def test_lookup_goes_on_as_the_prompt_does():
 
 @pytest.mark.parametrize("family", MODELS)
 def test_with_a_drafter_or_without_the_answer_is_that_of_transformers(family, tmp_path):
-    target = Target(tiny.write_model(family, tmp_path / "model", **MODELS[family]))
+    target = CachedDecoder(tiny.write_model(family, tmp_path / "model", **MODELS[family]))
     drafter, branched = (
         taught(target, tmp_path, OPTIONS.model_copy(update={"proposer_steps": 25, "selector_steps": 5})),
         0,
@@ -201,11 +201,11 @@ def test_a_seed_gives_the_same_sampled_answer_with_a_drafter(target, drafter):
 @pytest.mark.parametrize("count", [1, 3])
 def test_a_block_sees_in_training_what_it_sees_in_use(target, drafter, tmp_path, count):
     examples = [Example(prompt, [200 + 10 * n + k for k in range(4)]) for n, prompt in enumerate(PROMPTS[:count])]
-    write_lessons(target, examples, tmp_path / "lessons")
-    [lesson] = (Lesson.load(file, target.device) for file in lesson_files(tmp_path / "lessons"))
-    blocks, proposer = lesson.blocks(100, 5), drafter.proposer
+    write_states(target, examples, tmp_path / "cached")
+    [seen] = (CachedRow.load(file, target.device) for file in state_files(tmp_path / "cached"))
+    blocks, proposer = seen.blocks(100, 5), drafter.proposer
     trained = proposer(
-        target, blocks.newest, blocks.positions, proposer.context(lesson.tapped, lesson.positions), blocks.visible
+        target, blocks.newest, blocks.positions, proposer.context(seen.tapped, seen.positions), blocks.visible
     )
     assert len(trained) == 3 * count
     for states, newest, labels, final in zip(trained, blocks.newest.tolist(), blocks.labels, blocks.final, strict=True):
@@ -220,7 +220,7 @@ def test_a_block_sees_in_training_what_it_sees_in_use(target, drafter, tmp_path,
         with proposer.register_forward_hook(lambda *call, used=used: used.append(call[2][0])):
             for part in (reading.tapped[:3], reading.tapped[3:-1]):
                 drafting.draft(part, read, 5)
-        torch.testing.assert_close(used[-1], states, atol=0.1, rtol=0)  # lessons are stored in 16 bits
+        torch.testing.assert_close(used[-1], states, atol=0.1, rtol=0)  # states are stored in 16 bits
         torch.testing.assert_close(final[0].float(), reading.final[-1], atol=0.05, rtol=0)
 
 

@@ -19,7 +19,7 @@ def alignment_loss(model: ByteModel, batch: Batch, patches: Patches) -> torch.Te
 
 
 def imitation_loss(model: ByteModel, batch: Batch) -> torch.Tensor:
-    """Bolmo's first lesson: the early states, at the old boundaries. Those look ahead, so no byte is predicted."""
+    """Bolmo's first stage: the early states, at the old boundaries. Those look ahead, so no byte is predicted."""
     with model.first_layers(EARLY_LAYERS):
         return alignment_loss(model, batch, model.patches(batch, ends=_old_split(model, batch)[1] >= 0))
 

@@ -14,22 +14,22 @@ from vocabx.bytelevel.symbols import END, START, Text
 from vocabx.bytelevel.utf8 import allowed_after, character_of
 from vocabx.common.files import file_times
 from vocabx.corpus.conversation import Conversation
-from vocabx.model.decoder import Target
+from vocabx.model.decoder import CachedDecoder
 from vocabx.model.load import load_model
 from vocabx.model.sampling import draw
 
 
 class Writer:
-    """One text. `target` is the model's own base, set up for decoding."""
+    """One text. `body` is the model's own base, set up for decoding."""
 
-    def __init__(self, model: ByteModel, target: Target, max_bytes: int) -> None:
-        self.model, self.target, self.text = model, target, b""
+    def __init__(self, model: ByteModel, body: CachedDecoder, max_bytes: int) -> None:
+        self.model, self.body, self.text = model, body, b""
         self.memory: Memory = {}
-        self.cache = target.new_cache(min(1 + max_bytes, target.config.max_position_embeddings))
+        self.cache = body.new_cache(min(1 + max_bytes, body.config.max_position_embeddings))
 
     @property
     def is_full(self) -> bool:
-        return bool(self.cache.length >= self.target.config.max_position_embeddings)
+        return bool(self.cache.length >= self.body.config.max_position_embeddings)
 
     def read(self, more: bytes) -> torch.Tensor:
         """Logits of the symbol after `more`. The first call reads START too."""
@@ -43,21 +43,21 @@ class Writer:
         guidance = torch.as_tensor(self.memory.get(adapter, states[0, :1]))
         if count := int(ends.sum()):
             require_room(model.base, self.cache.length + count)
-            final = self.target.read(adapter.patch_vectors(states[ends], rows[ends]), self.cache).final
+            final = self.body.read(adapter.patch_vectors(states[ends], rows[ends]), self.cache).final
             self.cache.keep(range(count))
             guidance = torch.cat((guidance, adapter.guidance(final)))
         self.memory[adapter] = guidance[-1:]
         return adapter.decode(states, guidance[ends.cumsum(1)], self.memory)[0, -1]
 
 
-def loaded(folder: Path) -> tuple[ByteModel, Target]:
+def loaded(folder: Path) -> tuple[ByteModel, CachedDecoder]:
     return _loaded(folder, file_times(folder))
 
 
 @lru_cache(maxsize=1)
-def _loaded(folder: Path, _file_times: object) -> tuple[ByteModel, Target]:
+def _loaded(folder: Path, _file_times: object) -> tuple[ByteModel, CachedDecoder]:
     model = load_adapter(folder, load_model(weights := base_of(folder), serving=True))
-    return model, Target(weights, model.base)
+    return model, CachedDecoder(weights, model.base)
 
 
 def answer(folder: Path, conversation: Conversation, max_bytes: int, temperature: float, seed: int) -> Iterator[str]:
@@ -68,9 +68,9 @@ def answer(folder: Path, conversation: Conversation, max_bytes: int, temperature
 
 @torch.inference_mode()
 def _written(
-    model: ByteModel, target: Target, prompt: bytes, max_bytes: int, temperature: float, seed: int
+    model: ByteModel, body: CachedDecoder, prompt: bytes, max_bytes: int, temperature: float, seed: int
 ) -> Iterator[str]:
-    writer, generator = Writer(model, target, len(prompt) + max_bytes), torch.Generator().manual_seed(seed)
+    writer, generator = Writer(model, body, len(prompt) + max_bytes), torch.Generator().manual_seed(seed)
     logits, pending = writer.read(prompt), b""
     yield ""
     for left in reversed(range(max_bytes)):

@@ -40,26 +40,26 @@ def replacing(target: Path, *, optional: bool = False) -> Iterator[Path]:
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     with scratch_in(target.parent) as scratch:
-        draft = Path(scratch, target.name)
+        temporary = Path(scratch, target.name)
         try:
-            yield draft
+            yield temporary
         except Exception as error:
             # Libraries written in Rust report a full disk with an exception type of their own.
             if isinstance(error, OSError | VocabxError) or not (code := re.search(r"\(os error (\d+)\)", str(error))):
                 raise
             raise OSError(int(code[1]), os.strerror(int(code[1])), str(target)) from None
-        if optional and not draft.exists():
+        if optional and not temporary.exists():
             return
         if target.is_dir():
             target.rename(Path(scratch, f"{target.name}.old"))
-        draft.replace(target)
+        temporary.replace(target)
 
 
 @contextmanager
 def replacing_folder(target: Path) -> Iterator[Path]:
-    with replacing(target) as draft:
-        draft.mkdir()
-        yield draft
+    with replacing(target) as temporary:
+        temporary.mkdir()
+        yield temporary
 
 
 def write_files(files: Iterable[Path], folder: Path) -> None:
@@ -70,8 +70,8 @@ def write_files(files: Iterable[Path], folder: Path) -> None:
 
 
 def write_json(path: Path, content: Any) -> None:
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def digest_of(files: Iterable[Path]) -> str:

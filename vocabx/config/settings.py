@@ -69,8 +69,8 @@ def editing(path: Path) -> Iterator[Any]:
         yaml.representer.add_representer(
             type(None), lambda to, _: to.represent_scalar("tag:yaml.org,2002:null", "null")
         )
-        with replacing(path) as draft:
-            yaml.dump(content, draft)
+        with replacing(path) as temporary:
+            yaml.dump(content, temporary)
 
 
 def read_yaml(path: Path, kind: str = "rt") -> Any:

@@ -28,7 +28,7 @@ from vocabx.serving.engines.table import ENGINES
 from vocabx.serving.exchange import Request, Served
 from vocabx.tokenizer.base import Base, text_config
 from vocabx.tokenizer.codec import Codec
-from vocabx.tokenizer.edit import Draft, tokenizer_of
+from vocabx.tokenizer.edit import Edit, tokenizer_of
 from vocabx.tokenizer.folder import write_tokenizer
 from vocabx.training.resized import write_resized
 from vocabx.vocabulary.selection.prune import essential_tokens, keeping
@@ -100,7 +100,7 @@ def _small_headed(base: Base, scratch: Path) -> Path:
     kept |= {token for token in base.tokens if len(token) == 1}
     for name in ("tokenizer", "model"):
         (scratch / name).mkdir()
-    write_tokenizer(base, tokenizer_of(base, keeping(Draft.of(base), kept)), scratch / "tokenizer")
+    write_tokenizer(base, tokenizer_of(base, keeping(Edit.of(base), kept)), scratch / "tokenizer")
     write_resized(base, scratch / "tokenizer", scratch / "model", make_params({"resize.init": "mean"}))
     return scratch / "model"
 

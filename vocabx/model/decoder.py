@@ -22,18 +22,18 @@ class Reading(NamedTuple):
     tapped: torch.Tensor  # its states after the tapped layers, side by side
 
 
-class Target:
-    def __init__(self, folder: Path, model: PreTrainedModel | None = None, *, teaching: bool = False) -> None:
-        """`model` is the folder's, if that is loaded. One that is `teaching` a drafter need not be exact."""
+class CachedDecoder:
+    def __init__(self, folder: Path, model: PreTrainedModel | None = None, *, exact: bool = True) -> None:
+        """`model` is the folder's, if that is loaded. One that only teaches a drafter need not be `exact`."""
         self.folder, self.codec = folder, Codec(folder)
-        self.model = (model or load_model(folder, serving=not teaching)).requires_grad_(False)
+        self.model = (model or load_model(folder, serving=exact)).requires_grad_(False)
         if not attention_span(self.model):
             raise VocabxError(f"{folder} has layers other than attention, and this decoder has no cache for them")
         self.config, self.body = self.model.config.get_text_config(), self.model.get_decoder()
         self.embed = self.model.get_input_embeddings()
         self.rows: torch.Tensor = self.model.get_output_embeddings().weight
         self.end_ids = {self.codec.end_id, *end_ids(self.model)}
-        if self.model.device.type == "cpu" and not teaching:
+        if self.model.device.type == "cpu" and exact:
             self.model.float()  # in 16 bits, rounding differs between a tree and one token, and can change an answer
             pack_linear_layers(self.model)
         self.head, self.device = self.model.get_output_embeddings(), self.rows.device

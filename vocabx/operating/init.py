@@ -37,10 +37,10 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
 
     folder.mkdir(parents=True, exist_ok=True)
     with scratch_in(folder) as scratch:
-        draft, layout = Path(scratch), Layout(Path(scratch))
+        temporary, layout = Path(scratch), Layout(Path(scratch))
         for name in copied:
-            (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(TEMPLATE / name, draft / name)
+            (temporary / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(TEMPLATE / name, temporary / name)
         _replace(layout.params, DEMO_HEADING, "# This project's settings. vocabx's")
         # So that each run records the logs that it read.
         _replace(layout.pipeline, ALWAYS_CHANGED, f"{ALWAYS_CHANGED}    deps: [{Layout().logs.as_posix()}]\n")
@@ -51,8 +51,8 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
         for source, stored in _stored_names(files):
             shutil.copyfile(source, layout.logs / stored)
         hide_unused(layout)
-        _put_under_version_control(draft)
-        _move_into(draft, folder)
+        _put_under_version_control(temporary)
+        _move_into(temporary, folder)
     return load_params(Layout(folder).params)
 
 

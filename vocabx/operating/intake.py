@@ -38,14 +38,14 @@ def take_in(params: Params) -> int:
 
     new, taken = filter(is_new, reader.entries(files)), 0
     # Not .jsonl, beside which the older logs of other kinds would be in doubt.
-    with replacing(logs / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.ndjson.gz", optional=True) as draft:
-        with xopen(draft, "wb", threads=0) as file:
+    with replacing(logs / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.ndjson.gz", optional=True) as temporary:
+        with xopen(temporary, "wb", threads=0) as file:
             for entry in new:
                 file.write(json.dumps(entry.record, ensure_ascii=False, default=str).encode(errors="replace") + b"\n")
                 taken += 1
         reader.finish()
         if not taken:
-            draft.unlink()
+            temporary.unlink()
     return taken
 
 

@@ -110,9 +110,9 @@ class Releases:
 
     def _serve(self, release: Release) -> None:
         link = self.layout.serving_model
-        (draft := link.with_name(f".{link.name}.next")).unlink(missing_ok=True)
-        draft.symlink_to(release.model.relative_to(link.parent), target_is_directory=True)
-        draft.replace(link)
+        (temporary := link.with_name(f".{link.name}.next")).unlink(missing_ok=True)
+        temporary.symlink_to(release.model.relative_to(link.parent), target_is_directory=True)
+        temporary.replace(link)
 
     def _note(self, event: Mapping[str, Any]) -> None:
         write_json(self._history_file, {"format": FORMAT, "events": [*self.history, {"time": _now(), **event}]})

@@ -27,12 +27,12 @@ def add_missing(layout: Layout) -> None:
     root, template = layout.params.parent, Layout(TEMPLATE)
     for name in template_files():
         if not (root / name).exists():
-            with replacing(root / name) as draft:
-                shutil.copyfile(TEMPLATE / name, draft)
+            with replacing(root / name) as temporary:
+                shutil.copyfile(TEMPLATE / name, temporary)
     ignored, wanted = ((folder / ".gitignore").read_text(encoding="utf-8") for folder in (root, TEMPLATE))
     if lines := [line for line in wanted.splitlines() if line.startswith("/data/") and line not in ignored.split()]:
-        with replacing(root / ".gitignore") as draft:
-            draft.write_text("\n".join((*ignored.splitlines(), *lines, "")), encoding="utf-8")
+        with replacing(root / ".gitignore") as temporary:
+            temporary.write_text("\n".join((*ignored.splitlines(), *lines, "")), encoding="utf-8")
     with editing(layout.params) as own:
         for name, section in read_yaml(template.params).items():
             if name in SECTIONS and name not in own:
@@ -56,8 +56,8 @@ def hide_unused(layout: Layout, wanted: str | None = None) -> None:
         elif folder.is_dir() and line not in lines:
             lines.append(line)
     if lines != old:
-        with replacing(path) as draft:
-            draft.write_text("\n".join((*lines, "")), encoding="utf-8")
+        with replacing(path) as temporary:
+            temporary.write_text("\n".join((*lines, "")), encoding="utf-8")
 
 
 def _add_inputs(own: Any, stage: Any) -> None:

@@ -30,8 +30,8 @@ def plot_comparison(comparison: pl.DataFrame, path: Path) -> None:
             color=alt.Color("method:N", sort=order, title=None),
         )
     )
-    with replacing(path) as draft:
-        chart.save(draft)
+    with replacing(path) as temporary:
+        chart.save(temporary)
 
 
 def plot_inits(results: Mapping[str, Mapping[str, float]], path: Path) -> None:
@@ -49,8 +49,8 @@ def plot_inits(results: Mapping[str, Mapping[str, float]], path: Path) -> None:
         alt.Color("when:N", scale=alt.Scale(range=COLOURS[::-1]), title=None),
     )
     base = alt.Chart(pl.DataFrame({"bits": [results["base"]["start"]]})).mark_rule(strokeDash=[4, 3]).encode(bits)
-    with replacing(path) as draft:
-        (points.mark_circle(size=90, opacity=1) + base).save(draft)
+    with replacing(path) as temporary:
+        (points.mark_circle(size=90, opacity=1) + base).save(temporary)
 
 
 def plot_frontier(frontier: Mapping[str, Any], path: Path) -> None:
@@ -74,8 +74,8 @@ def plot_frontier(frontier: Mapping[str, Any], path: Path) -> None:
         points.mark_text(align="left", dx=8).encode(text="label:N"),
         alt.Chart().mark_rule(strokeDash=[4, 3]).encode(y=alt.datum(-frontier["tolerance"])),
     )
-    with replacing(path) as draft:
-        alt.layer(*layers).save(draft)
+    with replacing(path) as temporary:
+        alt.layer(*layers).save(temporary)
 
 
 def cost_against_budget(costs: pl.DataFrame, chosen: int) -> alt.LayerChart:

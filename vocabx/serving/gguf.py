@@ -37,9 +37,9 @@ def export(model: Path, precision: str, folder: Path) -> Path:
     network = AutoModelForCausalLM.from_pretrained(model, dtype="auto")
     splitter = llama_cpp_name(spec)
     target = folder / f"{model.resolve().name}.{precision}{'' if splitter else '.ids-only'}.gguf"
-    with replacing(target) as draft:
+    with replacing(target) as temporary:
         architecture = gguf.MODEL_ARCH_NAMES[ARCHITECTURES[network.config.model_type]]
-        writer = gguf.GGUFWriter(draft, architecture, use_temp_file=True)
+        writer = gguf.GGUFWriter(temporary, architecture, use_temp_file=True)
         writer.add_name(target.stem)
         writer.add_uint32("vocabx.format", FORMAT)
         writer.add_file_type(FILE_TYPES[precision])

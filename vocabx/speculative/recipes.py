@@ -10,11 +10,11 @@ from torch.nn.functional import cross_entropy, kl_div
 from vocabx.common.errors import VocabxError
 from vocabx.common.progress import tracked
 from vocabx.config.params import Draft
-from vocabx.model.decoder import Target
+from vocabx.model.decoder import CachedDecoder
 from vocabx.model.load import mixed_precision
 from vocabx.speculative.proposer import Proposer, config_for
 from vocabx.speculative.selector import Selector
-from vocabx.speculative.states import NO_LABEL, Blocks, Lesson, shuffled
+from vocabx.speculative.states import NO_LABEL, Blocks, CachedRow, shuffled
 
 DECAY = 4  # a block's token k counts exp(-(k - 1) / DECAY)
 STRANGERS = 256  # random tokens in each softmax, for engines that score the whole vocabulary
@@ -22,34 +22,34 @@ WARM_UP_SHARE = 0.05
 MAX_GRADIENT_NORM = 1.0
 
 
-def train_proposer(target: Target, lessons: Path, shortlist: torch.Tensor, options: Draft) -> Proposer:
+def train_proposer(target: CachedDecoder, cached: Path, shortlist: torch.Tensor, options: Draft) -> Proposer:
     torch.manual_seed(options.seed)
     proposer = Proposer(config_for(target, options.layers, options.block)).to(target.device)
     # Late layers' states, and a few columns of each, are far larger than the rest, and would drown them.
-    scale = 1 / next(shuffled(lessons, target.device)).tapped.float().abs().mean(0).clamp(min=1e-4)
+    scale = 1 / next(shuffled(cached, target.device)).tapped.float().abs().mean(0).clamp(min=1e-4)
 
-    def loss_of(lesson: Lesson, blocks: Blocks) -> torch.Tensor:
-        states = _states(proposer, target, lesson.tapped * scale, lesson, blocks)
+    def loss_of(row: CachedRow, blocks: Blocks) -> torch.Tensor:
+        states = _states(proposer, target, row.tapped * scale, row, blocks)
         known, strangers = blocks.labels != NO_LABEL, torch.randint(len(target.rows), (STRANGERS,)).to(shortlist)
-        ids = torch.cat((shortlist, lesson.ids, lesson.answers, strangers)).unique()
+        ids = torch.cat((shortlist, row.ids, row.answers, strangers)).unique()
         logits = states[known] @ target.rows[ids].float().T
         return cross_entropy(logits.float(), torch.searchsorted(ids, blocks.labels[known]), reduction="none")
 
-    _fit(proposer, loss_of, lessons, options.proposer_steps, options)
+    _fit(proposer, loss_of, cached, options.proposer_steps, options)
     proposer.fc.weight.data *= scale
     return proposer
 
 
 def train_selector(
-    target: Target, proposer: Proposer, lessons: Path, shortlist: torch.Tensor, options: Draft
+    target: CachedDecoder, proposer: Proposer, cached: Path, shortlist: torch.Tensor, options: Draft
 ) -> Selector:
     """By KL to the target, with both sides renormalised over the proposer's candidates."""
     torch.manual_seed(options.seed)
     selector = Selector(target.config.hidden_size, options.block - 1).to(target.device)
 
-    def loss_of(lesson: Lesson, blocks: Blocks) -> torch.Tensor:
-        states, known = _states(proposer, target, lesson.tapped, lesson, blocks), blocks.labels != NO_LABEL
-        ids = torch.cat((shortlist, lesson.ids[_in_prompts(lesson)])).unique()
+    def loss_of(row: CachedRow, blocks: Blocks) -> torch.Tensor:
+        states, known = _states(proposer, target, row.tapped, row, blocks), blocks.labels != NO_LABEL
+        ids = torch.cat((shortlist, row.ids[_in_prompts(row)])).unique()
         logits, slots = (states @ target.rows[ids].float().T).topk(min(options.candidates, len(ids)))
         wanted = target.logits(blocks.final[known].to(target.rows), ids).gather(1, slots[known])
         before = torch.cat((blocks.newest[:, None], blocks.labels[:, :-1].clamp(min=0)), dim=1)
@@ -57,25 +57,27 @@ def train_selector(
         scores = selector(states, logits, selector.phi(target.embed(before[..., None]).float()), after)[known][:, 0]
         return kl_div(scores.float().log_softmax(-1), wanted.softmax(-1), reduction="none").sum(1)
 
-    _fit(selector, loss_of, lessons, options.selector_steps, options)
+    _fit(selector, loss_of, cached, options.selector_steps, options)
     return selector
 
 
-def _in_prompts(lesson: Lesson) -> torch.Tensor:
+def _in_prompts(row: CachedRow) -> torch.Tensor:
     """A rare token must not be a candidate just because the answer holds it: in use, the answer is not known."""
-    answer_places = lesson.places[lesson.left > 0] + 1
-    return torch.ones_like(lesson.ids, dtype=torch.bool).index_fill(0, answer_places, value=False)
+    answer_places = row.places[row.left > 0] + 1
+    return torch.ones_like(row.ids, dtype=torch.bool).index_fill(0, answer_places, value=False)
 
 
-def _states(proposer: Proposer, target: Target, tapped: torch.Tensor, lesson: Lesson, blocks: Blocks) -> torch.Tensor:
-    context = proposer.context(tapped, lesson.positions)
+def _states(
+    proposer: Proposer, target: CachedDecoder, tapped: torch.Tensor, row: CachedRow, blocks: Blocks
+) -> torch.Tensor:
+    context = proposer.context(tapped, row.positions)
     return torch.as_tensor(proposer(target, blocks.newest, blocks.positions, context, blocks.visible))
 
 
 def _fit(
     module: torch.nn.Module,
-    loss_of: Callable[[Lesson, Blocks], torch.Tensor],
-    lessons: Path,
+    loss_of: Callable[[CachedRow, Blocks], torch.Tensor],
+    cached: Path,
     steps: int,
     options: Draft,
 ) -> None:
@@ -83,11 +85,11 @@ def _fit(
     name, device = type(module).__name__.lower(), next(module.parameters()).device
     optimizer = torch.optim.AdamW(module.parameters(), betas=(0.9, 0.95), fused=True)
     by_depth, losses = torch.exp(-torch.arange(options.block - 1, device=device) / DECAY), []
-    for step, lesson in enumerate(tracked(islice(shuffled(lessons, device), steps), f"training the {name}", steps)):
-        blocks = lesson.blocks(options.anchors, options.block - 1)
+    for step, row in enumerate(tracked(islice(shuffled(cached, device), steps), f"training the {name}", steps)):
+        blocks = row.blocks(options.anchors, options.block - 1)
         weights = by_depth.expand_as(blocks.labels)[blocks.labels != NO_LABEL]
         with mixed_precision(device):
-            loss = (loss_of(lesson, blocks) * weights).sum() / weights.sum()
+            loss = (loss_of(row, blocks) * weights).sum() / weights.sum()
         if not loss.isfinite():
             raise VocabxError(f"the {name}'s loss is no longer finite; lower draft.learning_rate")
         loss.backward()

@@ -8,7 +8,7 @@ import numpy as np
 
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES
 from vocabx.evaluation.intervals import draws, interval
-from vocabx.model.decoder import Target
+from vocabx.model.decoder import CachedDecoder
 from vocabx.serving.exchange import Request
 from vocabx.speculative.drafter import Drafter
 from vocabx.speculative.speed import Answer, identical, race, speedup, tokens_per_round, way_of
@@ -17,7 +17,7 @@ PLAIN, TREE, WITH_LOOKUP = "plain", "ubtree", "ubtree_with_lookup"
 
 
 class Entrant(NamedTuple):
-    target: Target
+    target: CachedDecoder
     drafter: Drafter
     requests: Sequence[Request]
 

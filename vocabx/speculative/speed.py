@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vocabx.common.progress import tracked
-from vocabx.model.decoder import Target
+from vocabx.model.decoder import CachedDecoder
 from vocabx.serving.exchange import Request
 from vocabx.speculative.decode import Round, decode
 from vocabx.speculative.drafter import Drafter
@@ -27,7 +27,7 @@ Way = Callable[[int], Answer]  # answers the request of this number
 
 
 def way_of(
-    target: Target, requests: Sequence[Request], drafter: Drafter | None = None, temperature: float = 0.0
+    target: CachedDecoder, requests: Sequence[Request], drafter: Drafter | None = None, temperature: float = 0.0
 ) -> Way:
     return lambda n: _timed(decode(target, requests[n].ids, requests[n].max_tokens, drafter, temperature, seed=n))
 
@@ -75,7 +75,7 @@ def identical(answers: Sequence[Answer], plain: Sequence[Answer]) -> float:
     )
 
 
-def fastest_size(target: Target, drafter: Drafter, requests: Sequence[Request]) -> Drafter:
+def fastest_size(target: CachedDecoder, drafter: Drafter, requests: Sequence[Request]) -> Drafter:
     """Tries the drafter's own number of nodes, and its halves."""
     most = drafter.shape.nodes
     sizes = {most, *(size for halvings in range(most.bit_length()) if (size := most >> halvings) >= SMALLEST_TREE)}

@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from vocabx.common.progress import tracked
-from vocabx.model.decoder import Target
+from vocabx.model.decoder import CachedDecoder
 from vocabx.model.load import attention_span
 from vocabx.serving.exchange import Request
 from vocabx.serving.greedy import decode_greedily
@@ -31,7 +31,7 @@ class Blocks(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lesson:
+class CachedRow:
     """`ids`, `positions` and `tapped` are for each place of the row; the others, for each token of its answers."""
 
     ids: torch.Tensor
@@ -44,7 +44,7 @@ class Lesson:
     visible: torch.Tensor
 
     @classmethod
-    def load(cls, file: Path, device: torch.device) -> "Lesson":
+    def load(cls, file: Path, device: torch.device) -> "CachedRow":
         return cls(**load_file(file, str(device)))
 
     def blocks(self, count: int, depths: int) -> Blocks:
@@ -58,7 +58,9 @@ class Lesson:
         return Blocks(self.answers[anchors], positions, self.visible[anchors], labels, self.final[ahead])
 
 
-def regenerated(target: Target, requests: Sequence[Request], temperature: float, batch_size: int) -> list[Example]:
+def regenerated(
+    target: CachedDecoder, requests: Sequence[Request], temperature: float, batch_size: int
+) -> list[Example]:
     """Those of the target's answers that have anything to draft, in the order of the requests."""
     torch.manual_seed(0)
     order = sorted(range(len(requests)), key=lambda number: len(requests[number].ids))
@@ -74,7 +76,7 @@ def regenerated(target: Target, requests: Sequence[Request], temperature: float,
 
 
 @torch.no_grad()
-def write_lessons(target: Target, examples: Sequence[Example], folder: Path) -> None:
+def write_states(target: CachedDecoder, examples: Sequence[Example], folder: Path) -> None:
     folder.mkdir()
     left = (count for example in examples for count in reversed(range(len(example.answer))))
     rows = list(pack(examples, min(ROW_TOKENS, attention_span(target.model))))
@@ -83,7 +85,7 @@ def write_lessons(target: Target, examples: Sequence[Example], folder: Path) -> 
         reading = target.run(target.embed(row.ids.to(target.device)), row.positions, mask, taps_of(target), None)
         final, tapped = (states.bfloat16() for states in reading)
         in_line = row.positions <= row.positions[0, row.predicting, None]
-        lesson = Lesson(
+        cached = CachedRow(
             ids=row.ids[0],
             positions=row.positions[0],
             tapped=tapped,
@@ -93,24 +95,24 @@ def write_lessons(target: Target, examples: Sequence[Example], folder: Path) -> 
             final=final[row.predicting],
             visible=in_line if row.visible is None else row.visible[0, 0, row.predicting],
         )
-        save_file(vars(lesson), folder / f"{number:06}.safetensors")
+        save_file(vars(cached), folder / f"{number:06}.safetensors")
 
 
-def lesson_files(folder: Path) -> list[Path]:
+def state_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("*.safetensors"))
 
 
-def shuffled(folder: Path, device: torch.device) -> Iterator[Lesson]:
+def shuffled(folder: Path, device: torch.device) -> Iterator[CachedRow]:
     """Epoch after epoch, without end."""
-    files = lesson_files(folder)
+    files = state_files(folder)
     while files:
-        yield from (Lesson.load(files[number], device) for number in torch.randperm(len(files)).tolist())
+        yield from (CachedRow.load(files[number], device) for number in torch.randperm(len(files)).tolist())
 
 
 def commonest_tokens(folder: Path, count: int) -> torch.Tensor:
     """Of the answers."""
     answers = []
-    for file in lesson_files(folder):
+    for file in state_files(folder):
         with safe_open(file, "pt") as tensors:
             answers.append(tensors.get_tensor("answers"))
     tokens, uses = torch.cat(answers).unique(return_counts=True)

@@ -14,7 +14,7 @@ from typing import Any
 import polars as pl
 
 from vocabx.tokenizer.base import Base
-from vocabx.tokenizer.edit import Draft, Merge, Origin, splitting
+from vocabx.tokenizer.edit import Edit, Merge, Origin, splitting
 from vocabx.tokenizer.patterns import START, literal, longest_of
 from vocabx.tokenizer.seams import Seam, across
 
@@ -23,14 +23,14 @@ INSIDE_NUMBER = AFTER_DIGIT + r"\p{N}"
 LEADING_BLANKS = START + r"(?:\s\s|[\r\n])"
 
 
-def anchored_draft(
+def anchored_edit(
     base: Base,
     words: pl.DataFrame,
     macros: Sequence[Sequence[int]],
     merges: Sequence[Merge],
     seams: Sequence[Seam],
     findings: Mapping[str, Any],
-) -> Draft:
+) -> Edit:
     """`macros` are runs of rows of `words`, `seams` those that `merges` cross, and `findings` the mine stage's."""
     opening, digits_apart = findings["opening"], findings["digits_apart"]
     family, word_texts, anchored = base.family, words["text"].to_list(), words["anchored"].to_list()
@@ -46,7 +46,7 @@ def anchored_draft(
 
     spans_layout = any(layout in text for layout in "\n\t" for text in (*texts, *seams))
     return replace(
-        Draft.of(base).with_merges(base, merges).with_entries(map(family.spelling, texts)),
+        Edit.of(base).with_merges(base, merges).with_entries(map(family.spelling, texts)),
         pre_tokenizer=splitting(base, "|".join(alternatives)),
         ignore_merges=True,
         origins={family.spelling(text): Origin("macro") for text in texts},

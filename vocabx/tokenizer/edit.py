@@ -26,7 +26,7 @@ class Origin(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Draft:
+class Edit:
     tokens: list[str]  # in the order of their ids
     merges: list[list[str]]
     pre_tokenizer: dict[str, Any] | None
@@ -60,17 +60,17 @@ def splitting(base: Base, *patterns: str) -> dict[str, Any] | None:
     return {"type": "Sequence", "pretokenizers": steps} if steps else None
 
 
-def tokenizer_of(base: Base, draft: Draft) -> Tokenizer:
-    ids = {token: number for number, token in enumerate(draft.tokens)}
+def tokenizer_of(base: Base, edit: Edit) -> Tokenizer:
+    ids = {token: number for number, token in enumerate(edit.tokens)}
     # Added tokens stand in the model's vocabulary too: only then are their ids honoured.
-    added = [token | {"id": ids[content]} for content, token in base.added.items() if content not in draft.absorbed]
+    added = [token | {"id": ids[content]} for content, token in base.added.items() if content not in edit.absorbed]
     padding = base.spec.get("padding")
     spec = base.spec | {
         "added_tokens": added,
-        "pre_tokenizer": draft.pre_tokenizer,
+        "pre_tokenizer": edit.pre_tokenizer,
         "post_processor": _renumbered(base.spec.get("post_processor"), ids),
         "padding": padding and padding | {"pad_id": ids[padding["pad_token"]]},
-        "model": base.spec["model"] | {"vocab": ids, "merges": draft.merges, "ignore_merges": draft.ignore_merges},
+        "model": base.spec["model"] | {"vocab": ids, "merges": edit.merges, "ignore_merges": edit.ignore_merges},
     }
     return Tokenizer.from_str(json.dumps(spec))
 

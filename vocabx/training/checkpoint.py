@@ -48,7 +48,7 @@ class Checkpoint:
         if time.monotonic() - self.saved_at < self.interval:
             return
         clear_scratch(self.folder)
-        with replacing(self.file) as draft, draft.open("wb") as file:
+        with replacing(self.file) as temporary, temporary.open("wb") as file:
             torch.save(([weight.data for weight in weights], optimizer.state_dict(), losses), file)
         for other in set(self.folder.glob("*.pt")) - {self.file}:
             other.unlink()

@@ -33,12 +33,12 @@ Snippets = Sequence[Sequence[int]]
 def distill(start: Start) -> Rows:
     if not (snippets := _snippets(start)):
         return weighted(start)
-    model, lesson = start.prober.model, _Lesson(start, snippets[:DAMPING_SNIPPETS])
+    model, objective = start.prober.model, _Objective(start, snippets[:DAMPING_SNIPPETS])
     inputs, outputs = (rows.to(model.device) for rows in weighted(start))
     input_shift, output_shift = (torch.zeros_like(rows, requires_grad=True) for rows in (inputs, outputs))
 
     def fitted() -> Rows:
-        written = outputs + output_shift @ lesson.damping
+        written = outputs + output_shift @ objective.damping
         return Rows(written if is_tied(model) else inputs + input_shift, written)
 
     shifts = zip((input_shift, output_shift), start.tables, strict=True)
@@ -47,14 +47,14 @@ def distill(start: Start) -> Rows:
     batches = [snippets[first : first + BATCH] for first in range(0, len(snippets), BATCH)]
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, total_iters=len(batches))
     for batch in tracked(batches, "distilling rows", len(batches)):
-        lesson.loss(batch, fitted()).backward()
+        objective.loss(batch, fitted()).backward()
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
     return Rows(*(rows.detach().cpu() for rows in fitted()))
 
 
-class _Lesson:
+class _Objective:
     def __init__(self, start: Start, sample: Snippets) -> None:
         self.pieces, self.start_id, self.model = start.pieces, start.prober.start_id, start.prober.model
         device = self.model.device

@@ -58,7 +58,7 @@ def train(
     """Take the steps one by one, yielding each one's loss per answer. `new_ids` are the tokens that the base lacks."""
     require_fit(model, examples)
     torch.manual_seed(recipe.seed)
-    team = PartialState(cpu=model.device.type == "cpu")
+    processes = PartialState(cpu=model.device.type == "cpu")
     row_tokens = min(recipe.row_tokens, attention_span(model))
     with trainable(model.train(), new_ids, recipe) as chosen:
         groups = [{"params": chosen.body}, {"params": chosen.tables}]
@@ -70,12 +70,12 @@ def train(
             for weight in chosen.body:
                 weight.requires_grad_(not rows_only)
             total = torch.zeros((), device=model.device)
-            for row in pack(batch[team.process_index :: team.num_processes], row_tokens):
+            for row in pack(batch[processes.process_index :: processes.num_processes], row_tokens):
                 loss = loss_of(model, row) / len(batch)
                 if loss.requires_grad:
                     loss.backward()
                 total += loss.detach()
-            if team.num_processes > 1:
+            if processes.num_processes > 1:
                 total = reduce(total, "sum")
                 for weight in filter(lambda weight: weight.requires_grad, chosen.weights):
                     weight.grad = reduce(torch.zeros_like(weight) if weight.grad is None else weight.grad, "sum")
@@ -83,7 +83,7 @@ def train(
             if not math.isfinite(losses[-1]):
                 raise VocabxError("the fine-tuning loss is no longer finite; lower finetune.learning_rate")
             _update(optimizer, chosen, rate, rows_only, recipe)
-            if checkpoint and team.is_main_process:
+            if checkpoint and processes.is_main_process:
                 checkpoint.keep(chosen.weights, optimizer, losses)
             yield losses[-1]
 

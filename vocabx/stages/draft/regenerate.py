@@ -4,9 +4,9 @@ from collections import deque
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import replacing_folder, write_json
-from vocabx.model.decoder import Target
+from vocabx.model.decoder import CachedDecoder
 from vocabx.serving.exchange import requests_for
-from vocabx.speculative.states import regenerated, write_lessons
+from vocabx.speculative.states import regenerated, write_states
 from vocabx.stages.project import Project
 
 TUNING_REQUESTS = 8  # held apart, to choose the size of the tree on
@@ -14,7 +14,7 @@ TUNING_REQUESTS = 8  # held apart, to choose the size of the tree on
 
 def run(project: Project, side: str) -> None:
     params, options, paths = project.params, project.params.draft, project.layout.draft_paths(side)
-    target = Target(project.layout.models / side, teaching=True)
+    target = CachedDecoder(project.layout.models / side, exact=False)
     wanted = TUNING_REQUESTS + options.greedy_records + options.hot_records
     # A model answers the records that it was fine-tuned on unlike new ones, so those after them come first.
     records = deque(project.splits.records("train", (params.sample.finetune_records or 0) + wanted), wanted)
@@ -33,4 +33,4 @@ def run(project: Project, side: str) -> None:
                     f"there is nothing to draft: the {side} model answers each request in one token, or there are no "
                     f"more than {TUNING_REQUESTS} training records"
                 )
-            write_lessons(target, examples, folder / name)
+            write_states(target, examples, folder / name)

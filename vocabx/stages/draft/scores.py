@@ -3,7 +3,7 @@
 from vocabx.common.files import write_json
 from vocabx.common.hardware import describe_hardware
 from vocabx.config.layout import FORMAT, SIDES
-from vocabx.model.decoder import Target
+from vocabx.model.decoder import CachedDecoder
 from vocabx.serving.exchange import requests_for
 from vocabx.speculative.folder import load_drafter
 from vocabx.speculative.scores import Entrant, score
@@ -16,7 +16,7 @@ def run(project: Project) -> None:
 
 
 def entrant(project: Project, side: str, count: int | None) -> Entrant:
-    serve, target = project.params.serve, Target(project.layout.models / side)
+    serve, target = project.params.serve, CachedDecoder(project.layout.models / side)
     conversations = [record.conversation for record in project.splits.records(serve.split, count)]
     requests = requests_for(target.codec, conversations, serve.max_answer_tokens)
     return Entrant(target, load_drafter(project.layout.draft_paths(side).drafter, target), requests)

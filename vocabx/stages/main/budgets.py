@@ -20,5 +20,5 @@ def run(project: Project) -> None:
     rows = [
         (result["budget"], round(100 - result["predicted_cost_cut"], 2), result["new_tokens"]) for result in results
     ]
-    with replacing(project.layout.budgets) as draft:
-        pl.DataFrame(sorted(rows), schema=["budget", "cost", "new_tokens"], orient="row").write_csv(draft)
+    with replacing(project.layout.budgets) as temporary:
+        pl.DataFrame(sorted(rows), schema=["budget", "cost", "new_tokens"], orient="row").write_csv(temporary)

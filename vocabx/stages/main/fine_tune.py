@@ -22,7 +22,7 @@ from vocabx.training.packing import Example
 
 def run(project: Project, side: str) -> None:
     if launch.needs_launch():
-        sys.exit(launch.launch("stages.fine_tune", side))
+        sys.exit(launch.relaunch("stages.fine_tune", side))
     params, layout, recipe = project.params, project.layout, project.params.finetune
     start = layout.resized if side == ADAPTED else model_folder(params.model.name, weights=True)
     codec = Codec(start)
@@ -35,7 +35,7 @@ def run(project: Project, side: str) -> None:
     files = [*sorted(start.glob(WEIGHT_FILES[0])), *layout.fingerprints.glob("fine-tune.json")]
     inputs = hashlib.sha256(repr((digest_of(files), recipe, new_ids, examples)).encode()).hexdigest()
     checkpoint = Checkpoint(layout.locks / "vocabx-training" / side, inputs)
-    model = load_model(start, device=PartialState().device if launch.is_member() else None)
+    model = load_model(start, device=PartialState().device if launch.is_launched() else None)
     steps = train(model, examples, new_ids, recipe, checkpoint)
     losses = list(tracked(steps, f"fine-tuning {side}", len(plan(examples, bool(new_ids), recipe))))
     if not PartialState().is_main_process:
@@ -44,6 +44,6 @@ def run(project: Project, side: str) -> None:
     print(f"{side}: loss per answer {sum(last) / len(last):.2f} over the last tenth of the steps")
     with replacing_folder(layout.models / side) as folder:
         save_model(model, start, codec.end_id, folder)
-    with replacing(layout.training / f"{side}.csv") as draft:
-        pl.DataFrame({"loss": losses}).with_row_index("step", offset=1).write_csv(draft, float_precision=4)
+    with replacing(layout.training / f"{side}.csv") as temporary:
+        pl.DataFrame({"loss": losses}).with_row_index("step", offset=1).write_csv(temporary, float_precision=4)
     shutil.rmtree(checkpoint.folder, ignore_errors=True)

@@ -7,5 +7,5 @@ from vocabx.stages.project import Project
 
 def run(project: Project) -> None:
     page = render_page(project.params, project.layout)
-    with replacing(project.layout.page) as draft:
-        draft.write_text(page, encoding="utf-8")
+    with replacing(project.layout.page) as temporary:
+        temporary.write_text(page, encoding="utf-8")

@@ -27,11 +27,11 @@ def problem_of(project: Project) -> Problem:
 
 def run(project: Project) -> Prediction:
     problem, layout, base, split = problem_of(project), project.layout, project.base, project.params.serve.split
-    draft = choice.drafted(problem)
-    tokenizer = tokenizer_of(base, draft)
+    edit = choice.chosen_edit(problem)
+    tokenizer = tokenizer_of(base, edit)
     usage, base_usage = (choice.held_out_usage(problem, t, split) for t in (tokenizer, base.tokenizer))
     prediction = choice.predict(problem, tokenizer, usage, base_usage)
-    savings = attribution.savings(problem, draft, tokenizer, usage)
+    savings = attribution.savings(problem, edit, tokenizer, usage)
     with replacing_folder(layout.tokenizer) as folder:
         write_tokenizer(base, tokenizer, folder)
     with replacing(layout.new_tokens) as file:

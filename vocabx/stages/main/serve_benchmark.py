@@ -15,8 +15,8 @@ def run(project: Project) -> None:
     folders = {side: layout.models / side for side in SIDES}
     details, answers = run_benchmark(folders, [record.conversation for record in records], options)
 
-    with replacing(layout.answers) as draft:
-        draft.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in answers), encoding="utf-8")
+    with replacing(layout.answers) as temporary:
+        temporary.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in answers), encoding="utf-8")
     vocabulary = read_json(layout.vocabulary)
     setting = {
         "format": FORMAT,

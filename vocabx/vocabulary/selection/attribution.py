@@ -5,20 +5,20 @@ import polars as pl
 from tokenizers import Tokenizer
 
 from vocabx.corpus.conversation import ROLE_NAMES
-from vocabx.tokenizer.edit import Draft, Origin
+from vocabx.tokenizer.edit import Edit, Origin
 from vocabx.tokenizer.origins import base_pieces
 from vocabx.tokenizer.usage import Usage
 from vocabx.vocabulary.cost import Tariff
 from vocabx.vocabulary.selection.problem import Problem
 
 
-def savings(problem: Problem, draft: Draft, tokenizer: Tokenizer, usage: Usage) -> pl.DataFrame:
+def savings(problem: Problem, edit: Edit, tokenizer: Tokenizer, usage: Usage) -> pl.DataFrame:
     """Each new token, with the price that it saves a held-out request, largest first."""
-    ids = [number for number, token in enumerate(draft.tokens) if token not in problem.base.ids]
+    ids = [number for number, token in enumerate(edit.tokens) if token not in problem.base.ids]
     pieces = base_pieces(problem.base, tokenizer)
     replaced = np.array([len(pieces[number]) for number in ids], dtype=np.int64)
     uses = usage.by_role[ids] / usage.requests
-    origins = [draft.origins.get(draft.tokens[number], Origin()) for number in ids]
+    origins = [edit.origins.get(edit.tokens[number], Origin()) for number in ids]
     columns = {
         "id": pl.Series(ids, dtype=pl.Int64),
         "text": pl.Series([tokenizer.decode([number]) for number in ids], dtype=pl.String),

@@ -3,7 +3,7 @@
 from tokenizers import Tokenizer
 
 from vocabx.corpus.conversation import ANSWER
-from vocabx.tokenizer.edit import Draft, tokenizer_of
+from vocabx.tokenizer.edit import Edit, tokenizer_of
 from vocabx.tokenizer.usage import Usage, measure_usage
 from vocabx.vocabulary.cost import cut
 from vocabx.vocabulary.prediction import Prediction
@@ -12,20 +12,20 @@ from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.prune import pruned
 
 
-def drafted(problem: Problem) -> Draft:
-    draft = (METHODS | PROBING)[problem.options.method](problem)
-    return prune(problem, draft) if problem.options.prune else draft
+def chosen_edit(problem: Problem) -> Edit:
+    edit = (METHODS | PROBING)[problem.options.method](problem)
+    return prune(problem, edit) if problem.options.prune else edit
 
 
 def choose(problem: Problem) -> Tokenizer:
-    return tokenizer_of(problem.base, drafted(problem))
+    return tokenizer_of(problem.base, chosen_edit(problem))
 
 
-def prune(problem: Problem, draft: Draft) -> Draft:
+def prune(problem: Problem, edit: Edit) -> Edit:
     base = problem.base
-    usage = draft.usage or measure_usage(tokenizer_of(base, draft), base.chat, problem.records())
+    usage = edit.usage or measure_usage(tokenizer_of(base, edit), base.chat, problem.records())
     copied = problem.mined.words["tokens"].filter(problem.counts.words["violations"] > 0).explode().drop_nulls()
-    return pruned(base, draft, usage, problem.tariff, {base.tokens[token] for token in copied} & set(draft.tokens))
+    return pruned(base, edit, usage, problem.tariff, {base.tokens[token] for token in copied} & set(edit.tokens))
 
 
 def held_out_usage(problem: Problem, tokenizer: Tokenizer, split: str) -> Usage:

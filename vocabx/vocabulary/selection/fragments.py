@@ -17,30 +17,30 @@ from vocabx.common.errors import VocabxError
 from vocabx.corpus.conversation import ANSWER, ROLE_NAMES
 from vocabx.tokenizer.anchors import never_reached
 from vocabx.tokenizer.base import Base
-from vocabx.tokenizer.edit import Draft, Origin, splitting
+from vocabx.tokenizer.edit import Edit, Origin, splitting
 from vocabx.tokenizer.patterns import END_OF_TEXT, longest_of
 from vocabx.vocabulary.lexicon import LETTER, lexicon
 from vocabx.vocabulary.selection.problem import Problem, shared
 
 
-def tokens2words(problem: Problem) -> Draft:
+def tokens2words(problem: Problem) -> Edit:
     """Tokens2Words (Kaplan et al. 2025), held to the cap by the tokens that each word saves."""
     words = _words(problem).filter(pl.col("text").is_in(_items(problem).filter("word")["text"].implode()))
     saved = words.select(pl.sum_horizontal(*ROLE_NAMES)).to_series() * (words["tokens"] - 1)
     texts = words.sort(saved, descending=True, maintain_order=True)["text"][: problem.budget].to_list()
     space = problem.base.family.normalised(" ")
-    return _draft(problem.base, texts, f"(?:(?={space})|(?<![{LETTER}{space}]))", f"(?![{LETTER}])")
+    return _edit(problem.base, texts, f"(?:(?={space})|(?<![{LETTER}{space}]))", f"(?![{LETTER}])")
 
 
-def fragmend(problem: Problem) -> Draft:
+def fragmend(problem: Problem) -> Edit:
     """FragMend (2026), held to the cap by the tokens that each fragment would save alone."""
     gain = _Gains(problem, np.ones(len(ROLE_NAMES)))
     alone = {item: gain(item, ()) for item in gain.hosts}
     ranked = sorted((item for item in alone if alone[item] > 0), key=lambda item: (-alone[item], item))
-    return _draft(problem.base, ranked[: problem.budget])
+    return _edit(problem.base, ranked[: problem.budget])
 
 
-def priced(problem: Problem) -> Draft:
+def priced(problem: Problem) -> Edit:
     """FragMend's items, taken one at a time by the price that each saves beyond those before it."""
     gain, words = _Gains(problem, problem.role_prices), _words(problem)
     vouchers = words["vouchers"].to_list()
@@ -55,7 +55,7 @@ def priced(problem: Problem) -> Draft:
                 heapq.heappush(heap, (-worth, item))
             else:
                 chosen[item] = None
-    return _draft(problem.base, list(chosen))
+    return _edit(problem.base, list(chosen))
 
 
 class _Gains:
@@ -107,13 +107,13 @@ def _words(problem: Problem) -> pl.DataFrame:
     return words.with_columns(tokens=pl.Series(map(len, encodings), dtype=pl.Int64))
 
 
-def _draft(base: Base, texts: Sequence[str], before: str = "", after: str = "") -> Draft:
+def _edit(base: Base, texts: Sequence[str], before: str = "", after: str = "") -> Edit:
     texts = list(map(base.family.normalised, texts))
     items, tokens = longest_of(texts), list(map(base.family.spelling, texts))
     # The second step sees each piece of the first alone, and must not cut an item again.
     words = "|".join((rf"\A{items}{END_OF_TEXT}", *never_reached(base), base.family.word))
     return replace(
-        Draft.of(base).with_entries(tokens),
+        Edit.of(base).with_entries(tokens),
         pre_tokenizer=splitting(base, before + items + after, words),
         ignore_merges=True,
         origins=dict.fromkeys(tokens, Origin("fragment")),

@@ -13,7 +13,7 @@ import regex
 from vocabx.common.arrays import Longs
 from vocabx.common.errors import VocabxError
 from vocabx.corpus.conversation import ANSWER
-from vocabx.tokenizer.edit import Draft, Merge, Run, splitting
+from vocabx.tokenizer.edit import Edit, Merge, Run, splitting
 from vocabx.tokenizer.families import SUPERBPE
 from vocabx.vocabulary.candidates.estimate import MAX_QUOTED_SHARE
 from vocabx.vocabulary.selection.bpe import Merger
@@ -24,13 +24,13 @@ from vocabx.vocabulary.text import COPIED, DECISION_EDGE, QUOTED, ROLE, count_vo
 DIGIT = regex.compile(r"\p{N}")
 
 
-def select(problem: Problem) -> Draft:
+def select(problem: Problem) -> Edit:
     base, options = problem.base, problem.options
     if not base.family.byte_level:
         raise VocabxError(f"select.method merges needs a byte-level tokenizer, which {base.name} lacks; use vocabx")
-    draft = replace(Draft.of(base), pre_tokenizer=splitting(base, *SUPERBPE), ignore_merges=False)
+    edit = replace(Edit.of(base), pre_tokenizer=splitting(base, *SUPERBPE), ignore_merges=False)
     text = problem.estimates.sample(problem.mined)
-    tokens = unsplit(base, draft, problem.mined.words, text)
+    tokens = unsplit(base, edit, problem.mined.words, text)
     records, roles = text.records[tokens.last_word], text.marks[tokens.last_word] & ROLE
     prices = problem.role_prices[roles]
     touched = text.marks[tokens.first_word] | text.marks[tokens.last_word]
@@ -67,6 +67,6 @@ def select(problem: Problem) -> Draft:
     first = [Merge(pieces[:end], pieces[end : end + 1], 0) for end in range(1, len(pieces))][: problem.budget]
     merger = Merger(tokens.passages, prices * text.copies[records])
     written = text.copies[records][roles == ANSWER].sum()
-    return draft.with_merges(
+    return edit.with_merges(
         base, first + merger.learn(problem.budget - len(first), problem.tariff.row(written), penalty)
     )

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from vocabx.tokenizer.edit import Draft
+from vocabx.tokenizer.edit import Edit
 from vocabx.vocabulary.selection import fragments, merges, search
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.references import fvt, inplace, ngrams
 
-Method = Callable[[Problem], Draft]
+Method = Callable[[Problem], Edit]
 
 REFERENCES: dict[str, Method] = {
     "fvt": fvt.retrained,

@@ -16,7 +16,7 @@ from vocabx.vocabulary.candidates.count import Counts
 from vocabx.vocabulary.candidates.estimate import Estimates
 from vocabx.vocabulary.candidates.mine import Mined
 from vocabx.vocabulary.cost import Tariff
-from vocabx.vocabulary.selection.unsplit import Unsplit, crossword_draft, unsplit
+from vocabx.vocabulary.selection.unsplit import Unsplit, crossword_edit, unsplit
 from vocabx.vocabulary.text import Text
 from vocabx.vocabulary.words import Splitter, split_shard, word_table
 
@@ -98,4 +98,4 @@ class Problem:
     @property
     @shared
     def unsplit(self) -> Unsplit:
-        return unsplit(self.base, crossword_draft(self.base, self.opening), *self.unprotected)
+        return unsplit(self.base, crossword_edit(self.base, self.opening), *self.unprotected)

@@ -15,7 +15,7 @@ import numpy as np
 from vocabx.common.arrays import Flags, Floats
 from vocabx.corpus.conversation import ANSWER
 from vocabx.tokenizer.base import Base
-from vocabx.tokenizer.edit import Draft
+from vocabx.tokenizer.edit import Edit
 from vocabx.tokenizer.families import SPACE_MARK
 from vocabx.tokenizer.usage import Usage
 from vocabx.vocabulary.cost import Tariff
@@ -31,22 +31,22 @@ def essential_tokens(base: Base) -> set[str]:
     return (fixed | {base.spec["model"]["unk_token"]}) & base.ids.keys()
 
 
-def keeping(draft: Draft, kept: set[str]) -> Draft:
-    merges = [pair for pair in draft.merges if pair[0] in kept and pair[1] in kept and pair[0] + pair[1] in kept]
-    return replace(draft, tokens=[token for token in draft.tokens if token in kept], merges=merges)
+def keeping(edit: Edit, kept: set[str]) -> Edit:
+    merges = [pair for pair in edit.merges if pair[0] in kept and pair[1] in kept and pair[0] + pair[1] in kept]
+    return replace(edit, tokens=[token for token in edit.tokens if token in kept], merges=merges)
 
 
-def pruned(base: Base, draft: Draft, usage: Usage, tariff: Tariff, copied: set[str]) -> Draft:
-    """`usage` is that of `draft` on training records, and `copied` the tokens of values that answers copy."""
+def pruned(base: Base, edit: Edit, usage: Usage, tariff: Tariff, copied: set[str]) -> Edit:
+    """`usage` is that of `edit` on training records, and `copied` the tokens of values that answers copy."""
     flows = usage.by_role @ tariff.by_role(rows=int((usage.records > 0).sum()))
-    flows += _unseen_flows(base, draft, usage, flows, np.array([token in copied for token in draft.tokens]))
+    flows += _unseen_flows(base, edit, usage, flows, np.array([token in copied for token in edit.tokens]))
     row_price = tariff.row(usage.by_role[:, ANSWER].sum())
-    kept = essential_tokens(base) | copied | {token for token in draft.tokens if token not in base.ids}
-    last_merge = _last_merges(base, draft)
+    kept = essential_tokens(base) | copied | {token for token in edit.tokens if token not in base.ids}
+    last_merge = _last_merges(base, edit)
 
     # A dropped token's uses pass to its two parts, and a kept token needs them, so longer tokens go first.
     by_length: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for token, flow, seen in zip(draft.tokens, flows.tolist(), usage.records.tolist(), strict=True):
+    for token, flow, seen in zip(edit.tokens, flows.tolist(), usage.records.tolist(), strict=True):
         if seen or flow >= row_price or token in kept:
             by_length[len(token)][token] = flow
     for length in range(max(by_length), 0, -1):
@@ -57,14 +57,14 @@ def pruned(base: Base, draft: Draft, usage: Usage, tariff: Tariff, copied: set[s
                 by_length[len(part)][part] += 0 if token in kept else flow
                 if token in kept:
                     kept.add(part)
-    return keeping(draft, kept)
+    return keeping(edit, kept)
 
 
-def _unseen_flows(base: Base, draft: Draft, usage: Usage, flows: Floats, copied: Flags) -> Floats:
+def _unseen_flows(base: Base, edit: Edit, usage: Usage, flows: Floats, copied: Flags) -> Floats:
     """Good-Turing: unseen tokens of a kind will together be used as much as those that one record alone used."""
     kinds: dict[tuple[str, bool], int] = {}
     space = base.family.spelling(base.family.normalised(" "))
-    keys = [(_shape(token.removeprefix(space)), token.startswith(space)) for token in draft.tokens]
+    keys = [(_shape(token.removeprefix(space)), token.startswith(space)) for token in edit.tokens]
     shapes = np.array([kinds.setdefault(key, len(kinds)) for key in keys])
     bands = (RANK_BANDS_PER_DOUBLING * np.log2(np.arange(len(flows)) + 1)).astype(int)
     kind = bands * len(kinds) + shapes
@@ -81,9 +81,9 @@ def _shape(token: str) -> str:
     return first if ord(first) < 0x180 else chr(ord(first) >> 8 << 8 if ord(first) < 0x3000 else 0x3000)
 
 
-def _last_merges(base: Base, draft: Draft) -> Callable[[str], tuple[str, ...]]:
-    ranks = {(left, right): rank for rank, (left, right) in enumerate(draft.merges)}
-    merged = {left + right for left, right in draft.merges}
+def _last_merges(base: Base, edit: Edit) -> Callable[[str], tuple[str, ...]]:
+    ranks = {(left, right): rank for rank, (left, right) in enumerate(edit.merges)}
+    merged = {left + right for left, right in edit.merges}
 
     @cache
     def last_merge(token: str) -> tuple[str, ...]:

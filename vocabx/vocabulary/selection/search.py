@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from vocabx.tokenizer.anchors import anchored_draft
-from vocabx.tokenizer.edit import Draft, Merge, Origin
+from vocabx.tokenizer.anchors import anchored_edit
+from vocabx.tokenizer.edit import Edit, Merge, Origin
 from vocabx.tokenizer.usage import Usage, tally
 from vocabx.vocabulary.selection.bpe import NONE
 from vocabx.vocabulary.selection.cross_word import Crossing, may_cross
@@ -31,7 +31,7 @@ CROSSING_ROUND = 5
 SHREDDED = 2  # base tokens a word
 
 
-def select(problem: Problem) -> Draft:
+def select(problem: Problem) -> Edit:
     options, budget = problem.options, problem.budget
     max_merges, max_macros = (budget if cap is None else cap for cap in (options.subwords, options.macros))
     work = workload(problem, DISCOUNT)
@@ -53,9 +53,9 @@ def select(problem: Problem) -> Draft:
 
     seams = layer.seams() if isinstance(layer, Crossing) else []
     macros = work.macros.filter(parse.chosen).to_list()
-    draft = anchored_draft(problem.base, problem.words, macros, merges, seams, problem.mined.findings)
-    usage = _usage(layer, len(merges), len(draft.tokens)) if work.exact and options.prune else None
-    return replace(draft, usage=usage, origins=_origins(problem, layer, merges))
+    edit = anchored_edit(problem.base, problem.words, macros, merges, seams, problem.mined.findings)
+    usage = _usage(layer, len(merges), len(edit.tokens)) if work.exact and options.prune else None
+    return replace(edit, usage=usage, origins=_origins(problem, layer, merges))
 
 
 def _origins(problem: Problem, layer: MergeLayer, merges: list[Merge]) -> dict[str, Origin]:

@@ -9,7 +9,7 @@ import polars as pl
 
 from vocabx.common.arrays import Longs, Ragged
 from vocabx.tokenizer.base import Base
-from vocabx.tokenizer.edit import Draft, Run, splitting, tokenizer_of
+from vocabx.tokenizer.edit import Edit, Run, splitting, tokenizer_of
 from vocabx.tokenizer.families import BYTE_TOKEN, SPACE_MARK
 from vocabx.tokenizer.patterns import START, literal
 from vocabx.vocabulary.text import Text
@@ -23,14 +23,14 @@ class Unsplit(NamedTuple):
     starts_word: np.ndarray
 
 
-def crossword_draft(base: Base, opening: str) -> Draft:
+def crossword_edit(base: Base, opening: str) -> Edit:
     """The base with one cut left: after the words that open an answer, so that no token runs on into it."""
     pre_tokenizer = splitting(base, *([START + literal(opening)] if opening else []))
-    return replace(Draft.of(base), pre_tokenizer=pre_tokenizer, ignore_merges=False, absorbed=base.family.layout_tokens)
+    return replace(Edit.of(base), pre_tokenizer=pre_tokenizer, ignore_merges=False, absorbed=base.family.layout_tokens)
 
 
-def unsplit(base: Base, draft: Draft, words: pl.DataFrame, text: Text) -> Unsplit:
-    """Encode `text` with `draft`, which has the base's entries."""
+def unsplit(base: Base, edit: Edit, words: pl.DataFrame, text: Text) -> Unsplit:
+    """Encode `text` with `edit`, which has the base's entries."""
     closed = (words["added"] | words["private"]).to_numpy()[text.words]
     apart = closed | (words["before"] == START).to_numpy()[text.words]
     places = np.flatnonzero(~closed)
@@ -39,7 +39,7 @@ def unsplit(base: Base, draft: Draft, words: pl.DataFrame, text: Text) -> Unspli
     spelled = np.array(texts.to_list(), dtype=object)[text.words[places]]
     passages = ["".join(spelled[start:end]) for start, end in pairwise(cuts.tolist())]
     distinct = list(dict.fromkeys(passages))
-    tokenizer = tokenizer_of(base, draft)
+    tokenizer = tokenizer_of(base, edit)
     tokenizer.encode_special_tokens = True
     tokenizer.normalizer = None if base.family.composes else tokenizer.normalizer  # the words are composed already
     ids = dict(zip(distinct, tokenizer.encode_batch_fast(distinct, add_special_tokens=False), strict=True))

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
-from vocabx.tokenizer.edit import Draft
+from vocabx.tokenizer.edit import Edit
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.prune import essential_tokens
 
@@ -16,7 +16,7 @@ WORD_END = "\U000f0000"  # parts the words that the trainer is given
 REPEATS_AT_ONCE = 10_000
 
 
-def retrained(problem: Problem, size: int | None = None) -> Draft:
+def retrained(problem: Problem, size: int | None = None) -> Edit:
     """As many entries as stay within the cap on new ones or, if given, `size` in all."""
     base = problem.base
     essential = essential_tokens(base)
@@ -31,7 +31,7 @@ def retrained(problem: Problem, size: int | None = None) -> Draft:
         if token not in essential and (len(parts) == 1 or all(part in tokens for part in parts)):
             tokens[token] = None
             kept += [parts] * (len(parts) - 1)
-    return replace(Draft.of(base), tokens=list(tokens), merges=kept)
+    return replace(Edit.of(base), tokens=list(tokens), merges=kept)
 
 
 def _train(problem: Problem, size: int) -> tuple[list[str], list[list[str]]]:

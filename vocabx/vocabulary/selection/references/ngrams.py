@@ -8,15 +8,15 @@ import numpy as np
 
 from vocabx.common.arrays import Floats, Ragged
 from vocabx.corpus.conversation import ROLE_NAMES
-from vocabx.tokenizer.anchors import anchored_draft
-from vocabx.tokenizer.edit import Draft, Merge, Run
+from vocabx.tokenizer.anchors import anchored_edit
+from vocabx.tokenizer.edit import Edit, Merge, Run
 from vocabx.tokenizer.patterns import START
 from vocabx.vocabulary.candidates.count import count_macros
 from vocabx.vocabulary.candidates.miners.suffixes import repeated_runs
 from vocabx.vocabulary.selection.parse import new_parse, toggle, worth
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.prune import essential_tokens, keeping
-from vocabx.vocabulary.selection.unsplit import crossword_draft, joinable
+from vocabx.vocabulary.selection.unsplit import crossword_edit, joinable
 from vocabx.vocabulary.text import BREAK, Text
 from vocabx.vocabulary.trie import build_trie, longest_matches
 
@@ -24,17 +24,17 @@ MAX_N = 3
 SHORTLIST = 20  # n-grams weighed for each one taken
 
 
-def multi_word(problem: Problem) -> Draft:
+def multi_word(problem: Problem) -> Edit:
     """MWT (Gee et al. 2023): the most frequent word n-grams, matched left to right."""
     words, text = problem.unprotected
     ngrams, frequencies = _ngrams(text)
     opening = np.flatnonzero(((words["before"] == START) & (words["tokens"].list.len() > 1)).to_numpy())
     ranked = ngrams.series("words").gather(np.argsort(-frequencies, kind="stable")[: problem.budget])
     macros = [*opening[:, None].tolist(), *ranked.to_list()][: problem.budget]
-    return anchored_draft(problem.base, words, macros, [], [], problem.mined.findings | {"digits_apart": False})
+    return anchored_edit(problem.base, words, macros, [], [], problem.mined.findings | {"digits_apart": False})
 
 
-def adaptivocab(problem: Problem) -> Draft:
+def adaptivocab(problem: Problem) -> Edit:
     """AdaptiVocab (Nakash et al. 2025): swap the rarest tokens for the n-grams that save most.
 
     A plain tokenizer can join tokens only two at a time, so a 3-gram also takes a row for one of its 2-grams.
@@ -54,15 +54,15 @@ def adaptivocab(problem: Problem) -> Draft:
             cuts = [2 if half == run[:2] else 1 for half in halves] or [1]
             merges += [Merge(run[:cut], run[cut:], 0) for cut in cuts]
             runs |= {run, *halves}
-    draft = crossword_draft(base, problem.opening).with_merges(base, merges)
+    edit = crossword_edit(base, problem.opening).with_merges(base, merges)
 
     uses = text.uses(len(base.tokens))
-    needed = essential_tokens(base) | set(chain.from_iterable(draft.merges))
+    needed = essential_tokens(base) | set(chain.from_iterable(edit.merges))
     # A higher id was rarer in the base's own training text.
     spare = sorted(
         (token for token in base.tokens if token not in needed), key=lambda t: (uses[base.ids[t]], -base.ids[t])
     )
-    return keeping(draft, set(draft.tokens) - set(spare[: len(draft.tokens) - base.own_size]))
+    return keeping(edit, set(edit.tokens) - set(spare[: len(edit.tokens) - base.own_size]))
 
 
 def _ngrams(text: Text) -> tuple[Ragged, Floats]:
