@@ -12,8 +12,7 @@ from vocabx.config.params import Finetune
 from vocabx.config.settings import changed
 from vocabx.model.load import load_model
 from vocabx.stages.project import Project
-from vocabx.training.finetune import Loss, train
-from vocabx.training.loss import answer_loss
+from vocabx.training.finetune import train
 from vocabx.training.packing import Example
 
 
@@ -23,11 +22,11 @@ def change(project: Project, settings: Mapping[str, object]) -> Project:
 
 
 def trained(
-    folder: Path, examples: Sequence[Example], new_ids: Sequence[int], recipe: Finetune, loss: Loss = answer_loss
+    folder: Path, examples: Sequence[Example], new_ids: Sequence[int], recipe: Finetune
 ) -> tuple[PreTrainedModel, float]:
     """The model, and the seconds that its training took."""
     model, started = load_model(folder), time.perf_counter()
-    list(train(model, examples, new_ids, recipe, loss_of=loss))
+    list(train(model, examples, new_ids, recipe))
     return model, time.perf_counter() - started
 
 

@@ -15,7 +15,7 @@ from vocabx.serving.greedy import decode_greedily
 from vocabx.tokenizer.base import Base, load_tokenizer
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.finetune import train
-from vocabx.training.loss import answer_loss
+from vocabx.training.loss import token_losses
 from vocabx.training.packing import Example, pack
 from vocabx.training.resized import write_resized
 
@@ -118,7 +118,7 @@ def test_a_packed_row_has_the_loss_of_its_answers_run_apart(folders, monkeypatch
         for e in EXAMPLES
     )
     [row] = pack(EXAMPLES, 16)
-    assert answer_loss(model, row).item() == pytest.approx(apart.item(), rel=1e-5)
+    assert token_losses(model, row).sum().item() == pytest.approx(apart.item(), rel=1e-5)
 
 
 def test_batched_decoding_agrees_with_generate(folders):
@@ -153,6 +153,6 @@ def test_training_is_seeded_learns_and_spares_frozen_layers(folders):
 def test_new_rows_learn_at_their_own_rate(folders):
     model = load_model(folders[1])
     before = model.lm_head.weight.detach().clone()
-    next(train(model, EXAMPLES, [9], Finetune(embedding_rate=0.001, new_row_rate=0.02)))
+    list(train(model, EXAMPLES, [9], Finetune(embedding_rate=0.001, new_row_rate=0.02)))
     moved = (model.lm_head.weight - before).abs().max(dim=1).values
     assert (moved[9].item(), moved[10].item()) == pytest.approx((0.02, 0.001), rel=0.01)

@@ -88,7 +88,7 @@ def test_the_frontier_runs_experiments_on_validation_records(project):
     before = (project / "params.yaml").read_bytes()
     run = vocabx("frontier", "--budget=5", "--budget=40", "--tolerance=100", cwd=project)
     assert run.returncode == 0, run.stdout + run.stderr
-    assert run.stdout.count("control: loss per answer") == 1
+    assert run.stdout.count("fine-tuning control: loss") == 1
     frontier, shown = report(project, "frontier.json"), command("dvc", "exp", "show", "--csv", cwd=project).stdout
     assert [point["budget"] for point in frontier["points"] if point["experiment"] in shown] == [5, 40]
     assert frontier["requests"] < report(project, "metrics.json")["requests"]

@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+from itertools import islice
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM
 
 from tests import tiny
+from vocabx import VocabxError
 from vocabx.config.params import Finetune
 from vocabx.model import attention, load
 from vocabx.model.load import is_tied, load_model, save_model
@@ -87,23 +89,18 @@ def test_lora_keeps_frozen_weights_in_16_bits(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("mode", ["full", "lora"])
-def test_the_warm_up_trains_new_rows_alone(folder, mode):
-    model = load_model(folder)
-    steps = train(model, EXAMPLES, NEW_IDS, Finetune(mode=mode, row_warmup=3, **RATES))
-    next(steps)
-    if mode == "full":
-        assert changes(folder, model) == (set(), set(NEW_IDS))
-    else:
-        assert not any(weight.any() for name, weight in model.named_parameters() if "lora_B" in name)
-    assert len(list(steps)) == 1
-    assert changes(folder, model)[0]
+def test_the_warm_up_trains_new_rows_alone(folder, mode, monkeypatch):
+    assert changes(folder, trained(folder, mode=mode, row_warmup=3)[0])[0]
+    monkeypatch.setattr("vocabx.training.finetune.plan", lambda *given: (plan(*given)[0], []))
+    model, losses = trained(folder, mode=mode, row_warmup=3)
+    assert (changes(folder, model), len(losses)) == ((set(), set(NEW_IDS)), 1)
 
 
 def test_a_warm_up_reads_prompts_too_and_leaves_the_order_of_the_epochs():
     recipe = Finetune(batch_size=1, epochs=3, row_warmup=3)
-    steps = plan(EXAMPLES, True, recipe)
-    assert steps[3:] == plan(EXAMPLES, False, recipe)
-    assert Example([5], [6, 11, 12, 13, 14]) in [step.batch[0] for step in steps[:3]]
+    warming, epochs = plan(EXAMPLES, True, recipe)
+    assert ([], epochs) == plan(EXAMPLES, False, recipe)
+    assert [Example([5], [6, 11, 12, 13, 14])] in warming
 
 
 @pytest.mark.usefixtures("exact")
@@ -131,22 +128,42 @@ def test_a_resumed_run_ends_with_the_same_weights(folder, mode, killed_after, tm
     assert [file.name for file in tmp_path.iterdir()] == ["other.pt"]
 
 
-def _train_as_member(rank, folder, out):
+SHARED = {"batch_size": 2, "epochs": 3, "row_warmup": 1, "row_tokens": 1}  # some batches leave a process nothing
+SHARED_RECIPES = [SHARED, SHARED | {"frozen_share": 0.5, "batch_size": 3}, SHARED | {"mode": "lora"}]
+
+
+def _train_as_one_of_two(rank, folder, out):
     load.has_fast_bfloat16 = lambda device: False
     os.environ |= {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
     os.environ |= {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
     torch.distributed.init_process_group("gloo", (out / "store").as_uri(), rank=rank, world_size=2)
-    losses = trained(folder, batch_size=2, epochs=3, frozen_share=0.5)[1]
+    results = []
+    for number, recipe in enumerate(SHARED_RECIPES):
+        checkpoint = Checkpoint(out / f"state-{number}", "a", 0)
+        list(islice(train(load_model(folder), EXAMPLES, NEW_IDS, Finetune(**RATES | recipe), checkpoint), 2))
+        torch.distributed.barrier()
+        assert checkpoint.file.is_file()
+        model, losses = trained(folder, checkpoint, **recipe)
+        results.append((model.state_dict(), losses))
     assert PartialState().num_processes == 2
-    torch.save(losses, out / str(rank))
+    torch.save(results, out / str(rank))
 
 
 @pytest.mark.usefixtures("exact")
-def test_two_processes_train_as_one_does(tmp_path):
+def test_two_processes_that_are_stopped_and_resumed_give_the_weights_of_one(tmp_path):
     folder = tiny.write_model("smollm2", tmp_path / "start")
-    torch.multiprocessing.spawn(_train_as_member, (folder, tmp_path), nprocs=2)  # a fork could inherit a held lock
-    alone = trained(folder, batch_size=2, epochs=3, frozen_share=0.5)[1]
-    assert torch.load(tmp_path / "0") == torch.load(tmp_path / "1") == pytest.approx(alone, rel=1e-3)
+    torch.multiprocessing.spawn(_train_as_one_of_two, (folder, tmp_path), nprocs=2)  # a fork could inherit a held lock
+    first, second = (torch.load(tmp_path / rank) for rank in "01")
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
+    for recipe, (weights, losses) in zip(SHARED_RECIPES, first, strict=True):
+        model, wanted = trained(folder, **recipe)
+        assert losses == pytest.approx(wanted, rel=1e-4)
+        torch.testing.assert_close(weights, model.state_dict(), atol=5e-4, rtol=0)  # a step moves them by 0.01
+
+
+def test_a_loss_that_runs_away_names_the_rate(folder):
+    with pytest.raises(VocabxError, match=r"no longer finite; lower finetune\.learning_rate"):
+        trained(folder, epochs=9, learning_rate=1e30)
 
 
 @settings(max_examples=20)

@@ -53,7 +53,7 @@ def save_adapter(model: ByteModel, record: Record, folder: Path) -> None:
     save_module(model.patcher, folder / PATCHER)
     save_module(model.adapter, folder / ADAPTER)
     if record.attention:
-        save_file({name: weight.data for name, weight in model.attention.items()}, folder / ATTENTION)
+        save_file({name: weight.detach() for name, weight in model.attention.items()}, folder / ATTENTION)
     record.write(folder / BYTE_RECORD)
 
 
@@ -83,5 +83,5 @@ def load_adapter(folder: Path, base: PreTrainedModel) -> ByteModel:
     adapter = adapter.to(base.device).requires_grad_(False).eval()
     model = ByteModel(patcher, adapter, base, OldTokens(Base(base.name_or_path)))
     for name, weight in model.attention.items() if trained else ():
-        weight.data.copy_(trained[name])
+        weight.detach().copy_(trained[name])
     return model

@@ -1,6 +1,7 @@
 """What each stage trains, and on which text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch.nn.functional import cross_entropy
@@ -11,14 +12,19 @@ from vocabx.bytelevel.alignment import alignment_loss, imitation_loss
 from vocabx.bytelevel.model import ByteModel
 from vocabx.bytelevel.old_tokens import OldTokens
 from vocabx.bytelevel.patcher import Patcher
-from vocabx.bytelevel.plan import Group, fit, plan
+from vocabx.bytelevel.plan import Step, plan
 from vocabx.bytelevel.symbols import Batch, Text
 from vocabx.common.errors import VocabxError
 from vocabx.config.params import Bytes
+from vocabx.model.load import mixed_precision
 from vocabx.training.checkpoint import Checkpoint
+from vocabx.training.loop import Group, fit, ramp
 
 PATCHER_SHARE = 0.9  # of its steps, on the new language; it has to cut the known one too
+BETAS = 0.9, 0.99
+ADVICE = "lower bytes.learning_rate and bytes.body_rate"
 Texts = Sequence[Text]
+Rated = tuple[list[torch.nn.Parameter], float]  # weights, and their peak rate
 
 
 def train_patcher(
@@ -27,8 +33,7 @@ def train_patcher(
     torch.manual_seed(options.seed)
     patcher = Patcher(options.width, options.layers).to(device)
     steps = plan(new, known, PATCHER_SHARE, options.patcher_steps, options, "patcher")
-    groups = [Group(list(patcher.parameters()), options.patcher_rate)]
-    fit("the patcher", groups, steps, lambda batch, _: _loss(patcher.logits(batch), batch), checkpoint)
+    _fit("the patcher", patcher, [(list(patcher.parameters()), options.patcher_rate)], steps, checkpoint)
     return patcher.eval()
 
 
@@ -55,28 +60,47 @@ def stage_a(model: ByteModel, new: Texts, known: Texts, options: Bytes, checkpoi
         return loss + options.alignment * alignment_loss(model, batch, patches) if aligned else loss
 
     _set_to_train(model, options, encoder=True)
-    fit("stage A", [Group(list(model.adapter.parameters()), options.learning_rate)], steps, loss_of, checkpoint)
+    _fit("stage A", model, [(list(model.adapter.parameters()), options.learning_rate)], steps, checkpoint, loss_of)
 
 
 def stage_b(model: ByteModel, new: Texts, options: Bytes, checkpoint: Checkpoint | None = None) -> None:
     """The body's attention learns the new language, and the adapter is frozen."""
     _set_to_train(model, options, encoder=False)
     steps = plan(new, (), 1, options.b_steps, options, "b")
-    fit("stage B", [_attention(model, options)], steps, lambda batch, _: _loss(model.logits(batch), batch), checkpoint)
+    _fit("stage B", model, [_attention(model, options)], steps, checkpoint)
 
 
 def stage_c(model: ByteModel, task: Texts, options: Bytes, checkpoint: Checkpoint | None = None) -> None:
     """Both learn a task's answers."""
     _set_to_train(model, options, encoder=True)
-    groups = [Group(list(model.adapter.parameters()), options.learning_rate), _attention(model, options)]
-    steps = plan(task, (), 1, options.c_steps, options, "c")
-    fit("stage C", groups, steps, lambda batch, _: _loss(model.logits(batch), batch), checkpoint)
+    rated = [(list(model.adapter.parameters()), options.learning_rate), _attention(model, options)]
+    _fit("stage C", model, rated, plan(task, (), 1, options.c_steps, options, "c"), checkpoint)
 
 
-def _attention(model: ByteModel, options: Bytes) -> Group:
+def _fit(
+    name: str,
+    model: ByteModel | Patcher,
+    rated: Sequence[Rated],
+    steps: Sequence[Step],
+    checkpoint: Checkpoint | None,
+    loss_of: Callable[[Batch, int], torch.Tensor] | None = None,
+) -> None:
+    """Without `loss_of`, which takes a batch and the number of its step, the loss is that of the next byte."""
+
+    def loss(step: int) -> torch.Tensor:
+        batch = Batch.of(steps[step].texts, model.device)
+        with mixed_precision(model.device):
+            return loss_of(batch, step) if loss_of else _loss(model.logits(batch), batch)
+
+    modules = [model] if isinstance(model, Patcher) else [model.adapter, model.base]
+    groups = [Group(weights, ramp(peak, len(steps))) for weights, peak in rated]
+    list(fit(f"training {name}", modules, groups, lambda n: [partial(loss, n)], ADVICE, 0, checkpoint, betas=BETAS))
+
+
+def _attention(model: ByteModel, options: Bytes) -> Rated:
     if not model.attention:
         raise VocabxError("the model has no q_proj, k_proj, v_proj or o_proj to train; choose another model.name")
-    return Group(list(model.attention.values()), options.body_rate)
+    return list(model.attention.values()), options.body_rate
 
 
 def _set_to_train(model: ByteModel, options: Bytes, *, encoder: bool) -> None:

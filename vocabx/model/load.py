@@ -57,8 +57,13 @@ def save_model(model: PreTrainedModel, start: Path, end_id: int, folder: Path) -
             shutil.copyfile(file, folder / file.name)  # loading and saving it could rebuild its pipeline
 
 
+def token_tables(model: PreTrainedModel) -> list[torch.nn.Parameter]:
+    """The input rows and the output rows, or the one table that is both."""
+    return list(dict.fromkeys((model.get_input_embeddings().weight, model.get_output_embeddings().weight)))
+
+
 def is_tied(model: PreTrainedModel) -> bool:
-    return model.get_input_embeddings().weight is model.get_output_embeddings().weight
+    return len(token_tables(model)) == 1
 
 
 def end_ids(model: PreTrainedModel) -> list[int]:

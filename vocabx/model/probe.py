@@ -17,7 +17,7 @@ from transformers import DynamicCache, PreTrainedModel
 from vocabx.common.hub import model_folder
 from vocabx.common.progress import tracked
 from vocabx.config.params import Probe
-from vocabx.model.load import load_model, mixed_precision
+from vocabx.model.load import load_model, mixed_precision, token_tables
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.codec import Codec
 
@@ -122,8 +122,7 @@ class Prober:
     @cached_property
     def _maps(self) -> list[tuple[torch.Tensor, float]]:
         """For each distinct table: the layers' maps from existing tokens' states to its rows, and a row's size."""
-        ends = self.model.get_input_embeddings(), self.model.get_output_embeddings()
-        tables = list(dict.fromkeys(end.weight for end in ends))
+        tables = token_tables(self.model)
         existing = min(len(self.spellings), len(tables[0]))
         tokens = torch.randperm(existing, generator=torch.Generator().manual_seed(0))[:MAP_TOKENS]
         products = torch.zeros((), device=self.model.device)

@@ -1,25 +1,21 @@
 """Train the proposer, and then the selector on top of it. The target stays frozen."""
 
 from collections.abc import Callable
-from itertools import islice
 from pathlib import Path
 
 import torch
 from torch.nn.functional import cross_entropy, kl_div
 
-from vocabx.common.errors import VocabxError
-from vocabx.common.progress import tracked
 from vocabx.config.params import Draft
 from vocabx.model.decoder import CachedDecoder
 from vocabx.model.load import mixed_precision
 from vocabx.speculative.proposer import Proposer, config_for
 from vocabx.speculative.selector import Selector
 from vocabx.speculative.states import NO_LABEL, Blocks, CachedRow, shuffled
+from vocabx.training.loop import Group, fit, ramp
 
 DECAY = 4  # a block's token k counts exp(-(k - 1) / DECAY)
 STRANGERS = 256  # random tokens in each softmax, for engines that score the whole vocabulary
-WARM_UP_SHARE = 0.05
-MAX_GRADIENT_NORM = 1.0
 
 
 def train_proposer(target: CachedDecoder, cached: Path, shortlist: torch.Tensor, options: Draft) -> Proposer:
@@ -36,7 +32,7 @@ def train_proposer(target: CachedDecoder, cached: Path, shortlist: torch.Tensor,
         return cross_entropy(logits.float(), torch.searchsorted(ids, blocks.labels[known]), reduction="none")
 
     _fit(proposer, loss_of, cached, options.proposer_steps, options)
-    proposer.fc.weight.data *= scale
+    proposer.fc.weight.mul_(scale)
     return proposer
 
 
@@ -82,24 +78,14 @@ def _fit(
     options: Draft,
 ) -> None:
     """`loss_of` gives one loss for each label of the blocks."""
-    name, device = type(module).__name__.lower(), next(module.parameters()).device
-    optimizer = torch.optim.AdamW(module.parameters(), betas=(0.9, 0.95), fused=True)
-    by_depth, losses = torch.exp(-torch.arange(options.block - 1, device=device) / DECAY), []
-    for step, row in enumerate(tracked(islice(shuffled(cached, device), steps), f"training the {name}", steps)):
-        blocks = row.blocks(options.anchors, options.block - 1)
+    name, device = f"training the {type(module).__name__.lower()}", next(module.parameters()).device
+    rows, by_depth = shuffled(cached, device), torch.exp(-torch.arange(options.block - 1, device=device) / DECAY)
+
+    def next_loss() -> torch.Tensor:
+        blocks = (row := next(rows)).blocks(options.anchors, options.block - 1)
         weights = by_depth.expand_as(blocks.labels)[blocks.labels != NO_LABEL]
         with mixed_precision(device):
-            loss = (loss_of(row, blocks) * weights).sum() / weights.sum()
-        if not loss.isfinite():
-            raise VocabxError(f"the {name}'s loss is no longer finite; lower draft.learning_rate")
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(module.parameters(), MAX_GRADIENT_NORM)
-        optimizer.param_groups[0]["lr"] = options.learning_rate * min(
-            (step + 1) / (WARM_UP_SHARE * steps), 1 - step / steps
-        )
-        optimizer.step()
-        optimizer.zero_grad()
-        losses.append(loss.item())
-    module.requires_grad_(False)
-    last = losses[-max(1, steps // 10) :]
-    print(f"The {name}'s loss is {sum(last) / len(last):.3f} over the last tenth of the steps.")
+            return (loss_of(row, blocks) * weights).sum() / weights.sum()
+
+    groups, advice = [Group(list(module.parameters()), ramp(options.learning_rate, steps))], "lower draft.learning_rate"
+    list(fit(name, [module], groups, lambda _: [next_loss], advice, options.seed, betas=(0.9, 0.95), weight_decay=0.01))

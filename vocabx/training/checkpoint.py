@@ -38,7 +38,7 @@ class Checkpoint:
             return []
         saved, moments, losses = torch.load(self.file, map_location="cpu", weights_only=True)
         for weight, value in zip(weights, saved, strict=True):
-            weight.data.copy_(value)
+            weight.detach().copy_(value)
         optimizer.load_state_dict(moments)
         print(f"Resuming after step {len(losses)}.")
         return list(losses)
@@ -49,7 +49,7 @@ class Checkpoint:
             return
         clear_scratch(self.folder)
         with replacing(self.file) as temporary, temporary.open("wb") as file:
-            torch.save(([weight.data for weight in weights], optimizer.state_dict(), losses), file)
+            torch.save(([weight.detach() for weight in weights], optimizer.state_dict(), losses), file)
         for other in set(self.folder.glob("*.pt")) - {self.file}:
             other.unlink()
         self.saved_at = time.monotonic()

@@ -7,6 +7,7 @@ The states lie mostly along a few directions, in which a small step of an output
 the steps and the states' error are therefore damped in those directions. Without that, the fit gains little.
 """
 
+import math
 import random
 from collections import Counter
 from collections.abc import Sequence
@@ -15,10 +16,10 @@ from itertools import accumulate
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from vocabx.common.progress import tracked
 from vocabx.model.load import is_tied, mixed_precision
 from vocabx.model.rows.mixtures import weighted
 from vocabx.model.rows.start import Rows, Start
+from vocabx.training.loop import Group, Pass, fit, ramp
 
 SNIPPET_TOKENS = 96
 BATCH = 2
@@ -35,22 +36,19 @@ def distill(start: Start) -> Rows:
         return weighted(start)
     model, objective = start.prober.model, _Objective(start, snippets[:DAMPING_SNIPPETS])
     inputs, outputs = (rows.to(model.device) for rows in weighted(start))
-    input_shift, output_shift = (torch.zeros_like(rows, requires_grad=True) for rows in (inputs, outputs))
+    shifts = torch.nn.ParameterList(torch.zeros_like(rows) for rows in (inputs, outputs))
 
     def fitted() -> Rows:
-        written = outputs + output_shift @ objective.damping
-        return Rows(written if is_tied(model) else inputs + input_shift, written)
+        written = outputs + shifts[1] @ objective.damping
+        return Rows(written if is_tied(model) else inputs + shifts[0], written)
 
-    shifts = zip((input_shift, output_shift), start.tables, strict=True)
-    groups = [{"params": [shift], "lr": RATE * table.float().std().item()} for shift, table in shifts]
-    optimizer = torch.optim.Adam(groups, betas=(0.5, 0.99), eps=EPSILON)
-    batches = [snippets[first : first + BATCH] for first in range(0, len(snippets), BATCH)]
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, total_iters=len(batches))
-    for batch in tracked(batches, "distilling rows", len(batches)):
-        objective.loss(batch, fitted()).backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        schedule.step()
+    def passes_of(step: int) -> list[Pass]:
+        return [lambda: objective.loss(snippets[step * BATCH : (step + 1) * BATCH], fitted())]
+
+    steps, spreads = math.ceil(len(snippets) / BATCH), (table.float().std().item() for table in start.tables)
+    groups = [Group([shift], ramp(RATE * spread, steps, 0)) for shift, spread in zip(shifts, spreads, strict=True)]
+    advice = "choose another resize.init"
+    list(fit("distilling rows", [shifts], groups, passes_of, advice, max_norm=math.inf, betas=(0.5, 0.99), eps=EPSILON))
     return Rows(*(rows.detach().cpu() for rows in fitted()))
 
 

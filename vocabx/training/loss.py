@@ -32,10 +32,6 @@ def token_losses(model: PreTrainedModel, row: Row) -> torch.Tensor:
     return cross_entropy(answer_logits(model, row), row.targets.to(model.device))
 
 
-def answer_loss(model: PreTrainedModel, row: Row) -> torch.Tensor:
-    return token_losses(model, row).sum()
-
-
 def cross_entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     """As torch's without a reduction, but the logits are never all held in 32 bits."""
     losses: torch.Tensor = _CrossEntropy.apply(logits, targets)

@@ -1,94 +1,74 @@
-"""Which weights train under each `finetune.mode`. They are held in 32 bits; the others stay as they were loaded."""
+"""Which weights train under each `finetune.mode`."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
+from torch import nn
 from transformers import PreTrainedModel
 
 from vocabx.config.params import Finetune
-from vocabx.model.load import is_tied
+from vocabx.model.load import is_tied, token_tables
 
 
 class Trainable(NamedTuple):
-    body: list[torch.nn.Parameter]
-    tables: list[torch.nn.Parameter]  # of token rows
-    new_rows: torch.Tensor  # where the new tokens stand in each table
-
-    @property
-    def weights(self) -> list[torch.nn.Parameter]:
-        return self.body + self.tables
+    body: list[nn.Parameter]
+    tables: list[nn.Parameter]  # of token rows
+    new_rows: nn.ParameterList  # for each table
 
 
 @contextmanager
-def trainable(model: PreTrainedModel, new_ids: Sequence[int], recipe: Finetune) -> Iterator[Trainable]:
-    """Afterwards `model` is an ordinary one again, with any adapter merged into it."""
-    layers = model.get_decoder().layers
-    frozen = layers[: int(recipe.frozen_share * len(layers))]
+def trainable(model: PreTrainedModel, new_ids: Sequence[int], recipe: Finetune, *, alone: bool) -> Iterator[Trainable]:
+    """Afterwards `model` is an ordinary one again, with any adapter merged. `alone`: no other process trains it."""
+    layers, embedding = model.get_decoder().layers, model.get_input_embeddings()
+    frozen, tables = layers[: int(recipe.frozen_share * len(layers))], token_tables(model)
+    model.requires_grad_(recipe.mode == "full")
+    frozen.requires_grad_(False)
+    torch.manual_seed(recipe.seed)
     with ExitStack() as undo:
         if recipe.checkpointing:
             model.activation_checkpointing_enable({"use_reentrant": False})
             undo.callback(model.activation_checkpointing_disable)
-        chosen = undo.enter_context((_whole if recipe.mode == "full" else _adapted)(model, new_ids, frozen, recipe))
-        for weight in chosen.weights:
-            weight.data = weight.data.float()
-        embedding = model.get_input_embeddings()
-        if len(frozen) or recipe.mode == "rows":
-            hook = embedding.register_forward_hook(lambda _, ids, output: _only_new_learn(ids[0], output, new_ids))
-            undo.callback(hook.remove)
-        if recipe.mode == "full" and is_tied(model):
-            # The few rows that were read are added to the head's gradient, with no second table of zeros.
+        if recipe.mode == "lora":
+            undo.callback(_with_lora(model, layers[len(frozen) :], recipe.lora_rank).merge_and_unload)
+        if len(frozen):  # below them only new rows learn, so text without those needs no gradient through them
+            undo.enter_context(embedding.register_forward_hook(lambda _module, _ids, embedded: embedded.detach()))
+        elif is_tied(model) and alone:  # the rows that were read join the head's gradient, with no table of zeros
             embedding.sparse = True
             undo.callback(setattr, embedding, "sparse", False)
-        yield chosen
+        new_rows = undo.enter_context(_apart(model, new_ids)) if new_ids else nn.ParameterList()
+        body = [own for own in model.parameters() if own.requires_grad and all(own is not table for table in tables)]
+        yield Trainable(body, tables if recipe.mode == "full" else [], new_rows)
 
 
-@contextmanager
-def _whole(
-    model: PreTrainedModel, new_ids: Sequence[int], frozen: torch.nn.Module, _recipe: Finetune
-) -> Iterator[Trainable]:
-    model.requires_grad_(True)
-    frozen.requires_grad_(False)
-    tables = list(dict.fromkeys((model.get_input_embeddings().weight, model.get_output_embeddings().weight)))
-    body = [p for p in model.parameters() if p.requires_grad and all(p is not table for table in tables)]
-    yield Trainable(body, tables, torch.tensor(new_ids, dtype=torch.long, device=model.device))
-
-
-@contextmanager
-def _adapted(
-    model: PreTrainedModel, new_ids: Sequence[int], frozen: torch.nn.Module, recipe: Finetune
-) -> Iterator[Trainable]:
-    """The new rows train apart from their tables, which therefore stay tied."""
+def _with_lora(model: PreTrainedModel, layers: nn.Module, rank: int) -> Any:
     import peft  # slow to import
 
-    model.requires_grad_(False)
-    names = {module: name for name, module in model.named_modules()}
-    tables = [names[model.get_input_embeddings()], *([] if is_tied(model) else [names[model.get_output_embeddings()]])]
-    if recipe.mode == "lora":
-        targets = {*model.get_decoder().layers.modules()} - {*frozen.modules()}
-        config: peft.PeftConfig = peft.LoraConfig(
-            r=recipe.lora_rank,
-            lora_alpha=2 * recipe.lora_rank,
-            target_modules=[names[module] for module in targets if isinstance(module, torch.nn.Linear)],
-            trainable_token_indices={name: list(new_ids) for name in tables} if new_ids else None,
-        )
-    elif new_ids:
-        config = peft.TrainableTokensConfig(token_indices=list(new_ids), target_modules=tables)
-    else:
-        yield Trainable([], [], torch.arange(0))
-        return
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*no implementation exists to tie")  # for token rows, peft does tie them
-        wrapped = peft.get_peft_model(model, config)
-    own = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-    rows = [own.pop(name) for name in list(own) if "trainable_tokens" in name]
-    yield Trainable(list(own.values()), rows, torch.arange(len(new_ids), device=model.device))
-    wrapped.merge_and_unload()
+    linear = {module for module in layers.modules() if isinstance(module, nn.Linear)}
+    targets = [name for name, module in model.named_modules() if module in linear]
+    return peft.get_peft_model(model, peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets))
 
 
-def _only_new_learn(ids: torch.Tensor, embedded: torch.Tensor, new_ids: Sequence[int]) -> torch.Tensor:
-    """Below frozen layers only new rows learn, so text without them needs no gradient through those layers."""
-    new = torch.isin(ids, ids.new_tensor(new_ids))
-    return torch.where(new[..., None], embedded, embedded.detach()) if new.any() else embedded.detach()
+@contextmanager
+def _apart(model: PreTrainedModel, new_ids: Sequence[int]) -> Iterator[nn.ParameterList]:
+    """Meanwhile the new rows are weights of their own, and so can have their own rate. Tied tables stay tied."""
+    embedding, head, tables = model.get_input_embeddings(), model.get_output_embeddings(), token_tables(model)
+    ids = torch.tensor(sorted(new_ids), device=model.device)
+    rows = nn.ParameterList(table.detach()[ids].float() for table in tables)
+
+    def read(_module: nn.Module, inputs: tuple[torch.Tensor], embedded: torch.Tensor) -> torch.Tensor:
+        new = torch.isin(inputs[0], ids)
+        own = nn.functional.embedding(torch.searchsorted(ids, inputs[0][new]), rows[0])
+        scaled = (own * getattr(embedding, "embed_scale", 1)).to(embedded.dtype)
+        return embedded.index_put((new,), scaled) if len(own) else embedded
+
+    def write(_module: nn.Module, inputs: tuple[torch.Tensor], logits: torch.Tensor) -> torch.Tensor:
+        own = inputs[0].float() @ rows[-1].T + (0 if head.bias is None else head.bias[ids])
+        return logits.index_copy(-1, ids, own.to(logits.dtype))
+
+    with embedding.register_forward_hook(read), head.register_forward_hook(write):
+        yield rows
+    with torch.no_grad():
+        for table, own in zip(tables, rows, strict=True):
+            table[ids] = own.to(table.dtype)

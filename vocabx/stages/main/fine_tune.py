@@ -9,14 +9,13 @@ from accelerate import PartialState
 
 from vocabx.common.files import digest_of, replacing, replacing_folder
 from vocabx.common.hub import WEIGHT_FILES, model_folder
-from vocabx.common.progress import tracked
 from vocabx.config.layout import ADAPTED
 from vocabx.model.load import load_model, save_model
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
 from vocabx.training import launch
 from vocabx.training.checkpoint import Checkpoint
-from vocabx.training.finetune import plan, train
+from vocabx.training.finetune import train
 from vocabx.training.packing import Example
 
 
@@ -36,12 +35,9 @@ def run(project: Project, side: str) -> None:
     inputs = hashlib.sha256(repr((digest_of(files), recipe, new_ids, examples)).encode()).hexdigest()
     checkpoint = Checkpoint(layout.locks / "vocabx-training" / side, inputs)
     model = load_model(start, device=PartialState().device if launch.is_launched() else None)
-    steps = train(model, examples, new_ids, recipe, checkpoint)
-    losses = list(tracked(steps, f"fine-tuning {side}", len(plan(examples, bool(new_ids), recipe))))
+    losses = list(train(model, examples, new_ids, recipe, checkpoint, f"fine-tuning {side}"))
     if not PartialState().is_main_process:
         return
-    last = losses[-max(1, len(losses) // 10) :]
-    print(f"{side}: loss per answer {sum(last) / len(last):.2f} over the last tenth of the steps")
     with replacing_folder(layout.models / side) as folder:
         save_model(model, start, codec.end_id, folder)
     with replacing(layout.training / f"{side}.csv") as temporary:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from vocabx.common.files import scratch_in, write_json
 from vocabx.common.hub import model_folder
-from vocabx.common.progress import tracked
 from vocabx.config.params import Finetune, Params
 from vocabx.config.settings import changed, flattened
 from vocabx.corpus.excerpts import first_bytes
@@ -46,8 +45,7 @@ def run(project: Project) -> None:
                 write_resized(base, trial.layout.tokenizer, Path(scratch), own, trial.splits.conversations("train"))
                 seconds, model = round(time.perf_counter() - started, 1), load_model(Path(scratch))
                 start = bits_per_byte(model, codec, held_out)
-                steps = train(model, examples, codec.ids_beyond(plain), recipe)
-                list(tracked(steps, f"training {name}", math.ceil(len(examples) / recipe.batch_size)))
+                list(train(model, examples, codec.ids_beyond(plain), recipe, name=f"training {name}"))
                 results[name] = {"start": start, "trained": bits_per_byte(model, codec, held_out), "seconds": seconds}
                 del model
     plot_inits(results, project.layout.inits.with_suffix(".svg"))
