@@ -75,7 +75,7 @@ def scores(
     chosen = accuracy(bits_of, questions)
     return row | {
         "bytes a second": round(bytes_a_second(folder, texts[NEW])),
-        "accuracy": "{:.1f} ({:.1f} to {:.1f})".format(chosen["accuracy"], *chosen["interval"]),
+        "accuracy": "{:.1f} ({:.1f} to {:.1f})".format(chosen.accuracy, *chosen.interval),
     }
 
 

@@ -3,7 +3,7 @@
 import argparse
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -12,11 +12,12 @@ import torch
 from benchmarks.cells import print_table
 from vocabx.config.layout import CONTROL, SIDES, Layout
 from vocabx.config.settings import load_params
+from vocabx.evaluation.timing import race, replies_of
 from vocabx.model.decoder import CachedDecoder
-from vocabx.serving.exchange import Request
+from vocabx.serving.exchange import Reply, Request, Side
 from vocabx.speculative.drafter import Drafter
 from vocabx.speculative.recipes import train_selector
-from vocabx.speculative.speed import Answer, Way, identical, race, speedup, tokens_per_round, way_of
+from vocabx.speculative.speed import DraftingEngine, identical, speedup, tokens_per_round
 from vocabx.speculative.tree import Shape
 from vocabx.stages.draft.scores import entrant
 from vocabx.stages.project import Project
@@ -37,28 +38,33 @@ class Clock:
         pass
 
 
-def prompt_lookup(target: CachedDecoder, requests: Sequence[Request]) -> Way:
-    """On the same packed weights."""
+@dataclass(frozen=True)
+class PromptLookup:
+    """transformers' own, on the same packed weights."""
 
-    def answer(number: int) -> Answer:
-        clock, ids = Clock(), torch.tensor([requests[number].ids], device=target.device)
-        [written] = target.model.generate(
+    target: CachedDecoder
+
+    def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:
+        return list(map(self._reply, requests))
+
+    def _reply(self, request: Request) -> Reply:
+        clock, ids = Clock(), torch.tensor([request.ids], device=self.target.device)
+        [whole] = self.target.model.generate(
             ids,
             attention_mask=torch.ones_like(ids),
             prompt_lookup_num_tokens=LOOKUP_TOKENS,
-            max_new_tokens=requests[number].max_tokens,
+            max_new_tokens=request.max_tokens,
             do_sample=False,
             streamer=clock,
         )
-        started, read, *_ = clock.times
-        return Answer(written[ids.shape[1] :].tolist(), len(clock.times) - 2, read - started, clock.times[-1] - read)
+        written, (started, read, *later) = whole[len(request.ids) :].tolist(), clock.times
+        seconds, text = clock.times[-1] - started, self.target.codec.text(written)
+        return Reply(text, written=len(written), seconds=seconds, prefill_seconds=read - started, rounds=len(later))
 
-    return answer
 
-
-def compare(title: str, ways: Mapping[str, Way], count: int) -> None:
+def compare(title: str, ways: Mapping[str, Side], count: int) -> None:
     """The first way is plain decoding."""
-    answers = race(ways, count)
+    answers = {name: replies_of(rounds) for name, rounds in race(ways, count).items()}
     plain = next(iter(answers.values()))
     rows = [
         (name, f"{tokens_per_round(own):.2f}", f"{speedup(own, plain):.2f}", identical(own, plain))
@@ -79,8 +85,11 @@ def main() -> None:
     ubtree, greedy = replace(stored, lookup=False), layout.draft_paths(options.side).greedy
     cold = train_selector(target, stored.proposer, greedy, stored.shortlist, project.params.draft)
 
-    def ways(own: Sequence[Request], drafters: Mapping[str, Drafter], temperature: float = 0.0) -> dict[str, Way]:
-        return {name: way_of(target, own, each, temperature) for name, each in {"plain": None, **drafters}.items()}
+    def ways(own: Sequence[Request], drafters: Mapping[str, Drafter], temperature: float = 0.0) -> dict[str, Side]:
+        engines = {
+            name: DraftingEngine(target, each, temperature) for name, each in {"plain": None, **drafters}.items()
+        }
+        return {name: Side(engine, own) for name, engine in engines.items()}
 
     parts = {
         "the proposer as a chain": replace(ubtree, selector=None, shape=Shape(stored.shape.nodes, 1)),
@@ -92,7 +101,7 @@ def main() -> None:
     longest = sorted(requests, key=lambda request: -len(request.ids))
     print(f"The tree has {stored.shape.nodes} nodes.\n")
     for title, own in (("greedy", requests), ("the longest prompts", longest)):
-        rival = {"transformers' prompt lookup": prompt_lookup(target, own)}
+        rival = {"transformers' prompt lookup": Side(PromptLookup(target), own)}
         compare(title, ways(own, parts) | rival, min(count, len(own)))
     compare("temperature 1", ways(requests, selectors, 1.0), min(count, len(requests)))
 

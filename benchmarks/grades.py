@@ -6,6 +6,7 @@ texts that come before `Redação:`.
 
 import argparse
 import json
+import operator
 import re
 import tempfile
 from collections.abc import Sequence
@@ -17,12 +18,13 @@ import polars as pl
 from benchmarks.cells import print_table
 from benchmarks.trials import change, write_log
 from vocabx.common.arrays import Floats
-from vocabx.common.files import read_json
 from vocabx.config.layout import ADAPTED, CONTROL
 from vocabx.config.params import Model
 from vocabx.config.settings import parse_settings
+from vocabx.config.stored import read_stored
 from vocabx.corpus.readers.logs import read_log
-from vocabx.evaluation.intervals import draws, interval
+from vocabx.evaluation.intervals import paired, ranged
+from vocabx.evaluation.results import ServingReport
 from vocabx.stages.main import count, estimate, fine_tune, mine, resize, select, serve_benchmark
 from vocabx.stages.scratch import counted
 
@@ -76,18 +78,14 @@ def main() -> None:
                 fine_tune.run(project, ADAPTED)
                 serve_benchmark.run(project)
                 answers = list(map(json.loads, project.layout.answers.read_bytes().splitlines()))
-                details, wanted = (
-                    read_json(project.layout.serving),
-                    np.array([grades_of(a["reference"]) for a in answers]),
-                )
+                details = read_stored(ServingReport, project.layout.serving)
+                wanted = np.array([grades_of(a["reference"]) for a in answers])
                 guessed = errors([median.tolist()] * len(wanted), wanted)
-                for side, label, cut in ((ADAPTED, name, details["cost"]["cut"]), (CONTROL, CONTROL, 0.0)):
+                for side, label, cut in ((ADAPTED, name, details.cost.cut), (CONTROL, CONTROL, 0.0)):
                     own = errors(given := [grades_of(answer[side]) for answer in answers], wanted)
-                    gap = interval((own - guessed)[draws(len(own))].mean(axis=1))
+                    gap = ranged(paired(operator.sub, own, guessed)[1], "+")
                     whole = sum(len(grades) == wanted.shape[1] for grades in given)
-                    rows.append(
-                        (label, details["tokens"][side]["answer"], cut, whole, own.mean(), guessed.mean(), str(gap))
-                    )
+                    rows.append((label, details.tokens[side].answer, cut, whole, own.mean(), guessed.mean(), gap))
     columns = ["model", "answer tokens", "cost cut", "whole answers", "mean error", "the median's", "difference"]
     print_table(pl.DataFrame(rows, columns, orient="row").unique("model", maintain_order=True))
 

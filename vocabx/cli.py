@@ -11,8 +11,8 @@ import typer
 
 from vocabx import api
 from vocabx.common.errors import VocabxError, plain_errors
-from vocabx.common.files import read_json, replacing, write_json
-from vocabx.config.layout import ADAPTED, FORMAT, Layout
+from vocabx.common.files import replacing, write_json
+from vocabx.config.layout import ADAPTED, Layout
 from vocabx.config.params import Precision
 from vocabx.config.settings import load_params, parse_settings, save_settings
 from vocabx.operating import pipeline, template
@@ -27,6 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+SHOWN_EVENTS = 5
 REFUSED = 3  # the exit status of `promote` for a candidate that does not pass
 
 Settings = Annotated[
@@ -87,7 +88,7 @@ def run(
         if stage != "serve-benchmark":
             print(f"The report is {layout.page}")
     elif stage == "select":
-        tables.show_prediction(read_json(layout.vocabulary))
+        tables.show_prediction(layout.vocabulary)
     elif stage in studies.SHOW:
         studies.SHOW[stage](layout)
 
@@ -130,7 +131,9 @@ def show() -> None:
 
     tables.show_project(Layout(), tokens=True)
     if history := (releases := Releases(Layout())).history:
-        tables.show_history(history, releases.serving.name if releases.serving else None)
+        print(f"\nRelease {releases.serving.name} is serving." if releases.serving else "\nNo release is serving.")
+    for event in history[-SHOWN_EVENTS:]:
+        print(f"{event.time} {event.outcome} {event.release or 'a candidate'}:", *event.reasons)
 
 
 @app.command()
@@ -144,9 +147,9 @@ def promote() -> None:
     with pipeline.only_run(layout):
         if code := pipeline.reproduce():
             raise typer.Exit(code)
-        outcome, reasons = gate.promote(Project(load_params(layout.params), layout))
-    print(f"{outcome.capitalize()}.", *reasons, sep="\n")
-    raise typer.Exit(0 if outcome == "promoted" else REFUSED)
+        event = gate.promote(Project(load_params(layout.params), layout))
+    print(f"{event.outcome.capitalize()}.", *event.reasons, sep="\n")
+    raise typer.Exit(0 if event.outcome == "promoted" else REFUSED)
 
 
 @app.command()
@@ -187,7 +190,7 @@ def build(
     """Build the vocabulary alone, without DVC or weights, and predict its saving."""
     api.build(corpus, model=model, out=out, test=test, settings=parse_settings(settings or ()), probe=probe)
     tables.show_new_tokens(out.expanduser() / "new_tokens.csv")
-    tables.show_prediction(read_json(out.expanduser() / "vocabulary.json"))
+    tables.show_prediction(out.expanduser() / "vocabulary.json")
     print(f"Wrote {out / 'tokenizer.json'}")
 
 
@@ -210,7 +213,7 @@ def compare(
     with replacing(out / "compare.csv") as temporary:
         comparison.write_csv(temporary)
     plot_comparison(comparison, out / "compare.svg")
-    tables.show_comparison(comparison.to_dicts())
+    tables.show_comparison(comparison)
     print(f"Wrote {out / 'compare.csv'} and {out / 'compare.svg'}")
 
 
@@ -284,8 +287,8 @@ def calibrate(settings: Settings = None) -> None:
     layout, changes = Layout(), parse_settings(settings or ())
     params = load_params(layout.params, changes)
     result = calibration.calibrate(params, check(params), first_records(params.corpus), layout.models)
-    write_json(layout.calibration, {"format": FORMAT, "serve": params.serve.model_dump(), **result})
-    save_settings(layout.params, changes | {f"prices.{name}": price for name, price in result["prices"].items()})
+    write_json(layout.calibration, result)
+    save_settings(layout.params, changes | {f"prices.{name}": price for name, price in result.prices})
     tables.show_calibration(result)
     print(f"Wrote the prices to {layout.params}; `vocabx run` now selects by them.")
 

@@ -15,7 +15,7 @@ from vocabx.config.params import Finetune
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.excerpts import windows
 from vocabx.corpus.readers.questions import Question, read_questions
-from vocabx.evaluation.choices import accuracy, guessing
+from vocabx.evaluation.choices import Accuracy, accuracy, guessing
 from vocabx.evaluation.likelihood import answer_bits, bits_per_byte
 from vocabx.model.load import load_model
 from vocabx.tokenizer.codec import Codec
@@ -66,8 +66,8 @@ def test_a_taught_model_is_told_from_one_at_chance(folder):
         list(train(model, examples, [], Finetune(epochs=80, learning_rate=0.003, embedding_rate=0.003)))
         return accuracy(lambda choices: answer_bits(model, codec, choices), questions)
 
-    assert taught(questions[:1]) == {"accuracy": 75, "interval": [59.81, 85.81], "at_chance": True}
-    assert taught(questions[29:31]) == {"accuracy": 100, "interval": [91.24, 100], "at_chance": False}
+    assert taught(questions[:1]) == Accuracy(75, (59.81, 85.81), at_chance=True)
+    assert taught(questions[29:31]) == Accuracy(100, (91.24, 100), at_chance=False)
 
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".csv", ".tsv"])

@@ -13,10 +13,11 @@ from vocabx.config.params import Promote
 from vocabx.config.settings import make_params
 from vocabx.corpus.readers.logs import LogReader
 from vocabx.corpus.splits import Splits, digest
+from vocabx.evaluation.results import Benchmark, Cost, Scores, Timing
 from vocabx.evaluation.verdict import judge
 from vocabx.operating.held_out import held_out, requests_of, trained_on
 from vocabx.operating.intake import take_in
-from vocabx.operating.releases import Releases
+from vocabx.operating.releases import Event, ReleaseRecord, Releases
 
 
 def test_intake_copies_each_record_once_as_logs_grow_and_rotate(tmp_path):
@@ -55,11 +56,14 @@ def test_intake_keeps_older_logs_of_another_kind_and_takes_an_empty_source(tmp_p
 
 def details(cut=(20, 30), main=(-1, 3), other=0.0, requests=100, level=50):
     def scores(difference, interval):
-        return {"adapted": level + difference, "control": level, "difference": difference, "interval": interval}
+        return Scores(adapted=level + difference, control=level, difference=difference, interval=interval)
 
     quality = {"exact_match": scores(sum(main) / 2, main), "valid_json": scores(other, (other - 5, other + 5))}
-    timing = {"adapted": {"requests": requests}}
-    return {"requests": requests, "timing": timing, "cost": {"cut": sum(cut) / 2, "interval": cut}, "quality": quality}
+    timing, cost = (
+        {"adapted": Timing.model_construct(requests=requests)},
+        Cost.model_construct(cut=sum(cut) / 2, interval=cut),
+    )
+    return Benchmark.model_construct(requests=requests, timing=timing, cost=cost, quality=quality)
 
 
 @pytest.mark.parametrize(
@@ -88,6 +92,13 @@ def test_no_request_that_either_model_trained_on_is_judged(first_run):
     assert [record.conversation for record in held_out(splits, excluded)] == tested[1:]
 
 
+PROMOTED = Event(outcome="promoted", reasons=[])
+
+
+def record(previous):
+    return ReleaseRecord(time="", previous=previous, reasons=[])
+
+
 @pytest.fixture
 def releases(tmp_path):
     """The second of two releases is serving."""
@@ -95,8 +106,8 @@ def releases(tmp_path):
     (tmp_path / "model").mkdir()
     for weights in ("first", "second"):
         (tmp_path / "model/weights").write_text(weights)
-        release = releases.add(tmp_path / "model", pl.DataFrame({"request": [1]}), {"previous": previous})
-        releases.promote(release, releases.serving, {"reasons": []})
+        release = releases.add(tmp_path / "model", pl.DataFrame({"request": [1]}), record(previous))
+        releases.promote(release, releases.serving, PROMOTED)
         previous = release.name
     return releases
 
@@ -109,14 +120,17 @@ def test_a_rollback_goes_one_release_back(releases):
     assert (served(releases), releases.roll_back().name, served(releases)) == ("second", "0001", "first")
     with pytest.raises(VocabxError, match="none to go back to"):
         releases.roll_back()
-    assert [event["outcome"] for event in releases.history] == ["promoted", "promoted", "rolled back"]
+    assert [event.outcome for event in releases.history] == ["promoted", "promoted", "rolled back"]
 
 
 def test_a_rollback_during_the_gate_is_not_undone(releases, tmp_path):
-    judged_against, third = releases.serving, releases.add(tmp_path / "model", pl.DataFrame({"request": [1]}), {})
+    judged_against, third = (
+        releases.serving,
+        releases.add(tmp_path / "model", pl.DataFrame({"request": [1]}), record(None)),
+    )
     releases.roll_back()
     with pytest.raises(VocabxError, match="changed while"):
-        releases.promote(third, judged_against, {})
+        releases.promote(third, judged_against, PROMOTED)
     assert served(releases) == "first"
 
 
@@ -126,6 +140,6 @@ def test_a_full_disk_leaves_no_half_release(releases, tmp_path, monkeypatch):
 
     monkeypatch.setattr(pl.DataFrame, "write_parquet", full)
     with pytest.raises(OSError, match="No space"):
-        releases.add(tmp_path / "model", pl.DataFrame(), {})
+        releases.add(tmp_path / "model", pl.DataFrame(), record(None))
     assert [path.name for path in sorted(releases.layout.releases.iterdir()) if path.is_dir()] == ["0001", "0002"]
     assert served(releases) == "second"

@@ -45,7 +45,7 @@ def remote(folders):
                 stack.callback(server.shutdown)
             run.servers = servers
             serve = Serve(engine="openai", adapted_url=servers[0].url, control_url=servers[1].url, **options)
-            return run_benchmark(folders, CONVERSATIONS, serve).details
+            return run_benchmark(folders, CONVERSATIONS, serve).details.model_dump()
 
         yield run
 
@@ -134,7 +134,7 @@ def test_answers_that_are_cut_off_are_counted_and_save_nothing(remote):
 @pytest.mark.parametrize("engine", ["llama.cpp", "vllm"])
 def test_a_started_server_is_used_and_stopped(folders, program, monkeypatch, engine):
     monkeypatch.setenv("MOCK_SCRIPT", "ok")
-    details = run_benchmark(folders, CONVERSATIONS, Serve(engine=engine, program=program)).details
+    details = run_benchmark(folders, CONVERSATIONS, Serve(engine=engine, program=program)).details.model_dump()
     assert details["timing"]["control"]["requests"] == 20
     assert details["failed"] == details["unfinished"] == {"adapted": 0, "control": 0}
 

@@ -25,8 +25,7 @@ from vocabx.speculative.drafter import Drafter, Drafting
 from vocabx.speculative.folder import load_drafter, save_proposer, write_drafter
 from vocabx.speculative.proposer import Proposer, config_for
 from vocabx.speculative.recipes import train_proposer, train_selector
-from vocabx.speculative.scores import cost_cut
-from vocabx.speculative.speed import Answer, race, tokens_per_round, way_of
+from vocabx.speculative.speed import DraftingEngine, tokens_per_round
 from vocabx.speculative.states import NO_LABEL, CachedRow, commonest_tokens, regenerated, state_files, write_states
 from vocabx.speculative.tree import Shape, Tree, copies_in, grow
 from vocabx.training.packing import Example
@@ -46,6 +45,10 @@ OPTIONS = Draft(block=6, layers=1, proposer_steps=150, selector_steps=60, anchor
 
 def tokens(rounds):
     return [token for own in rounds for token in own.tokens]
+
+
+def accepted(target, drafter):
+    return tokens_per_round(DraftingEngine(target, drafter).answer(REQUESTS, 1))
 
 
 def taught(target, folder, options=OPTIONS):
@@ -127,16 +130,20 @@ def test_with_a_drafter_or_without_the_answer_is_that_of_transformers(family, tm
 
 def test_a_trained_drafter_writes_several_tokens_a_round(target, drafter):
     untrained = replace(drafter, proposer=Proposer(config_for(target, 1, 6)), selector=None, lookup=False)
-    answers = race({"own": way_of(target, REQUESTS, drafter), "untrained": way_of(target, REQUESTS, untrained)}, 6)
-    assert tokens_per_round(answers["own"]) > 4
-    assert tokens_per_round(answers["untrained"]) < 1.5
+    assert accepted(target, drafter) > 4
+    assert accepted(target, untrained) < 1.5
+
+
+def test_the_engine_tells_an_answer_that_was_cut_off(target, drafter, monkeypatch):
+    [cut_off] = DraftingEngine(target, drafter).answer(REQUESTS[:1], 1)
+    monkeypatch.setattr(target, "end_ids", {tokens(decode(target, PROMPTS[0], 1))[0]})
+    [ended] = DraftingEngine(target, drafter).answer(REQUESTS[:1], 1)
+    assert [(reply.ended, reply.written) for reply in (cut_off, ended)] == [(False, 20), (True, 1)]
 
 
 def test_the_selector_helps_a_proposer_that_is_unsure(target, tmp_path):
     weak = taught(target, tmp_path, OPTIONS.model_copy(update={"proposer_steps": 12, "selector_steps": 150}))
-    ways = {"with": weak, "without": replace(weak, selector=None)}
-    answers = race({name: way_of(target, REQUESTS, own) for name, own in ways.items()}, 6)
-    assert tokens_per_round(answers["with"]) > 1.1 * tokens_per_round(answers["without"])
+    assert accepted(target, weak) > 1.1 * accepted(target, replace(weak, selector=None))
 
 
 def test_a_limit_or_an_end_token_inside_a_tree_ends_the_answer_there(target, drafter, monkeypatch):
@@ -222,11 +229,6 @@ def test_a_block_sees_in_training_what_it_sees_in_use(target, drafter, tmp_path,
                 drafting.draft(part, read, 5)
         torch.testing.assert_close(used[-1], states, atol=0.1, rtol=0)  # states are stored in 16 bits
         torch.testing.assert_close(final[0].float(), reading.final[-1], atol=0.05, rtol=0)
-
-
-def test_an_answer_that_was_cut_off_saves_nothing():
-    control = [Answer([5, 2], 1, 1.0, 9.0)] * 2
-    assert cost_cut([Answer([5, 2], 1, 1.0, 1.0), Answer([5, 5], 1, 1.0, 1.0)], control, {2})["cost_cut"] == 40
 
 
 def test_a_stored_drafter_drafts_as_before_and_has_dflashs_layout(target, drafter, stored):

@@ -10,7 +10,9 @@ from tests.commands import command, ran, vocabx
 from vocabx.config.params import Inits
 from vocabx.config.settings import editing, load_params, save_settings
 from vocabx.corpus.splits import Splits
+from vocabx.evaluation.results import Scores
 from vocabx.operating.frontier import cheapest
+from vocabx.report.results import Point
 from vocabx.training.inits import INITS
 
 QUICK = ("--set=inits.new_tokens=12", "--set=inits.train_bytes=4000", "--set=resize.text_tokens=2000")
@@ -98,10 +100,12 @@ def test_the_frontier_runs_experiments_on_validation_records(project):
 
 def test_the_cheapest_vocabulary_within_the_tolerance_is_chosen():
     def point(cut, quality):
-        return {"cost_cut": cut, "quality": {"adapted": quality, "difference": quality - 50}}
+        return Point.model_construct(
+            cost_cut=cut, quality=Scores.model_construct(adapted=quality, difference=quality - 50)
+        )
 
     points = [point(-3, 55), point(40, 50), point(60, 49), point(70, 45), point(90, 0)]
-    assert [cheapest(points, tolerance)["cost_cut"] for tolerance in (0, 1, 5, 100)] == [40, 60, 70, 70]
+    assert [cheapest(points, tolerance).cost_cut for tolerance in (0, 1, 5, 100)] == [40, 60, 70, 70]
     assert cheapest(points[:1] + points[3:], 1) is None
 
 

@@ -12,10 +12,11 @@ from vocabx.bytelevel.model import ByteModel
 from vocabx.bytelevel.old_tokens import OldTokens
 from vocabx.bytelevel.patcher import Patcher
 from vocabx.common.errors import VocabxError
+from vocabx.common.files import write_json
 from vocabx.common.hub import model_folder
-from vocabx.config.layout import BYTE_RECORD, FORMAT
+from vocabx.config.layout import BYTE_RECORD
 from vocabx.config.params import Bytes
-from vocabx.config.versioned import Versioned
+from vocabx.config.stored import Versioned, read_stored
 from vocabx.model.identity import identity_of, reading_weights
 from vocabx.tokenizer.base import Base
 
@@ -35,7 +36,7 @@ class Record(Versioned):
         name = str(Path(base).expanduser().resolve()) if Path(base).expanduser().is_dir() else base
         shape = options.model_dump(include={"width", "layers", "token_rows"})
         digests = identity_of(model_folder(base, weights=True))
-        return cls(format=FORMAT, base=name, digests=digests, attention=attention, **shape)
+        return cls(base=name, digests=digests, attention=attention, **shape)
 
 
 def save_module(module: torch.nn.Module, file: Path) -> None:
@@ -54,12 +55,12 @@ def save_adapter(model: ByteModel, record: Record, folder: Path) -> None:
     save_module(model.adapter, folder / ADAPTER)
     if record.attention:
         save_file({name: weight.detach() for name, weight in model.attention.items()}, folder / ATTENTION)
-    record.write(folder / BYTE_RECORD)
+    write_json(folder / BYTE_RECORD, record)
 
 
 def base_of(folder: Path) -> Path:
     """The folder of the base that the adapter names. Refuses one that it was not trained on."""
-    record = Record.read(folder / BYTE_RECORD)
+    record = read_stored(Record, folder / BYTE_RECORD)
     try:
         weights = model_folder(record.base, weights=True)
     except VocabxError as error:
@@ -74,7 +75,7 @@ def base_of(folder: Path) -> Path:
 
 def load_adapter(folder: Path, base: PreTrainedModel) -> ByteModel:
     """`base` is loaded from `base_of(folder)`. It takes on the adapter's attention, if that is trained."""
-    record = Record.read(folder / BYTE_RECORD)
+    record = read_stored(Record, folder / BYTE_RECORD)
     adapter = Adapter(record.width, record.layers, base.get_input_embeddings().embedding_dim, record.token_rows)
     with reading_weights(folder):
         adapter.load_state_dict(load_file(folder / ADAPTER))

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from pydantic_core import to_jsonable_python
 
 from vocabx.common.errors import VocabxError
 
@@ -69,9 +70,13 @@ def write_files(files: Iterable[Path], folder: Path) -> None:
             shutil.copyfile(file, copies.enter_context(replacing(folder / file.name)))
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_text(path: Path, text: str) -> None:
     with replacing(path) as temporary:
-        temporary.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: object) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, default=to_jsonable_python) + "\n")
 
 
 def digest_of(files: Iterable[Path]) -> str:

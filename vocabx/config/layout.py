@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-# Of params.yaml, releases, drafters, byte adapters, and the JSON reports other than metrics.json and inits.json.
-FORMAT = 1
 SIDES = ADAPTED, CONTROL = "adapted", "control"
 BODY, NO_BODY = "body", "no-body"  # the two runs of stage A
 BYTE_RECORD = "adapter.json"  # what makes a folder a byte adapter

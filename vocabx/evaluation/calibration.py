@@ -9,8 +9,8 @@ import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import astuple
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LinearRegression
@@ -19,10 +19,11 @@ from vocabx.common.errors import VocabxError
 from vocabx.common.hub import model_folder
 from vocabx.common.progress import tracked
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES
-from vocabx.config.params import Params, Serve
+from vocabx.config.params import Params, Prices, Serve
 from vocabx.config.settings import make_params
 from vocabx.corpus.chat import encode
 from vocabx.corpus.conversation import Conversation, Message
+from vocabx.evaluation.results import Calibration, Probe
 from vocabx.evaluation.timing import timed
 from vocabx.serving.engines.table import ENGINES
 from vocabx.serving.exchange import Request, Served
@@ -42,16 +43,7 @@ REPEATS = 3
 MIN_USER_SHARE = 1e-4  # of a written token's price; the other prices are stated in read tokens, so it cannot be 0
 
 
-class Probe(NamedTuple):
-    system: float  # tokens a request
-    user: float
-    written: float
-    rows: float  # as a share of the base's
-    seconds: float
-
-
-def calibrate(params: Params, base: Base, conversations: Sequence[Conversation], models: Path) -> dict[str, Any]:
-    """The fitted `prices`, the fit's `error`, and the probes."""
+def calibrate(params: Params, base: Base, conversations: Sequence[Conversation], models: Path) -> Calibration:
     options = params.serve
     with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
         if options.engine == "openai":  # only the heads that the user serves are at hand
@@ -59,14 +51,13 @@ def calibrate(params: Params, base: Base, conversations: Sequence[Conversation],
         else:
             folders = {ADAPTED: _small_headed(base, Path(scratch)), CONTROL: model_folder(base.name, weights=True)}
         probes = list(_probes(base, folders, conversations, options))
-    return fit(
-        probes, system_apart=options.prefix_cache or (options.engine == "transformers" and options.concurrency > 1)
-    )
+    return fit(probes, options)
 
 
-def fit(probes: Sequence[Probe], *, system_apart: bool) -> dict[str, Any]:
-    """Non-negative least squares on the relative error. Unless `system_apart`, all read tokens share a price."""
-    system, user, written, rows, seconds = np.array(probes).T
+def fit(probes: list[Probe], options: Serve) -> Calibration:
+    """Non-negative least squares on the relative error. Without a cache, all read tokens share a price."""
+    system_apart = options.prefix_cache or (options.engine == "transformers" and options.concurrency > 1)
+    system, user, written, rows, seconds = np.array([astuple(probe) for probe in probes]).T
     read = (system, user) if system_apart else (system + user,)
     features = np.column_stack((np.ones(len(probes)), *read, written, written * rows))
     model = LinearRegression(positive=True, fit_intercept=False).fit(features, seconds, sample_weight=seconds**-2)
@@ -78,19 +69,14 @@ def fit(probes: Sequence[Probe], *, system_apart: bool) -> dict[str, Any]:
         )
     unit = max(per_read[-1], MIN_USER_SHARE * (body + head))
     errors = 100 * np.abs(model.predict(features) / seconds - 1)
-    prices = {
-        "system": round(per_read[0] / unit, 3) if system_apart else 1,
-        "user": 1,
-        "answer": max(round((body + head) / unit, 3), 0.001),
-        "request": round(request / unit, 3),
-        "head_share": min(round(head / (body + head), 3), 0.999),
-    }
-    return {
-        "prices": prices,
-        "milliseconds_per_user_token": round(1000 * unit, 4),
-        "error": {"mean": round(float(errors.mean()), 1), "worst": round(float(errors.max()), 1)},
-        "probes": [probe._asdict() for probe in probes],
-    }
+    prices = Prices(
+        system=round(per_read[0] / unit, 3) if system_apart else 1,
+        answer=max(round((body + head) / unit, 3), 0.001),
+        request=round(request / unit, 3),
+        head_share=min(round(head / (body + head), 3), 0.999),
+    )
+    error, price = {"mean": round(errors.mean(), 1), "worst": round(errors.max(), 1)}, round(1000 * unit, 4)
+    return Calibration(serve=options, prices=prices, milliseconds_per_user_token=price, error=error, probes=probes)
 
 
 def _small_headed(base: Base, scratch: Path) -> Path:

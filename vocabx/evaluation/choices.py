@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import binomtest
@@ -11,6 +11,12 @@ from vocabx.common.arrays import Floats
 from vocabx.common.progress import tracked
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.readers.questions import Question
+
+
+class Accuracy(NamedTuple):
+    accuracy: float
+    interval: tuple[float, float]
+    at_chance: bool
 
 
 def guessing(questions: Sequence[Question]) -> dict[str, float]:
@@ -23,15 +29,11 @@ def guessing(questions: Sequence[Question]) -> dict[str, float]:
     }
 
 
-def accuracy(bits_of: Callable[[Sequence[Conversation]], Floats], questions: Sequence[Question]) -> dict[str, Any]:
+def accuracy(bits_of: Callable[[Sequence[Conversation]], Floats], questions: Sequence[Question]) -> Accuracy:
     """A model picks the choice that takes the fewest bits as the whole answer."""
     right = 0
     for context, choices, answer in tracked(questions, "choosing", len(questions)):
         bits = bits_of([Conversation(context, choice) for choice in choices])
         right += choices[int(bits.argmin())] == answer
-    bounds = [round(100 * float(bound), 2) for bound in binomtest(right, len(questions)).proportion_ci(method="wilson")]
-    return {
-        "accuracy": round(100 * right / len(questions), 2),
-        "interval": bounds,
-        "at_chance": bounds[0] <= max(guessing(questions).values()),
-    }
+    low, high = (round(100 * float(own), 2) for own in binomtest(right, len(questions)).proportion_ci(method="wilson"))
+    return Accuracy(round(100 * right / len(questions), 2), (low, high), low <= max(guessing(questions).values()))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,11 +9,13 @@ from transformers import PreTrainedModel
 
 from vocabx.common.arrays import Floats, Longs
 from vocabx.corpus.conversation import Conversation
-from vocabx.evaluation.intervals import draws, interval
+from vocabx.evaluation.intervals import paired
+from vocabx.evaluation.results import Excess
 from vocabx.model.load import attention_span
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.loss import require_fit, token_losses
 from vocabx.training.packing import Example, pack
+from vocabx.vocabulary.cost import cut
 
 ROW_TOKENS = 768
 
@@ -36,14 +37,14 @@ def answer_bytes(conversations: Sequence[Conversation]) -> Longs:
     return np.array([len(conversation.answer.encode()) for conversation in conversations])
 
 
+def per_byte(bits: Floats, conversations: Sequence[Conversation]) -> float:
+    return round(float(bits.sum() / answer_bytes(conversations).sum()), 4)
+
+
 def bits_per_byte(model: PreTrainedModel, codec: Codec, conversations: Sequence[Conversation]) -> float:
-    return round(float(answer_bits(model, codec, conversations).sum() / answer_bytes(conversations).sum()), 4)
+    return per_byte(answer_bits(model, codec, conversations), conversations)
 
 
-def excess(bits: Floats, reference: Floats) -> dict[str, Any]:
-    """How many percent more bits the same records take, with a paired interval."""
-    drawn = draws(len(bits))
-    return {
-        "percent": round(float(100 * bits.sum() / reference.sum() - 100), 2),
-        "interval": interval(100 * bits[drawn].sum(axis=1) / reference[drawn].sum(axis=1) - 100),
-    }
+def excess(bits: Floats, reference: Floats) -> Excess:
+    percent, interval = paired(lambda own, rival: -cut(own, rival), bits, reference)
+    return Excess(percent=percent, interval=interval)

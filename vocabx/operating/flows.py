@@ -103,18 +103,18 @@ def refresh(folder: str = ".") -> dict[str, Any]:
         gate.require_own_engine(project.params)
         result: dict[str, Any] = {"new_records": step(intake.take_in)(project.params), "experiment": None}
         run_stages(first := stages_in_order("select"))
-        if any(event.get("inputs") == gate.inputs_of(layout) for event in Releases(layout).history):
-            decision = gate.Decision("skipped", ["A candidate from these logs and params has been judged already."])
+        if any(event.inputs == gate.inputs_of(layout) for event in Releases(layout).history):
+            outcome, reasons = "skipped", ["A candidate from these logs and params has been judged already."]
         elif not (measured := step(drift.measure_drift)(project)).pays:
-            decision = gate.Decision("skipped", [measured.reason])
+            outcome, reasons = "skipped", [measured.reason]
         else:
             run_stages(stage for stage in stages_in_order() if stage not in first)
             result["experiment"] = record_experiment()
-            outcome, reasons = step(gate.promote)(project, result["experiment"])
-            decision = gate.Decision(outcome, [measured.reason, *reasons])
+            event = step(gate.promote)(project, result["experiment"])
+            outcome, reasons = event.outcome, [measured.reason, *event.reasons]
             result |= read_json(layout.metrics)
-    result = {"outcome": decision.outcome, "why": " ".join(decision.reasons)} | result
+    result = {"outcome": outcome, "why": " ".join(reasons)} | result
     rows = [{"name": name, "value": value} for name, value in result.items()]
-    create_table_artifact(rows, key="vocabx-refresh", description=f"{Path.cwd().name}: {decision.outcome}")
-    print(f"{decision.outcome.capitalize()}. {result['why']}")
+    create_table_artifact(rows, key="vocabx-refresh", description=f"{Path.cwd().name}: {outcome}")
+    print(f"{outcome.capitalize()}. {result['why']}")
     return result

@@ -6,19 +6,44 @@ model or the new one, and never part of either.
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 from filelock import FileLock
+from pydantic import BaseModel, Field
 
 from vocabx.common.errors import VocabxError
-from vocabx.common.files import read_json, replacing_folder, write_json
-from vocabx.config.layout import FORMAT, Layout
+from vocabx.common.files import replacing_folder, write_json
+from vocabx.config.layout import Layout
+from vocabx.config.stored import Omitted, Versioned, read_stored
+from vocabx.evaluation.results import Benchmark
+
+
+class Event(BaseModel):
+    """A promotion, a refusal or a rollback."""
+
+    time: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    outcome: str
+    reasons: list[str]
+    release: Omitted[str] = None
+    inputs: Omitted[str] = None  # stands for the logs and params that the candidate was made from
+    experiment: str | None = None
+
+
+class History(Versioned):
+    events: list[Event]
+
+
+class ReleaseRecord(Versioned):
+    time: str
+    previous: str | None  # the release that it replaced
+    reasons: list[str]
+    experiment: str | None = None
+    benchmark: Omitted[Benchmark] = None
 
 
 @dataclass(frozen=True)
@@ -34,9 +59,8 @@ class Release:
         return self.folder / "model"
 
     @property
-    def record(self) -> dict[str, Any]:
-        """When and why it was promoted, and the name of the `previous` release."""
-        return _versioned(self.folder / "release.json")
+    def record(self) -> ReleaseRecord:
+        return read_stored(ReleaseRecord, self.folder / "release.json")
 
     @property
     def requests(self) -> pl.DataFrame:
@@ -58,44 +82,45 @@ class Releases:
         return Release(self.layout.releases / link.readlink().parent.name)
 
     @property
-    def history(self) -> list[dict[str, Any]]:
-        """Each promotion, refusal and rollback, oldest first."""
-        return list(_versioned(self._history_file)["events"]) if self._history_file.is_file() else []
+    def history(self) -> list[Event]:
+        """Oldest first."""
+        return read_stored(History, self._history_file).events if self._history_file.is_file() else []
 
-    def add(self, model: Path, requests: pl.DataFrame, record: Mapping[str, Any]) -> Release:
+    def add(self, model: Path, requests: pl.DataFrame, record: ReleaseRecord) -> Release:
         numbers = [int(path.name) for path in self.layout.releases.glob("*") if path.name.isdecimal()]
         release = Release(self.layout.releases / f"{max(numbers, default=0) + 1:04}")
         with replacing_folder(release.folder) as folder:
             shutil.copytree(model, Release(folder).model)
             requests.write_parquet(folder / "requests.parquet")
-            write_json(folder / "release.json", {"format": FORMAT, "time": _now(), **record})
+            write_json(folder / "release.json", record)
             os.sync()  # so that after a power cut the link cannot lead to unwritten files
         return release
 
-    def promote(self, release: Release, replaced: Release | None, event: Mapping[str, Any]) -> None:
+    def promote(self, release: Release, replaced: Release | None, event: Event) -> None:
         with self._alone():
             if self.serving != replaced:
                 raise VocabxError(
                     "the serving model changed while the candidate was judged; run `vocabx promote` again"
                 )
             self._serve(release)
-            self._note({"outcome": "promoted", "release": release.name, **event})
+            self._note(event.model_copy(update={"release": release.name}))
 
-    def refuse(self, event: Mapping[str, Any]) -> None:
+    def refuse(self, event: Event) -> Event:
         with self._alone():
-            self._note({"outcome": "refused", **event})
+            self._note(event)
+        return event
 
     def roll_back(self) -> Release:
         if not (current := self.serving):
             raise VocabxError("no model has been promoted here; run this in the top folder of the project")
         with self._alone():
             current = self.serving or current
-            if not (name := current.record["previous"]):
+            if not (name := current.record.previous):
                 raise VocabxError(f"release {current.name} is the first, so there is none to go back to")
             if not (earlier := Release(self.layout.releases / name)).model.is_dir():
                 raise VocabxError(f"{earlier.model} has been deleted; restore it to go back to it")
             self._serve(earlier)
-            self._note({"outcome": "rolled back", "release": name, "reasons": [f"By hand, from {current.name}."]})
+            self._note(Event(outcome="rolled back", release=name, reasons=[f"By hand, from {current.name}."]))
         return earlier
 
     @property
@@ -114,15 +139,5 @@ class Releases:
         temporary.symlink_to(release.model.relative_to(link.parent), target_is_directory=True)
         temporary.replace(link)
 
-    def _note(self, event: Mapping[str, Any]) -> None:
-        write_json(self._history_file, {"format": FORMAT, "events": [*self.history, {"time": _now(), **event}]})
-
-
-def _versioned(path: Path) -> dict[str, Any]:
-    if (content := dict(read_json(path))).get("format") != FORMAT:
-        raise VocabxError(f"{path} has a format that this vocabx does not know; upgrade vocabx")
-    return content
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+    def _note(self, event: Event) -> None:
+        write_json(self._history_file, History(events=[*self.history, event]))

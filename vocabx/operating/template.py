@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from vocabx.common.files import replacing
+from vocabx.common.files import replacing, write_text
 from vocabx.config.layout import Layout
 from vocabx.config.settings import SECTIONS, editing, read_yaml
 
@@ -31,8 +31,7 @@ def add_missing(layout: Layout) -> None:
                 shutil.copyfile(TEMPLATE / name, temporary)
     ignored, wanted = ((folder / ".gitignore").read_text(encoding="utf-8") for folder in (root, TEMPLATE))
     if lines := [line for line in wanted.splitlines() if line.startswith("/data/") and line not in ignored.split()]:
-        with replacing(root / ".gitignore") as temporary:
-            temporary.write_text("\n".join((*ignored.splitlines(), *lines, "")), encoding="utf-8")
+        write_text(root / ".gitignore", "\n".join((*ignored.splitlines(), *lines, "")))
     with editing(layout.params) as own:
         for name, section in read_yaml(template.params).items():
             if name in SECTIONS and name not in own:
@@ -56,8 +55,7 @@ def hide_unused(layout: Layout, wanted: str | None = None) -> None:
         elif folder.is_dir() and line not in lines:
             lines.append(line)
     if lines != old:
-        with replacing(path) as temporary:
-            temporary.write_text("\n".join((*lines, "")), encoding="utf-8")
+        write_text(path, "\n".join((*lines, "")))
 
 
 def _add_inputs(own: Any, stage: Any) -> None:

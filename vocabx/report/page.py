@@ -8,12 +8,13 @@ from pathlib import Path
 import jinja2
 import polars as pl
 
-from vocabx.common.files import read_json
 from vocabx.common.hub import model_folder
 from vocabx.config.layout import SIDES, Layout
 from vocabx.config.params import Params
+from vocabx.config.stored import read_stored
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.splits import Splits
+from vocabx.evaluation.results import ServingReport
 from vocabx.evaluation.verdict import METRIC_NAMES, Verdict, judge
 from vocabx.report import examples, plots
 from vocabx.tokenizer.codec import Codec
@@ -36,8 +37,8 @@ order.addEventListener("change", () => {
 
 
 def render_page(params: Params, layout: Layout) -> str:
-    serving, screen = read_json(layout.serving), Screen.of(params.protect)
-    records = Splits(layout.splits).records(serving["serve"]["split"], serving["requests"])
+    serving, screen = read_stored(ServingReport, layout.serving), Screen.of(params.protect)
+    records = Splits(layout.splits).records(serving.serve.split, serving.requests)
     conversations = [record.conversation for record in records]
     codecs = Codec(model_folder(params.model.name)), Codec(layout.tokenizer)
     worse, better = examples.worse_answers(conversations, layout.answers, screen)
@@ -49,9 +50,9 @@ def render_page(params: Params, layout: Layout) -> str:
     return environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).render(
         model=Path(params.model.name).name,
         serving=serving,
-        vocabulary=serving["vocabulary"],
+        vocabulary=serving.vocabulary,
         verdict=verdict,
-        headline=_headline(verdict, serving["cost"]["cut"]),
+        headline=_headline(verdict, serving.cost.cut),
         metric_names=METRIC_NAMES,
         request=examples.typical_request(conversations, *codecs, screen),
         budget_chart=plots.svg_of(plots.cost_against_budget(pl.read_csv(layout.budgets), params.select.new_tokens)),

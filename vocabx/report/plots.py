@@ -3,14 +3,15 @@
 import io
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import altair as alt
 import polars as pl
 
 from vocabx.common.files import replacing
+from vocabx.report.results import Frontier, InitScores
 
 SMALL = {"width": 400, "height": 220}
+WHEN = "start", "trained"
 COLOURS = ["#2563eb", "#b45309"]
 MAX_PLOTTED_STEPS = 400
 MIN_PLOTTED_LOSS = 0.001  # the scale is logarithmic
@@ -34,12 +35,10 @@ def plot_comparison(comparison: pl.DataFrame, path: Path) -> None:
         chart.save(temporary)
 
 
-def plot_inits(results: Mapping[str, Mapping[str, float]], path: Path) -> None:
+def plot_inits(results: Mapping[str, InitScores], path: Path) -> None:
     """Each initialiser before and after training, best first, with a line at the untouched model."""
-    names = sorted(results.keys() - {"base"}, key=lambda name: (results[name]["trained"], name))
-    rows = [
-        {"init": name, "when": when, "bits": results[name][when]} for name in names for when in ("start", "trained")
-    ]
+    names = sorted(results.keys() - {"base"}, key=lambda name: (results[name].trained, name))
+    rows = [{"init": name, "when": when, "bits": getattr(results[name], when)} for name in names for when in WHEN]
     bits = alt.X(
         "bits:Q", title="bits per byte; the line is the base model", scale=alt.Scale(type="log", nice=False, padding=20)
     )
@@ -48,21 +47,21 @@ def plot_inits(results: Mapping[str, Mapping[str, float]], path: Path) -> None:
         alt.Y("init:N", sort=names, title=None),
         alt.Color("when:N", scale=alt.Scale(range=COLOURS[::-1]), title=None),
     )
-    base = alt.Chart(pl.DataFrame({"bits": [results["base"]["start"]]})).mark_rule(strokeDash=[4, 3]).encode(bits)
+    base = alt.Chart(pl.DataFrame({"bits": [results["base"].start]})).mark_rule(strokeDash=[4, 3]).encode(bits)
     with replacing(path) as temporary:
         (points.mark_circle(size=90, opacity=1) + base).save(temporary)
 
 
-def plot_frontier(frontier: Mapping[str, Any], path: Path) -> None:
+def plot_frontier(frontier: Frontier, path: Path) -> None:
     """Quality against cost, each point labelled with its cap, and a line at the tolerance."""
     rows = [
         {
-            "cost": 100 - point["cost_cut"],
-            "quality": point["quality"]["difference"],
-            **dict(zip(("low", "high"), point["quality"]["interval"], strict=True)),
-            "label": f"{point['budget']:,}" + " (chosen)" * (point["budget"] == frontier["chosen"]),
+            "cost": 100 - point.cost_cut,
+            "quality": point.quality.difference,
+            **dict(zip(("low", "high"), point.quality.interval, strict=True)),
+            "label": f"{point.budget:,}" + " (chosen)" * (point.budget == frontier.chosen),
         }
-        for point in frontier["points"]
+        for point in frontier.points
     ]
     cost = alt.X("cost:Q", title="measured cost, as % of the control's", scale=alt.Scale(zero=False, padding=60))
     title = "quality against the control's; the line is the tolerance"
@@ -72,7 +71,7 @@ def plot_frontier(frontier: Mapping[str, Any], path: Path) -> None:
         chart.mark_rule(color=COLOURS[0]).encode(alt.Y("low:Q", title=title), alt.Y2("high:Q")),
         points.mark_circle(size=90, opacity=1, color=COLOURS[0]),
         points.mark_text(align="left", dx=8).encode(text="label:N"),
-        alt.Chart().mark_rule(strokeDash=[4, 3]).encode(y=alt.datum(-frontier["tolerance"])),
+        alt.Chart().mark_rule(strokeDash=[4, 3]).encode(y=alt.datum(-frontier.tolerance)),
     )
     with replacing(path) as temporary:
         alt.layer(*layers).save(temporary)

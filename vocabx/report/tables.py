@@ -1,24 +1,26 @@
 """Results as tables for the terminal."""
 
 import csv
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
+import polars as pl
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from vocabx.common.errors import VocabxError
-from vocabx.common.files import read_json
-from vocabx.config.layout import SIDES, Layout
+from vocabx.config.layout import ADAPTED, SIDES, Layout
+from vocabx.config.stored import read_stored
+from vocabx.evaluation.intervals import ranged
+from vocabx.evaluation.results import Calibration, ServingReport
 from vocabx.evaluation.verdict import METRIC_NAMES
+from vocabx.vocabulary.prediction import VocabularyReport
 
 SHOWN_TOKENS = 10
 SHOWN_CHARACTERS = 48
 NEAR_BEST = 2  # points of cost cut
-SHOWN_EVENTS = 5
 
 
 def show(title: str, columns: Iterable[str], rows: Iterable[Iterable[object]], caption: str = "") -> None:
@@ -34,86 +36,63 @@ def show(title: str, columns: Iterable[str], rows: Iterable[Iterable[object]], c
 def show_project(layout: Layout, *, tokens: bool) -> None:
     if not layout.vocabulary.is_file():
         raise VocabxError(f"there is no {layout.vocabulary} yet; run `vocabx run` in the top folder of the project")
-    vocabulary = read_json(layout.vocabulary)
-    serving = read_json(layout.serving) if layout.serving.is_file() else None
+    vocabulary = read_stored(VocabularyReport, layout.vocabulary)
+    serving = read_stored(ServingReport, layout.serving) if layout.serving.is_file() else None
     if tokens:
         show_new_tokens(layout.new_tokens)
-    if serving and serving["vocabulary"] == vocabulary:
+    if serving and serving.vocabulary == vocabulary:
         show_measurement(serving)
     else:
-        show_prediction(vocabulary)
-    if skipped := vocabulary.get("skipped_records"):
+        show_prediction(layout.vocabulary)
+    if skipped := vocabulary.skipped_records:
         print(f"{skipped:,} broken records were skipped.")
 
 
-def show_history(events: Sequence[Mapping[str, Any]], serving: str | None) -> None:
-    print(f"\nRelease {serving} is serving." if serving else "\nNo release is serving.")
-    for event in events[-SHOWN_EVENTS:]:
-        print(f"{event['time']} {event['outcome']} {event.get('release', 'a candidate')}:", *event["reasons"])
-
-
-def show_prediction(vocabulary: Mapping[str, Any]) -> None:
+def show_prediction(file: Path) -> None:
+    own = read_stored(VocabularyReport, file)
     rows = [
-        (label, _number(vocabulary[key]), _number(vocabulary[f"base_{key}"]))
-        for label, key in (
-            ("prompt tokens", "prompt_tokens"),
-            ("answer tokens", "answer_tokens"),
-            ("entries", "vocab_size"),
-        )
+        _pair("prompt tokens", (own.prompt_tokens, own.base_prompt_tokens)),
+        _pair("answer tokens", (own.answer_tokens, own.base_answer_tokens)),
+        _pair("entries", (own.vocab_size, own.base_vocab_size)),
     ]
     caption = (
-        f"Predicted cost cut {vocabulary['predicted_cost_cut']:.1f}%, token cut {vocabulary['token_cut']:.1f}%, with "
-        f"{vocabulary['new_tokens']:,} new tokens.\nDecisions: {', '.join(vocabulary['decisions']) or 'none'}."
+        f"Predicted cost cut {own.predicted_cost_cut:.1f}%, token cut {own.token_cut:.1f}%, with "
+        f"{own.new_tokens:,} new tokens.\nDecisions: {', '.join(own.decisions) or 'none'}."
     )
-    show(f"Prediction on {vocabulary['requests']:,} held-out requests", ("", "adapted", "base"), rows, caption)
+    show(f"Prediction on {own.requests:,} held-out requests", ("", "adapted", "base"), rows, caption)
 
 
-def show_measurement(serving: Mapping[str, Any]) -> None:
-    def pair(label: str, values: Mapping[str, Any], key: str | None = None) -> list[str]:
-        return [label, *(_number(values[side][key] if key else values[side]) for side in SIDES)]
-
-    def change(value: float, interval: list[float]) -> str:
-        return f"{value:+.1f} ({interval[0]:+.1f} to {interval[1]:+.1f})"
-
-    def joined(label: str, mark: str, *keys: str) -> list[str]:
-        return [label, *(mark.join(f"{own[f'{key}_milliseconds']:.0f}" for key in keys) for own in timing.values())]
-
-    def counted(label: str, key: str) -> list[str]:
-        return [label, *(f"{own[key]} + {serving[key][side]}" for side, own in timing.items())]
-
-    vocabulary, cost, timing, options = (serving[key] for key in ("vocabulary", "cost", "timing", "serve"))
+def show_measurement(serving: ServingReport) -> None:
+    vocabulary, cost, timing, options = serving.vocabulary, serving.cost, serving.timing.values(), serving.serve
+    latencies = ((own.p50_milliseconds, own.p90_milliseconds, own.p99_milliseconds) for own in timing)
     rows = [
-        pair("cost per million", cost["per_million_requests"]),
-        pair("requests a second", timing, "requests_per_second"),
-        joined("prefill+decode, ms", " + ", "prefill", "decode"),
-        joined("p50/p90/p99, ms", "/", "p50", "p90", "p99"),
-        pair("prompt tokens", serving["tokens"], "prompt"),
-        pair("answer tokens", serving["tokens"], "answer"),
-        pair("vocabulary", {"adapted": vocabulary["vocab_size"], "control": vocabulary["base_vocab_size"]}),
+        _pair("cost per million", cost.per_million_requests.values()),
+        _pair("requests a second", (own.requests_per_second for own in timing)),
+        ["prefill+decode, ms", *(f"{own.prefill_milliseconds:.0f} + {own.decode_milliseconds:.0f}" for own in timing)],
+        ["p50/p90/p99, ms", *("{:.0f}/{:.0f}/{:.0f}".format(*own) for own in latencies)],
+        _pair("prompt tokens", (own.prompt for own in serving.tokens.values())),
+        _pair("answer tokens", (own.answer for own in serving.tokens.values())),
+        _pair("vocabulary", (vocabulary.vocab_size, vocabulary.base_vocab_size)),
         *(
-            [*pair(METRIC_NAMES[name], scores), change(scores["difference"], scores["interval"])]
-            for name, scores in serving["quality"].items()
+            [*_pair(METRIC_NAMES[name], (s.adapted, s.control)), f"{s.difference:+.1f} {ranged(s.interval, '+')}"]
+            for name, s in serving.quality.items()
         ),
-        counted("never stopped", "unfinished"),
-        counted("failed", "failed"),
+        ["never stopped", *(f"{serving.timing[side].unfinished} + {serving.unfinished[side]}" for side in SIDES)],
+        ["failed", *(f"{serving.timing[side].failed} + {serving.failed[side]}" for side in SIDES)],
     ]
     title = (
-        f"{timing['adapted']['requests']} timed + {serving['requests']:,} scored {options['split']} requests "
-        f"on {options['engine']}\n"
-        f"(concurrency {options['concurrency']}, prefix cache {'on' if options['prefix_cache'] else 'off'}, "
-        f"machine at {options['price_per_hour']:g} an hour)"
+        f"{serving.timing[ADAPTED].requests} timed + {serving.requests:,} scored {options.split} requests "
+        f"on {options.engine}\n(concurrency {options.concurrency}, "
+        f"prefix cache {'on' if options.prefix_cache else 'off'}, machine at {options.price_per_hour:g} an hour)"
     )
-    caption = (
-        f"Measured cost cut {cost['cut']:.1f}% ({cost['interval'][0]:.1f} to {cost['interval'][1]:.1f}); "
-        f"predicted {vocabulary['predicted_cost_cut']:.1f}%."
-    )
-    show(title, ("", "adapted", "control", "change (95% CI)"), rows, caption)
+    cut = f"Measured cost cut {cost.cut:.1f}% {ranged(cost.interval)}; predicted {vocabulary.predicted_cost_cut:.1f}%."
+    show(title, ("", "adapted", "control", "change (95% CI)"), rows, cut)
 
 
-def show_comparison(results: Sequence[Mapping[str, Any]]) -> None:
+def show_comparison(results: pl.DataFrame) -> None:
     cuts: dict[str, dict[int, float]] = {}
-    for result in results:
-        cuts.setdefault(result["method"], {})[result["budget"]] = result["predicted_cost_cut"]
+    for method, budget, cut in results.select("method", "budget", "predicted_cost_cut").iter_rows():
+        cuts.setdefault(method, {})[budget] = cut
     ranked = sorted(cuts, key=lambda method: -sum(cuts[method].values()))
     rows = [(method, *(f"{cut:.1f}" for cut in cuts[method].values())) for method in ranked]
     ours = cuts["vocabx"]
@@ -123,18 +102,18 @@ def show_comparison(results: Sequence[Mapping[str, Any]]) -> None:
         f"the smallest of these caps within {NEAR_BEST} points of its best.\n"
         "Only vocabx and merges obey protect.* and select.min_records, which trade saving for quality."
     )
-    title = f"Predicted cost cut (%) on {results[0]['requests']:,} held-out requests, by cap on new tokens"
+    title = f"Predicted cost cut (%) on {results['requests'][0]:,} held-out requests, by cap on new tokens"
     show(title, ("method", *(f"{budget:,}" for budget in ours)), rows, caption)
 
 
-def show_calibration(calibration: Mapping[str, Any]) -> None:
-    error = calibration["error"]
+def show_calibration(calibration: Calibration) -> None:
+    error = calibration.error
     caption = (
-        f"A price of 1 is {calibration['milliseconds_per_user_token']:g} ms. The fit is off by {error['mean']}% "
+        f"A price of 1 is {calibration.milliseconds_per_user_token:g} ms. The fit is off by {error['mean']}% "
         f"on average, and {error['worst']}% at worst."
     )
-    rows = [(f"prices.{name}", f"{price:g}") for name, price in calibration["prices"].items()]
-    show(f"Prices fitted to {len(calibration['probes'])} timings", ("param", "value"), rows, caption)
+    rows = [(f"prices.{name}", f"{price:g}") for name, price in calibration.prices]
+    show(f"Prices fitted to {len(calibration.probes)} timings", ("param", "value"), rows, caption)
 
 
 def show_new_tokens(path: Path) -> None:
@@ -150,5 +129,5 @@ def _quoted(text: str) -> str:
     return repr(text[:SHOWN_CHARACTERS]) + "…" * (len(text) > SHOWN_CHARACTERS)
 
 
-def _number(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else f"{value:,.{1 if value >= 10 else 2}f}"
+def _pair(label: str, values: Iterable[float]) -> list[str]:
+    return [label, *(f"{own:,}" if isinstance(own, int) else f"{own:,.{1 if own >= 10 else 2}f}" for own in values)]

@@ -34,6 +34,7 @@ class Reply:
     lost_seconds: float = 0.0  # on attempts that failed, and on waits between them
     retries: int = 0
     failure: str | None = None
+    rounds: int = 0  # passes of the model after the prompt's, where the engine tells
 
 
 class Engine(Protocol):

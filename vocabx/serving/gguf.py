@@ -16,7 +16,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import replacing
 from vocabx.common.hub import model_folder
-from vocabx.config.layout import FORMAT
+from vocabx.config.stored import FORMAT
 from vocabx.tokenizer.codec import Codec
 from vocabx.tokenizer.families import llama_cpp_name
 

@@ -8,8 +8,8 @@ from pydantic import PositiveInt
 from safetensors.torch import load_file, save_file
 
 from vocabx.common.errors import VocabxError
-from vocabx.config.layout import FORMAT
-from vocabx.config.versioned import Versioned
+from vocabx.common.files import write_json
+from vocabx.config.stored import Versioned, read_stored
 from vocabx.model.decoder import CachedDecoder
 from vocabx.model.identity import identity_of, reading_weights
 from vocabx.model.packed_linear import pack_linear_layers
@@ -51,14 +51,14 @@ def write_drafter(drafter: Drafter, model: Path, proposer: Path, selector: Path,
     shutil.copytree(proposer, folder, dirs_exist_ok=True)
     shutil.copyfile(selector, folder / SELECTOR)
     sizes = {"candidates": drafter.candidates, **drafter.shape._asdict()}
-    Record(format=FORMAT, target=identity_of(model), lookup=drafter.lookup, **sizes).write(folder / RECORD)
+    write_json(folder / RECORD, Record(target=identity_of(model), lookup=drafter.lookup, **sizes))
 
 
 def record_of(folder: Path, model: Path) -> Record:
     """Refuses a drafter that was trained for another model."""
     if not (folder / RECORD).is_file():
         raise VocabxError(f"there is no drafter at {folder}; `vocabx run draft` writes them into models/drafters")
-    record = Record.read(folder / RECORD)
+    record = read_stored(Record, folder / RECORD)
     for part, digest in identity_of(model).items():
         if record.target.get(part) != digest:
             raise VocabxError(

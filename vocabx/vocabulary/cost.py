@@ -34,4 +34,5 @@ class Tariff:
 
 
 def cut(new: float, old: float) -> float:
+    """How many percent less `new` is. Every cut, predicted or measured, is this one."""
     return round(100 * (1 - float(new) / float(old)), 2)

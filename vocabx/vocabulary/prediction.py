@@ -1,6 +1,8 @@
 """The result of building a vocabulary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from vocabx.config.stored import FORMAT
 
 
 @dataclass(frozen=True)
@@ -17,3 +19,17 @@ class Prediction:
     base_vocab_size: int
     new_tokens: int
     requests: int
+
+
+@dataclass(frozen=True)
+class VocabularyReport(Prediction):
+    """vocabulary.json."""
+
+    head_share: float
+    candidates: int
+    gains: str
+    decisions: list[str]
+    envelope: list[str]
+    skipped_records: int = 0
+    points: dict[str, dict[str, float]] = field(default_factory=dict)  # of the predicted cut, by where they come from
+    format: int = FORMAT

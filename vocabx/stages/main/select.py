@@ -3,7 +3,6 @@
 from dataclasses import asdict
 
 from vocabx.common.files import replacing, replacing_folder, write_json
-from vocabx.config.layout import FORMAT
 from vocabx.corpus.privacy import Screen
 from vocabx.stages.project import Project
 from vocabx.tokenizer.edit import tokenizer_of
@@ -13,7 +12,7 @@ from vocabx.vocabulary.candidates.estimate import Estimates
 from vocabx.vocabulary.candidates.mine import Mined
 from vocabx.vocabulary.cost import Tariff
 from vocabx.vocabulary.lexicon import probed_items
-from vocabx.vocabulary.prediction import Prediction
+from vocabx.vocabulary.prediction import Prediction, VocabularyReport
 from vocabx.vocabulary.selection import attribution, choice
 from vocabx.vocabulary.selection.problem import Problem
 
@@ -36,14 +35,15 @@ def run(project: Project) -> Prediction:
         write_tokenizer(base, tokenizer, folder)
     with replacing(layout.new_tokens) as file:
         savings.write_csv(file)
-    details = {
-        "head_share": round(problem.tariff.head_share, 4),
-        "candidates": len(problem.mined.macros) + len(problem.mined.subwords),
-        "gains": problem.estimates.plan["gains"],
-        "decisions": problem.mined.findings["decisions"],
-        "envelope": problem.mined.findings["envelope"],
-        "skipped_records": project.splits.size("skipped"),
-        "points": attribution.points(problem.tariff, savings, usage, base_usage),
-    }
-    write_json(layout.vocabulary, {"format": FORMAT, **asdict(prediction), **details})
+    report = VocabularyReport(
+        **asdict(prediction),
+        head_share=round(problem.tariff.head_share, 4),
+        candidates=len(problem.mined.macros) + len(problem.mined.subwords),
+        gains=problem.estimates.plan["gains"],
+        decisions=problem.mined.findings["decisions"],
+        envelope=problem.mined.findings["envelope"],
+        skipped_records=project.splits.size("skipped"),
+        points=attribution.points(problem.tariff, savings, usage, base_usage),
+    )
+    write_json(layout.vocabulary, report)
     return prediction

@@ -2,11 +2,14 @@
 
 import json
 
-from vocabx.common.files import read_json, replacing, write_json
+from vocabx.common.files import write_json, write_text
 from vocabx.common.hardware import describe_hardware
-from vocabx.config.layout import FORMAT, SIDES
+from vocabx.config.layout import SIDES
+from vocabx.config.stored import read_stored
 from vocabx.evaluation.benchmark import headline, run_benchmark
+from vocabx.evaluation.results import ServingReport
 from vocabx.stages.project import Project
+from vocabx.vocabulary.prediction import VocabularyReport
 
 
 def run(project: Project) -> None:
@@ -15,14 +18,7 @@ def run(project: Project) -> None:
     folders = {side: layout.models / side for side in SIDES}
     details, answers = run_benchmark(folders, [record.conversation for record in records], options)
 
-    with replacing(layout.answers) as temporary:
-        temporary.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in answers), encoding="utf-8")
-    vocabulary = read_json(layout.vocabulary)
-    setting = {
-        "format": FORMAT,
-        "hardware": describe_hardware(),
-        "serve": options.model_dump(),
-        "vocabulary": vocabulary,
-    }
-    write_json(layout.serving, setting | details)
+    write_text(layout.answers, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in answers))
+    vocabulary, hardware = read_stored(VocabularyReport, layout.vocabulary), describe_hardware()
+    write_json(layout.serving, ServingReport(hardware=hardware, serve=options, vocabulary=vocabulary, **dict(details)))
     write_json(layout.metrics, headline(details, vocabulary))

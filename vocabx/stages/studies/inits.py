@@ -12,6 +12,7 @@ from vocabx.corpus.excerpts import first_bytes
 from vocabx.evaluation.likelihood import bits_per_byte
 from vocabx.model.load import load_model
 from vocabx.report.plots import plot_inits
+from vocabx.report.results import InitScores
 from vocabx.stages.main import select
 from vocabx.stages.project import Project
 from vocabx.stages.scratch import counted
@@ -37,7 +38,7 @@ def run(project: Project) -> None:
         recipe = Finetune(mode="rows", batch_size=math.ceil(len(examples) / STEPS), **rates)
 
         untouched = load_model(model_folder(base.name, weights=True))
-        results = {"base": {"start": bits_per_byte(untouched, plain, held_out)}}
+        results = {"base": InitScores(start=bits_per_byte(untouched, plain, held_out))}
         del untouched
         for name in INITS:
             with scratch_in(trial.layout.models) as scratch:
@@ -46,7 +47,7 @@ def run(project: Project) -> None:
                 seconds, model = round(time.perf_counter() - started, 1), load_model(Path(scratch))
                 start = bits_per_byte(model, codec, held_out)
                 list(train(model, examples, codec.ids_beyond(plain), recipe, name=f"training {name}"))
-                results[name] = {"start": start, "trained": bits_per_byte(model, codec, held_out), "seconds": seconds}
+                results[name] = InitScores(start=start, trained=bits_per_byte(model, codec, held_out), seconds=seconds)
                 del model
     plot_inits(results, project.layout.inits.with_suffix(".svg"))
     write_json(project.layout.inits, results)

@@ -1,0 +1,86 @@
+"""What the optional stages and the frontier find, as their reports hold it."""
+
+from pydantic import BaseModel
+
+from vocabx.config.stored import Interval, Omitted, Rounded, Versioned
+from vocabx.evaluation.results import Excess, Scores
+
+
+class InitScores(BaseModel):
+    start: float
+    trained: Omitted[float] = None
+    seconds: Omitted[float] = None
+
+
+class Likelihood(BaseModel):
+    bits_per_byte: float
+    tokens: int
+    accuracy: Omitted[float] = None
+    interval: Omitted[Interval] = None
+    at_chance: Omitted[bool] = None
+
+
+class Evaluation(Versioned):
+    bytes: int
+    adapted: Likelihood
+    control: Likelihood
+    base: Likelihood
+    excess_bits: Excess
+    questions: Omitted[int] = None
+    chance: Omitted[float] = None
+    commonest: Omitted[float] = None
+
+
+class Decoding(BaseModel):
+    identical: Rounded
+    tokens_per_round: Rounded
+    speedup: Rounded
+    prefill_milliseconds: float
+    decode_milliseconds: float
+    cost_cut: float
+    cost_interval: Interval
+
+
+class DraftReport(Versioned):
+    requests: int
+    identical: float
+    tokens_per_round: float
+    speedup: float
+    control_speedup: float
+    combined_cost_cut: float
+    nodes: dict[str, int]
+    adapted: dict[str, Decoding]
+    control: dict[str, Decoding]
+    hardware: dict[str, str | int]
+
+
+class ByteReport(Versioned):
+    bytes: int
+    positions: int
+    base_positions: int
+    position_cut: float
+    bits_per_byte: float
+    base_bits_per_byte: float
+    no_body_bits_per_byte: float
+    stage_a_bits_per_byte: float
+    patcher_bits_per_byte: float
+    ngram_bits_per_byte: float
+    against_no_body: Excess
+    known: dict[str, float]
+    task: Omitted[dict[str, float]] = None
+
+
+class Point(BaseModel):
+    budget: int
+    experiment: str
+    cost_cut: float
+    cost_interval: Interval
+    quality: Scores
+
+
+class Frontier(Versioned):
+    metric: str
+    requests: int
+    tolerance: float
+    chosen: int | None
+    points: list[Point]
