@@ -4,7 +4,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-TEMPLATE = ("dvc.yaml", "params.yaml", ".gitignore", "models/README.md", "stages", "flows")
+TEMPLATE = ("dvc.yaml", ".gitignore", "models/README.md", "stages", "flows")
 
 
 class TemplateHook(BuildHookInterface):

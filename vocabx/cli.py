@@ -79,8 +79,8 @@ def run(
         if stage in ("probe", *OPTIONAL_STAGES) or outgrown(params, layout):
             template.add_missing(layout)
         template.hide_unused(layout, wanted=stage)
-        if changes:
-            save_settings(layout.params, changes)
+        save_settings(layout.params, changes)
+        template.add_watched_params(layout)
         if code := pipeline.reproduce(*targets):
             raise typer.Exit(code)
     if stage in (None, "serve-benchmark", "report"):

@@ -1,20 +1,12 @@
-"""The keys of params.yaml, with their defaults and limits. docs/params.md explains each."""
+"""The keys of params.yaml, with their defaults, limits and descriptions. `make docs` writes the reference from them."""
 
 from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 import regex
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic import model_validator as validator
+from pydantic.types import NonNegativeInt, PositiveFloat, PositiveInt
 
 Price = Annotated[float, Field(ge=0, le=1e6)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -22,54 +14,12 @@ Probing = Literal["tokens2words", "fragmend", "fragmend-priced"]
 Method = Literal["vocabx", "merges", "fvt", "mwt", "inplace", "inplace-crossword", "adaptivocab", Probing]
 Init = Literal["random", "mean", "weighted", "focus", "distill", "tokens2words", "fragmend"]
 Precision = Literal["f16", "q8_0"]
-
+# To change a default, raise `Params.format`, and note here the value that each earlier format has, by dotted key.
+FORMER_DEFAULTS: dict[int, dict[str, Any]] = {1: {}}
 MAX_NEW_TOKENS = 200_000
 SECRET_IN_PARAMS = "params are committed, so they cannot hold a key; put it in OPENAI_API_KEY"
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
-
-
-class Corpus(Section):
-    path: str = "data/intents"
-    prompt_column: str | None = None
-    answer_column: str | None = None
-    system_column: str | None = None
-    user_column: str | None = None
-    skip_share: Share = 0.0
-
-    @validator(mode="after")
-    def _answer_is_named(self) -> Self:
-        if self.prompt_column and not self.answer_column:
-            raise ValueError("corpus.prompt_column is set without corpus.answer_column; set both")
-        return self
-
-
-class Model(Section):
-    name: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-
-class Sample(Section):
-    seed: NonNegativeInt = 0
-    test_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
-    validation_share: Annotated[float, Field(ge=0, le=0.4)] = 0.0
-    finetune_records: PositiveInt | None = None
-    shard_megabytes: Annotated[float, Field(gt=0, le=256)] = 32
-
-
-class Prices(Section):
-    system: Price = 1
-    user: Price = 1
-    answer: Price = 7.4
-    request: Price = 0
-    head_share: Share | None = None
-
-    @validator(mode="after")
-    def _something_costs(self) -> Self:
-        if not self.answer:
-            raise ValueError("prices.answer must be above 0")
-        return self
+Gains = Literal["auto", "exact", "sample", "estimator"]
+Engine = Literal["transformers", "llama.cpp", "vllm", "openai"]
 
 
 def _fields(value: Any) -> Any:
@@ -84,77 +34,6 @@ def _pattern(pattern: str) -> str:
     except regex.error as error:
         raise ValueError(f"it is not a regular expression ({error})") from None
     return pattern
-
-
-class Protect(Section):
-    decisions: Annotated[Literal["auto"] | list[str], BeforeValidator(_fields)] = "auto"
-    copies: bool = True
-    numbers: Literal["auto"] | bool = "auto"
-    personal: bool = True
-    patterns: list[Annotated[str, AfterValidator(_pattern)]] = []
-
-
-class Mine(Section):
-    words: bool = True
-    lines: bool = True
-    phrases: bool = True
-    sentences: bool = True
-    structures: bool = True
-
-
-class Estimate(Section):
-    gains: Literal["auto", "exact", "sample", "estimator"] = "auto"
-    records: PositiveInt | None = None
-
-
-class Select(Section):
-    method: Method = "vocabx"
-    new_tokens: Annotated[int, Field(ge=0, le=MAX_NEW_TOKENS)] = 2000
-    subwords: NonNegativeInt | None = None
-    macros: NonNegativeInt | None = None
-    prune: bool = True
-    min_records: PositiveInt = 8
-
-    @property
-    def probes(self) -> bool:
-        return self.method in get_args(Probing)
-
-    @validator(mode="after")
-    def _layers_fit(self) -> Self:
-        for layer, cap in (("subwords", self.subwords), ("macros", self.macros)):
-            if cap is not None and cap > self.new_tokens:
-                raise ValueError(
-                    f"select.{layer} ({cap}) is above select.new_tokens ({self.new_tokens}), the cap on all new "
-                    "entries; lower the one or raise the other"
-                )
-        return self
-
-
-class Probe(Section):
-    words: PositiveInt = 2000
-    mapped: bool = True
-
-
-class Resize(Section):
-    init: Init = "distill"
-    snippets: PositiveInt = 100
-    text_tokens: PositiveInt = 40_000
-    reduce: Literal["earliest", "mean"] = "earliest"
-
-
-class Finetune(Section):
-    mode: Literal["full", "lora", "rows"] = "full"
-    lora_rank: Annotated[int, Field(ge=1, le=1024)] = 16
-    epochs: PositiveInt = 1
-    batch_size: PositiveInt = 8
-    learning_rate: PositiveFloat = 3e-4
-    embedding_rate: PositiveFloat = 9e-4
-    new_row_rate: PositiveFloat = 3e-3
-    frozen_share: Share = 0.0
-    row_warmup: NonNegativeInt = 0
-    row_tokens: PositiveInt = 640
-    checkpointing: bool = False
-    seed: NonNegativeInt = 0
 
 
 def _address(url: str) -> str:
@@ -172,25 +51,151 @@ def _argument(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
+Fields = Annotated[Literal["auto"] | list[str], BeforeValidator(_fields)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
+Address = Annotated[str, AfterValidator(_address)]
+Argument = Annotated[str, BeforeValidator(_argument)]
+
+
+def param(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Corpus(Section):
+    path: str = param("data/intents", "the logs: a file, a glob, or a folder, in which `test` is held out")
+    prompt_column: str | None = param(None, "for records of no known form: the request's column or key")
+    answer_column: str | None = param(None, "and the answer's; dots reach into objects")
+    system_column: str | None = param(None, "the one that holds a system prompt, unless it is called system")
+    user_column: str | None = param(None, "the one with a user's id; select.min_records then counts users")
+    skip_share: Share = param(0.0, "share of the records that may be broken, and skipped")
+
+    @validator(mode="after")
+    def _answer_is_named(self) -> Self:
+        if self.prompt_column and not self.answer_column:
+            raise ValueError("corpus.prompt_column is set without corpus.answer_column; set both")
+        return self
+
+
+class Model(Section):
+    name: str = param("HuggingFaceTB/SmolLM2-135M-Instruct", "the base model: a hub name or a folder")
+
+
+class Sample(Section):
+    seed: NonNegativeInt = param(0, "shuffles and splits the records")
+    test_share: float = param(0.1, "share of requests held out, unless there is a test file", gt=0, le=0.5)
+    validation_share: float = param(0.0, "share of requests held out for tuning", ge=0, le=0.4)
+    finetune_records: PositiveInt | None = param(None, "how many training records fine-tuning sees; null for all")
+    shard_megabytes: float = param(32, "how much text one worker holds at a time", gt=0, le=256)
+
+
+class Prices(Section):
+    system: Price = param(1, "price of a token of the system prompt")
+    user: Price = param(1, "price of any other token that the model reads")
+    answer: Price = param(7.4, "price of a token that the model writes")
+    request: Price = param(0, "price of a request apart from its tokens; changes only the prediction")
+    head_share: Share | None = param(None, "the head's share of a written token's cost; null asks the config")
+
+    @validator(mode="after")
+    def _something_costs(self) -> Self:
+        if not self.answer:
+            raise ValueError("prices.answer must be above 0")
+        return self
+
+
+class Protect(Section):
+    decisions: Fields = param("auto", "fields whose value shares no token with its envelope: auto, or a list")
+    copies: bool = param(True, "text that the answer copies from the prompt keeps its ordinary split")
+    numbers: Literal["auto"] | bool = param("auto", "numbers keep the base's digits; auto: if either above is on")
+    personal: bool = param(True, "no new token holds part of an e-mail address, a long number or a key")
+    patterns: list[Pattern] = param([], "nor of a match of these regular expressions")
+
+
+class Mine(Section):
+    words: bool = param(True, "propose words that the base splits")
+    lines: bool = param(True, "propose whole lines")
+    phrases: bool = param(True, "propose repeated runs of words")
+    sentences: bool = param(True, "propose whole sentences")
+    structures: bool = param(True, "propose punctuated runs: JSON, tags, code")
+
+
+class Estimate(Section):
+    gains: Gains = param("auto", "exact, sample or estimator; auto is exact where that is affordable")
+    records: PositiveInt | None = param(None, "size of the sample; null for as many as are affordable")
+
+
+class Select(Section):
+    method: Method = param("vocabx", "vocabx, merges (for plain text in llama.cpp), or a published one")
+    new_tokens: int = param(2000, "cap on all new entries, with any bytes that the base lacks", ge=0, le=MAX_NEW_TOKENS)
+    subwords: NonNegativeInt | None = param(None, "cap on new merges inside words; null lets the criterion decide")
+    macros: NonNegativeInt | None = param(None, "cap on tokens for whole words and phrases; null likewise")
+    prune: bool = param(True, "drop base tokens that save less than their rows cost")
+    min_records: PositiveInt = param(8, "a new token must stand in this many distinct fine-tuning records")
+
+    @property
+    def probes(self) -> bool:
+        return self.method in get_args(Probing)
+
+    @validator(mode="after")
+    def _layers_fit(self) -> Self:
+        for layer, cap in (("subwords", self.subwords), ("macros", self.macros)):
+            if cap is not None and cap > self.new_tokens:
+                raise ValueError(
+                    f"select.{layer} ({cap}) is above select.new_tokens ({self.new_tokens}), the cap on all new "
+                    "entries; lower the one or raise the other"
+                )
+        return self
+
+
+class Probe(Section):
+    words: PositiveInt = param(2000, "how many of the commonest split words to probe, if select.method asks")
+    mapped: bool = param(True, "show the model the row that a state would start, not the raw state")
+
+
+class Resize(Section):
+    init: Init = param("distill", "how the rows of new tokens start")
+    snippets: PositiveInt = param(100, "distill: how many stretches of text to show for each new token")
+    text_tokens: PositiveInt = param(40_000, "distill: the most text to read in all, in base tokens")
+    reduce: Literal["earliest", "mean"] = param("earliest", "fragmend: which of a fragment's words it starts from")
+
+
+class Finetune(Section):
+    mode: Literal["full", "lora", "rows"] = param("full", "full, lora (an adapter and the new rows), or rows alone")
+    lora_rank: int = param(16, "of that adapter; its alpha is twice that", ge=1, le=1024)
+    epochs: PositiveInt = param(1, "passes over the fine-tuning records")
+    batch_size: PositiveInt = param(8, "records a step")
+    learning_rate: PositiveFloat = param(3e-4, "peak rate of the body: 5% warm-up, then linear decay")
+    embedding_rate: PositiveFloat = param(9e-4, "peak rate of the token rows")
+    new_row_rate: PositiveFloat = param(3e-3, "peak rate of the rows of new tokens")
+    frozen_share: Share = param(0.0, "share of the layers, from the bottom, that do not train")
+    row_warmup: NonNegativeInt = param(0, "records that the new rows first train on alone, as unlabelled text")
+    row_tokens: PositiveInt = param(640, "most tokens in one forward pass; a batch's gradients add up over passes")
+    checkpointing: bool = param(False, "compute activations again in the backward pass, to save memory")
+    seed: NonNegativeInt = param(0, "orders the records, in the same way for both sides")
+
+
 class Serve(Section):
-    engine: Literal["transformers", "llama.cpp", "vllm", "openai"] = "transformers"
-    split: Literal["test", "validation"] = "test"
-    timed_requests: PositiveInt = 50
-    quality_requests: PositiveInt = 1000
-    batch_size: PositiveInt = 64
-    max_answer_tokens: PositiveInt | None = None
-    concurrency: Annotated[int, Field(ge=1, le=256)] = 1
-    prefix_cache: bool = False
-    price_per_hour: PositiveFloat = 1.0
-    precision: Precision = "f16"
-    program: str | None = None
-    arguments: list[Annotated[str, BeforeValidator(_argument)]] = []
-    start_seconds: PositiveFloat = 600
-    timeout_seconds: PositiveFloat = 120
-    adapted_url: Annotated[str, AfterValidator(_address)] | None = None
-    adapted_model: str = "adapted"
-    control_url: Annotated[str, AfterValidator(_address)] | None = None
-    control_model: str = "control"
+    engine: Engine = param("transformers", "transformers, llama.cpp, vllm, or openai for servers that you run")
+    split: Literal["test", "validation"] = param("test", "the held-out records to predict and measure on")
+    timed_requests: PositiveInt = param(50, "requests that cost is measured on; 16 or more for each one at once")
+    quality_requests: PositiveInt = param(1000, "requests that quality is measured on")
+    batch_size: PositiveInt = param(64, "requests at a time while measuring quality")
+    max_answer_tokens: PositiveInt | None = param(None, "cut answers off here; null for 1.25 × the longest logged + 8")
+    concurrency: int = param(1, "requests under way at once while measuring cost", ge=1, le=256)
+    prefix_cache: bool = param(False, "whether the server reuses a prompt's opening; for openai, only a note")
+    price_per_hour: PositiveFloat = param(1.0, "what the machine costs, in your currency")
+    precision: Precision = param("f16", "llama.cpp's weights: f16 or q8_0")
+    program: str | None = param(None, "where llama-server or vllm is; null looks on PATH")
+    arguments: list[Argument] = param([], "more arguments for that program, such as [--threads, 4]")
+    start_seconds: PositiveFloat = param(600, "how long it may take to start")
+    timeout_seconds: PositiveFloat = param(120, "how long one request to a server may take")
+    adapted_url: Address | None = param(None, "for openai: the adapted model's address")
+    adapted_model: str = param("adapted", "for openai: its name there")
+    control_url: Address | None = param(None, "for openai: the control's address")
+    control_model: str = param("control", "for openai: its name there")
 
     @validator(mode="after")
     def _engine_fits(self) -> Self:
@@ -208,95 +213,95 @@ class Serve(Section):
 
 
 class Inits(Section):
-    corpus: str | None = None
-    new_tokens: Annotated[int, Field(ge=1, le=MAX_NEW_TOKENS)] = 300
-    train_bytes: PositiveInt = 60_000
-    scored_bytes: PositiveInt = 40_000
+    corpus: str | None = param(None, "what to compare the initialisers on; null for corpus.path")
+    new_tokens: int = param(300, "cap on the new entries of its vocabulary", ge=1, le=MAX_NEW_TOKENS)
+    train_bytes: PositiveInt = param(60_000, "text that the new rows then train on")
+    scored_bytes: PositiveInt = param(40_000, "validation text that bits per byte are taken on")
 
 
 class Evaluate(Section):
-    scored_bytes: PositiveInt = 200_000
-    choices: str | None = None
-    questions: PositiveInt = 1000
+    scored_bytes: PositiveInt = param(200_000, "text of serve.split that bits per byte are taken on")
+    choices: str | None = param(None, "a file of multiple-choice questions, such as SIB-200's or Belebele's")
+    questions: PositiveInt = param(1000, "most of them to ask, drawn at random")
 
 
 class Draft(Section):
-    greedy_records: PositiveInt = 1600
-    hot_records: PositiveInt = 300
-    temperature: Annotated[float, Field(ge=0, le=5)] = 1.0
-    block: Annotated[int, Field(ge=2, le=64)] = 16
-    layers: Annotated[int, Field(ge=1, le=16)] = 2
-    shortlist: PositiveInt = 8192
-    proposer_steps: PositiveInt = 800
-    selector_steps: PositiveInt = 200
-    anchors: PositiveInt = 64
-    learning_rate: PositiveFloat = 1e-3
-    seed: NonNegativeInt = 0
-    candidates: Annotated[int, Field(ge=1, le=256)] = 64
-    width: Annotated[int, Field(ge=1, le=256)] = 12
-    nodes: Annotated[int, Field(ge=2, le=512)] = 64
-    fit_nodes: bool = True
-    lookup: bool = True
-    requests: PositiveInt = 50
+    greedy_records: PositiveInt = param(1600, "requests whose greedy answers the proposer learns from")
+    hot_records: PositiveInt = param(300, "requests whose sampled answers the selector learns from")
+    temperature: float = param(1.0, "of those answers", ge=0, le=5)
+    block: int = param(16, "positions that the proposer takes at once: the newest token, and its guesses", ge=2, le=64)
+    layers: int = param(2, "of the proposer", ge=1, le=16)
+    shortlist: PositiveInt = param(8192, "how many of the answers' commonest tokens it may draft, besides the prompt's")
+    proposer_steps: PositiveInt = param(800, "of training")
+    selector_steps: PositiveInt = param(200, "of training")
+    anchors: PositiveInt = param(64, "blocks a step")
+    learning_rate: PositiveFloat = param(1e-3, "peak rate of both")
+    seed: NonNegativeInt = param(0, "starts their weights, and draws the blocks")
+    candidates: int = param(64, "tokens that the selector weighs at each position", ge=1, le=256)
+    width: int = param(12, "most nodes at one depth of the tree", ge=1, le=256)
+    nodes: int = param(64, "most nodes in the tree", ge=2, le=512)
+    fit_nodes: bool = param(True, "time that many and its halves, and take the fastest")
+    lookup: bool = param(True, "add continuations from the prompt to the tree")
+    requests: PositiveInt = param(50, "held-out requests to measure on")
 
 
 class Bytes(Section):
-    corpus: str | None = None
-    known_corpus: str | None = None
-    task_corpus: str | None = None
-    text_megabytes: PositiveFloat = 64
-    width: Annotated[int, Field(ge=8, le=4096, multiple_of=8)] = 256
-    layers: Annotated[int, Field(ge=1, le=16)] = 1
-    batch_bytes: PositiveInt = 4096
-    max_epochs: PositiveFloat = 3
-    seed: NonNegativeInt = 0
-    patch_length: Annotated[float, Field(ge=1, le=64)] = 6
-    patcher_steps: PositiveInt = 1400
-    patcher_rate: PositiveFloat = 6e-3
-    a_steps: PositiveInt = 60
-    new_share: Annotated[float, Field(ge=0, le=1)] = 0.9
-    warm_start: bool = True
-    token_rows: bool = False
-    imitation_steps: NonNegativeInt = 0
-    alignment: Annotated[float, Field(ge=0)] = 0.0
-    learning_rate: PositiveFloat = 3e-4
-    b_steps: NonNegativeInt = 20
-    body_rate: PositiveFloat = 3e-4
-    c_steps: PositiveInt = 200
-    checkpointing: bool = False
-    scored_bytes: PositiveInt = 40_000
+    corpus: str | None = param(None, "text in the new language; null for corpus.path")
+    known_corpus: str | None = param(None, "text in a language that the model knows; needed")
+    task_corpus: str | None = param(None, "requests and answers for stage C; null skips it")
+    text_megabytes: PositiveFloat = param(64, "most of each corpus to train on; it is held in memory")
+    width: int = param(256, "of the patcher, the encoder and the decoder", ge=8, le=4096, multiple_of=8)
+    layers: int = param(1, "of each of them", ge=1, le=16)
+    batch_bytes: PositiveInt = param(4096, "a step, padding included")
+    max_epochs: PositiveFloat = param(3, "on a small corpus, each stage stops after so many passes")
+    seed: NonNegativeInt = param(0, "starts the weights, and orders the texts")
+    patch_length: float = param(6, "bytes for each position of the body, on average", ge=1, le=64)
+    patcher_steps: PositiveInt = param(1400, "of training the small byte model that cuts the patches")
+    patcher_rate: PositiveFloat = param(6e-3, "its peak rate")
+    a_steps: PositiveInt = param(60, "of stage A, in which the adapter learns")
+    new_share: float = param(0.9, "share of them on the new language; 0 is the proposal as written", ge=0, le=1)
+    warm_start: bool = param(True, "the encoder and the head start as the patcher's")
+    token_rows: bool = param(False, "each byte comes with the row of the longest token that ends at it (Bolmo)")
+    imitation_steps: NonNegativeInt = param(0, "steps before them that imitate the body's early states (Bolmo)")
+    alignment: float = param(0.0, "weight of the loss to the body's last states, on the known language", ge=0)
+    learning_rate: PositiveFloat = param(3e-4, "peak rate of the adapter")
+    b_steps: NonNegativeInt = param(20, "of stage B, in which the body's attention learns")
+    body_rate: PositiveFloat = param(3e-4, "its peak rate")
+    c_steps: PositiveInt = param(200, "of stage C, in which both learn the task")
+    checkpointing: bool = param(False, "compute the body's activations again in the backward pass, for memory")
+    scored_bytes: PositiveInt = param(40_000, "held-out text of each corpus that bits per byte are taken on")
 
 
 class Schedule(Section):
-    source: str | None = None
-    margin: Annotated[float, Field(ge=0, le=100)] = 5.0
+    source: str | None = param(None, "where your server writes its logs; new records are copied to corpus.path")
+    margin: float = param(5.0, "rebuild only if that is predicted to cut today's cost by this percentage", ge=0, le=100)
 
 
 class Promote(Section):
-    tolerance: Annotated[float, Field(ge=0, le=100)] = 2.0
-    min_requests: Annotated[int, Field(ge=2)] = 30
+    tolerance: float = param(2.0, "points of quality that may be lost, at the interval's low end", ge=0, le=100)
+    min_requests: int = param(30, "fewest held-out requests to judge drift or a candidate on", ge=2)
 
 
 class Params(Section):
-    format: Literal[1] = 1
-    corpus: Corpus = Corpus()
-    model: Model = Model()
-    sample: Sample = Sample()
-    prices: Prices = Prices()
-    protect: Protect = Protect()
-    mine: Mine = Mine()
-    estimate: Estimate = Estimate()
-    probe: Probe = Probe()
-    select: Select = Select()
-    resize: Resize = Resize()
-    finetune: Finetune = Finetune()
-    serve: Serve = Serve()
-    inits: Inits = Inits()
-    evaluate: Evaluate = Evaluate()
-    draft: Draft = Draft()
-    bytes: Bytes = Bytes()
-    schedule: Schedule = Schedule()
-    promote: Promote = Promote()
+    format: Literal[1] = param(1, "which defaults the keys that are missing here take")
+    corpus: Corpus = param(Corpus(), "Your logs")
+    model: Model = param(Model(), "Your model")
+    select: Select = param(Select(), "The vocabulary")
+    protect: Protect = param(Protect(), "What no new token may hold")
+    promote: Promote = param(Promote(), "The gate of `vocabx promote`")
+    schedule: Schedule = param(Schedule(), "`vocabx schedule`")
+    sample: Sample = param(Sample(), "Splitting the logs")
+    finetune: Finetune = param(Finetune(), "Training both models")
+    serve: Serve = param(Serve(), "Measuring cost and quality")
+    prices: Prices = param(Prices(), "What a token costs; `vocabx calibrate` fits these")
+    mine: Mine = param(Mine(), "The kinds of candidate")
+    estimate: Estimate = param(Estimate(), "Gains, on logs too large to search")
+    probe: Probe = param(Probe(), "Asking the model what it rebuilds")
+    resize: Resize = param(Resize(), "Starting the new rows")
+    inits: Inits = param(Inits(), "`vocabx run inits`")
+    evaluate: Evaluate = param(Evaluate(), "`vocabx run evaluate`")
+    draft: Draft = param(Draft(), "`vocabx run draft`")
+    bytes: Bytes = param(Bytes(), "`vocabx run bytes`")
 
     @validator(mode="after")
     def _split_exists(self) -> Self:

@@ -1,6 +1,7 @@
 """Read, check and change params, from params.yaml or from KEY=VALUE settings."""
 
 import difflib
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
@@ -11,11 +12,12 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from vocabx.common.errors import VocabxError
-from vocabx.common.files import replacing
-from vocabx.config.params import SECRET_IN_PARAMS, Params
+from vocabx.common.files import replacing, write_text
+from vocabx.config.params import FORMER_DEFAULTS, SECRET_IN_PARAMS, Params
 
 SECTIONS = Params().model_dump(exclude={"format"})
 KEYS = [f"{section}.{key}" for section, values in SECTIONS.items() for key in values]
+DIVIDER = "\n\n# The rest can wait. Start with sample.finetune_records, finetune.mode and serve.engine."
 
 
 def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
@@ -46,6 +48,19 @@ def changed(params: Params, settings: Mapping[str, Any]) -> Params:
 
 def flattened(params: Params, *sections: str) -> dict[str, Any]:
     return {f"{name}.{key}": value for name in sections for key, value in getattr(params, name).model_dump().items()}
+
+
+def write_params(path: Path, heading: str, settings: Mapping[str, Any]) -> None:
+    """A new params.yaml with every key and its description: DVC can set and watch only those that stand there."""
+    lines = [f"# {heading}", f"format: {Params().format}  # {Params.model_fields['format'].description}"]
+    for name, values in SECTIONS.items():
+        section = Params.model_fields[name]
+        lines += [*([DIVIDER] if name == "sample" else []), "", f"{name}:  # {section.description}"]
+        for key, field in type(section.default).model_fields.items():
+            value = values[key] if isinstance(values[key], str) else json.dumps(values[key])
+            lines.append(f"  {key}: {value}  # {field.description}")
+    write_text(path, "\n".join((*lines, "")))
+    save_settings(path, settings)
 
 
 def save_settings(path: Path, settings: Mapping[str, Any]) -> None:
@@ -86,7 +101,10 @@ def _read(path: Path) -> Any:
     content = read_yaml(path, "safe")
     if not isinstance(content, dict) or not all(isinstance(content.get(name, {}), dict) for name in SECTIONS):
         raise VocabxError(f"{path} must hold sections of keys, such as 'select:' with 'new_tokens: 500' under it")
-    return content
+    version = content.setdefault("format", 1)
+    former = FORMER_DEFAULTS.get(version, {}) if isinstance(version, int) else {}
+    present = {f"{name}.{key}" for name in SECTIONS for key in content.get(name, {})}
+    return _changed(content, {name: value for name, value in former.items() if name not in present})
 
 
 def _changed(content: Any, settings: Mapping[str, Any]) -> Any:
@@ -100,7 +118,9 @@ def _changed(content: Any, settings: Mapping[str, Any]) -> Any:
 
 def _unknown(name: str) -> str:
     close = difflib.get_close_matches(name, KEYS, n=1, cutoff=0.5)
-    return f"unknown key {name}; " + (f"did you mean {close[0]}?" if close else "docs/params.md lists the keys")
+    return f"unknown key {name}; " + (
+        f"did you mean {close[0]}?" if close else "docs/reference/params.md lists the keys"
+    )
 
 
 def _validated(content: Any, source: str) -> Params:

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from vocabx.common.errors import VocabxError
-from vocabx.common.files import scratch_in
+from vocabx.common.files import scratch_in, write_text
 from vocabx.common.hardware import describe_hardware
 from vocabx.config.layout import Layout
 from vocabx.config.params import Params
-from vocabx.config.settings import SECTIONS, flattened, load_params, make_params, save_settings
+from vocabx.config.settings import load_params, make_params, write_params
 from vocabx.corpus.readers.logs import LogReader
 from vocabx.corpus.readers.paths import LOG_NAME, LogFiles
 from vocabx.operating.pipeline import dvc
@@ -19,7 +19,7 @@ from vocabx.operating.template import TEMPLATE, hide_unused, template_files
 from vocabx.stages.preflight import check
 
 MADE = (".git", ".dvc", ".dvcignore", "data/logs.dvc")
-DEMO_HEADING = "# The demo's settings."
+HEADING = "This project's settings. vocabx's docs/reference/params.md has the defaults and limits."
 ALWAYS_CHANGED = "    always_changed: true\n"
 CPU_CHARACTERS = 400_000  # of fine-tuning records: some minutes a side for a 135M model
 
@@ -27,7 +27,7 @@ CPU_CHARACTERS = 400_000  # of fine-tuning records: some minutes a side for a 13
 def create(folder: Path, data: Path, model: str, settings: Mapping[str, object]) -> Params:
     """Nothing reaches `folder` until the whole project has been made."""
     copied = template_files()
-    _require_room(folder, [*map(Path, MADE), *copied, *Layout().outputs])
+    _require_room(folder, [*map(Path, MADE), *copied, Layout().params, *Layout().outputs])
     model = str(Path(model).expanduser().resolve()) if Path(model).expanduser().is_dir() else model
     given = {**settings, "corpus.path": str(data), "model.name": model}
     reader = LogReader(make_params(given).corpus, check(make_params(given)).chat)
@@ -41,12 +41,11 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
         for name in copied:
             (temporary / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(TEMPLATE / name, temporary / name)
-        _replace(layout.params, DEMO_HEADING, "# This project's settings. vocabx's")
         # So that each run records the logs that it read.
-        _replace(layout.pipeline, ALWAYS_CHANGED, f"{ALWAYS_CHANGED}    deps: [{Layout().logs.as_posix()}]\n")
-        starting = _starting_settings(sizes, bool(files.test))
-        starting["schedule.source"] = os.path.abspath(data)  # noqa: PTH100
-        save_settings(layout.params, starting | given | {"corpus.path": Layout().logs.as_posix()})
+        watching = f"{ALWAYS_CHANGED}    deps: [{Layout().logs.as_posix()}]\n"
+        write_text(layout.pipeline, layout.pipeline.read_text(encoding="utf-8").replace(ALWAYS_CHANGED, watching, 1))
+        starting = _starting_settings(sizes, bool(files.test)) | {"schedule.source": os.path.abspath(data)}  # noqa: PTH100
+        write_params(layout.params, HEADING, starting | given | {"corpus.path": Layout().logs.as_posix()})
         layout.logs.mkdir(parents=True)
         for source, stored in _stored_names(files):
             shutil.copyfile(source, layout.logs / stored)
@@ -68,16 +67,15 @@ def _require_room(folder: Path, names: list[Path]) -> None:
 
 
 def _starting_settings(sizes: list[int], has_test_file: bool) -> dict[str, object]:
-    """The defaults. Without a GPU, the demo's recipe on as many records as a first run can afford."""
-    settings = flattened(Params(), *SECTIONS)
+    """Without a GPU, the demo's recipe on as many records as a first run can afford."""
     # A fixed test file does not grow, and drift is measured on new requests that are held out.
-    settings["sample.validation_share"] = 0.1 * has_test_file
+    settings: dict[str, object] = {"sample.validation_share": 0.1 * has_test_file}
     affordable = max(200, round(CPU_CHARACTERS * len(sizes) // sum(sizes), -2))
     if describe_hardware()["gpus"] or affordable >= len(sizes):
         return settings
-    settings = {key: value for key, value in settings.items() if not key.startswith("finetune.")}
     return settings | {
         "sample.finetune_records": affordable,
+        **{"finetune.learning_rate": 5e-4, "finetune.embedding_rate": 5e-4, "finetune.frozen_share": 0.4},
         "select.new_tokens": 200,
         "select.min_records": min(25, affordable // 25),
         "serve.timed_requests": 30,
@@ -92,10 +90,6 @@ def _stored_names(files: LogFiles) -> Iterator[tuple[Path, str]]:
     for number, path in enumerate(files.test, start=1):
         kind = path.name.split(".")[1].partition("-")[0]
         yield path, path.name if len(files.test) == 1 else f"test.{kind}.{number}"
-
-
-def _replace(path: Path, old: str, new: str) -> None:
-    path.write_text(path.read_text(encoding="utf-8").replace(old, new, 1), encoding="utf-8")
 
 
 def _put_under_version_control(folder: Path) -> None:

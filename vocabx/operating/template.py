@@ -6,15 +6,12 @@ from typing import Any
 
 from vocabx.common.files import replacing, write_text
 from vocabx.config.layout import Layout
-from vocabx.config.settings import SECTIONS, editing, read_yaml
+from vocabx.config.settings import SECTIONS, editing, flattened, load_params, read_yaml, save_settings
 
 PACKAGE = Path(__file__).parents[1]
 # A wheel holds a copy; see hatch_build.py.
 TEMPLATE = PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parent
-COPIED = (
-    *("dvc.yaml", "params.yaml", ".gitignore", "models/README.md"),
-    *("stages/*.py", "stages/*/*.py", "stages/*/dvc.yaml", "flows/*.py"),
-)
+COPIED = "dvc.yaml", ".gitignore", "models/README.md", "stages/**/*.py", "stages/*/dvc.yaml", "flows/*.py"
 CACHING = ("draft", "bytes")  # the optional pipelines whose outputs DVC caches
 
 
@@ -23,7 +20,7 @@ def template_files() -> list[Path]:
 
 
 def add_missing(layout: Layout) -> None:
-    """Add files, stages, their dependencies, and sections of params at their defaults. What is there stays."""
+    """Add files, stages and their dependencies. What is there stays."""
     root, template = layout.params.parent, Layout(TEMPLATE)
     for name in template_files():
         if not (root / name).exists():
@@ -32,14 +29,22 @@ def add_missing(layout: Layout) -> None:
     ignored, wanted = ((folder / ".gitignore").read_text(encoding="utf-8") for folder in (root, TEMPLATE))
     if lines := [line for line in wanted.splitlines() if line.startswith("/data/") and line not in ignored.split()]:
         write_text(root / ".gitignore", "\n".join((*ignored.splitlines(), *lines, "")))
-    with editing(layout.params) as own:
-        for name, section in read_yaml(template.params).items():
-            if name in SECTIONS and name not in own:
-                section.update(SECTIONS[name])
-                own[name] = section
     with editing(layout.pipeline) as own:
         for name, stage in read_yaml(template.pipeline)["stages"].items():
             _add_inputs(own["stages"].setdefault(name, stage), stage)
+
+
+def add_watched_params(layout: Layout) -> None:
+    """DVC refuses a stage that watches a missing param, so write each such one out at its format's default."""
+    files = layout.pipeline, *layout.pipeline.parent.glob("stages/*/dvc.yaml")
+    stages = (own.get("do", own) for file in files for own in read_yaml(file, "safe").get("stages", {}).values())
+    watched = {name for stage in stages for name in stage.get("params", ()) if isinstance(name, str)}
+    own, missing = read_yaml(layout.params, "safe"), {}
+    for name, value in flattened(load_params(layout.params), *SECTIONS).items():
+        section, key = name.split(".")
+        if (name in watched and key not in own.get(section, {})) or (section in watched and section not in own):
+            missing[name] = value
+    save_settings(layout.params, missing)
 
 
 def hide_unused(layout: Layout, wanted: str | None = None) -> None:
