@@ -17,8 +17,8 @@ import vocabx
 from benchmarks.cells import print_table
 from benchmarks.trials import trained, write_log
 from vocabx.bytelevel.folder import load_adapter
-from vocabx.bytelevel.plan import plan
 from vocabx.bytelevel.scores import byte_bits
+from vocabx.bytelevel.symbols import plan
 from vocabx.common.arrays import Floats
 from vocabx.common.hub import model_folder
 from vocabx.config.layout import Layout

@@ -13,13 +13,13 @@ from benchmarks.cells import print_table
 from vocabx.config.layout import CONTROL, SIDES, Layout
 from vocabx.config.settings import load_params
 from vocabx.evaluation.timing import race, replies_of
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 from vocabx.serving.exchange import Reply, Request, Side
 from vocabx.speculative.drafter import Drafter
 from vocabx.speculative.recipes import train_selector
 from vocabx.speculative.speed import DraftingEngine, identical, speedup, tokens_per_round
 from vocabx.speculative.tree import Shape
-from vocabx.stages.draft.scores import entrant
+from vocabx.stages.draft.draft import entrant
 from vocabx.stages.project import Project
 
 LOOKUP_TOKENS = 10
@@ -42,7 +42,7 @@ class Clock:
 class PromptLookup:
     """transformers' own, on the same packed weights."""
 
-    target: CachedDecoder
+    target: Decoder
 
     def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:
         return list(map(self._reply, requests))

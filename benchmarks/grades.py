@@ -15,14 +15,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.cells import print_table
+from benchmarks.cells import print_table, read_log
 from benchmarks.trials import change, write_log
 from vocabx.common.arrays import Floats
 from vocabx.config.layout import ADAPTED, CONTROL
 from vocabx.config.params import Model
 from vocabx.config.settings import parse_settings
 from vocabx.config.stored import read_stored
-from vocabx.corpus.readers.logs import read_log
 from vocabx.evaluation.intervals import paired, ranged
 from vocabx.evaluation.results import ServingReport
 from vocabx.stages.main import count, estimate, fine_tune, mine, resize, select, serve_benchmark

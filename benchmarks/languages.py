@@ -13,14 +13,13 @@ from typing import Any
 
 import polars as pl
 
-from benchmarks.cells import print_table
+from benchmarks.cells import print_table, read_log
 from benchmarks.trials import change, trained, write_log
 from vocabx.common.files import read_json
 from vocabx.common.hub import model_folder
 from vocabx.config.params import Model
 from vocabx.config.settings import parse_settings
 from vocabx.corpus.excerpts import first_bytes, windows
-from vocabx.corpus.readers.logs import read_log
 from vocabx.evaluation.likelihood import bits_per_byte
 from vocabx.stages.main import probe, resize, select
 from vocabx.stages.project import Project

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import typer
 
-from vocabx.corpus.readers.logs import read_log
+from benchmarks.cells import read_log
 
 
 def main(corpus: Path, out: Path, characters: int = 60, test_share: float = 0.1, seed: int = 0) -> None:

@@ -15,9 +15,8 @@ import polars as pl
 import psutil
 import typer
 
-from benchmarks.cells import CORPORA, UNPROTECTED, print_table
+from benchmarks.cells import CORPORA, UNPROTECTED, print_table, read_log
 from vocabx.common.files import read_json
-from vocabx.corpus.readers.logs import read_log
 
 PHRASE_END = re.compile(r"(?<=[.,;:!?\n])(?=\s)")
 

@@ -9,9 +9,8 @@ import polars as pl
 import typer
 from tokenizers import Tokenizer
 
-from benchmarks.cells import HEAD_SHARES, RIVAL_HELP, ask_rival, print_table
+from benchmarks.cells import HEAD_SHARES, RIVAL_HELP, ask_rival, print_table, read_log
 from benchmarks.scale import timed_build
-from vocabx.corpus.readers.logs import read_log
 from vocabx.tokenizer.base import load_tokenizer
 
 

@@ -22,9 +22,9 @@ from transformers import (
     TrainingArguments,
 )
 
+from benchmarks.cells import read_log
 from vocabx.common.hub import model_folder
 from vocabx.config.params import Finetune, Model
-from vocabx.corpus.readers.logs import read_log
 from vocabx.model.load import has_fast_bfloat16, load_model
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.finetune import train

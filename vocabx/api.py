@@ -1,8 +1,8 @@
 """What works without a project: building the vocabulary alone, and answering with a finished model."""
 
-import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -66,14 +66,12 @@ def generate(
     last model stays loaded for the next call. A byte adapter's tokens are bytes. Bad input raises `VocabxError`.
     """
     for name, value, low, high in (
-        ("max_tokens", max_tokens, 1, math.inf),
+        ("max_tokens", max_tokens, 1, inf),
         ("temperature", temperature, 0, 100),
         ("seed", seed, 0, 2**32),
     ):
         if not low <= value <= high:
-            raise VocabxError(
-                f"{name} is {value}; give a number from {low}" + (f" to {high}" if high < math.inf else " up")
-            )
+            raise VocabxError(f"{name} is {value}; give a number from {low} {'up' if high == inf else f'to {high}'}")
     if plain and system:
         raise VocabxError("plain text has no system prompt; leave out one of the two")
     try:

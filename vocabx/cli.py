@@ -5,9 +5,10 @@ import os
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 
 from vocabx import api
 from vocabx.common.errors import VocabxError, plain_errors
@@ -30,26 +31,18 @@ app = typer.Typer(
 SHOWN_EVENTS = 5
 REFUSED = 3  # the exit status of `promote` for a candidate that does not pass
 
-Settings = Annotated[
-    list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="Change a param; may be repeated.")
-]
-Corpus = Annotated[Path, typer.Argument(help="The logs: a file, a folder or a quoted glob.")]
-Model = Annotated[str, typer.Option(metavar="NAME_OR_FOLDER", help="The base model, on the hub or on disk.")]
-Test = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Held-out records; all of CORPUS is then for training.")
-]
-Budgets = Annotated[
-    list[int] | None, typer.Option("--budget", min=1, metavar="N", help="A cap on new tokens; may be repeated.")
-]
-Probe = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="A project's data/probe, for FragMend and Tokens2Words.")
-]
+Settings = Annotated[list[str] | None, Option("--set", "-S", metavar="KEY=VALUE", help="Change a param; repeatable.")]
+Corpus = Annotated[Path, Argument(help="The logs: a file, a folder or a quoted glob.")]
+Model = Annotated[str, Option(metavar="NAME_OR_FOLDER", help="The base model, on the hub or on disk.")]
+Test = Annotated[Path | None, Option(metavar="FILE", help="Held-out records; all of CORPUS is then for training.")]
+Budgets = Annotated[list[int] | None, Option("--budget", min=1, metavar="N", help="A cap on new tokens; repeatable.")]
+Probe = Annotated[Path | None, Option(metavar="DIR", help="A project's data/probe, for FragMend and Tokens2Words.")]
 
 
 @app.command()
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the project goes.")],
-    data: Annotated[Path, typer.Option(metavar="PATH", help="The logs: a file, a folder or a quoted glob.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where the project goes.")],
+    data: Annotated[Path, Option(metavar="PATH", help="The logs: a file, a folder or a quoted glob.")],
     model: Model,
     settings: Settings = None,
 ) -> None:
@@ -59,14 +52,12 @@ def init(
     params = create(folder.expanduser(), data.expanduser(), model, parse_settings(settings or ()))
     print(f"Made a project in {folder}. Review its params.yaml, then: cd {shlex.quote(str(folder))} && vocabx run")
     if records := params.sample.finetune_records:
-        print(
-            f"Fine-tuning is held to {records:,} records; raise sample.finetune_records before you rely on the model."
-        )
+        print(f"Fine-tuning is held to {records:,} records; raise sample.finetune_records before you rely on it.")
 
 
 @app.command()
 def run(
-    stage: Annotated[str | None, typer.Argument(help=f"One of {', '.join(STAGES + OPTIONAL_STAGES)}.")] = None,
+    stage: Annotated[str | None, Argument(help=f"One of {', '.join(STAGES + OPTIONAL_STAGES)}.")] = None,
     settings: Settings = None,
 ) -> None:
     """Run the pipeline, up to STAGE if given. Settings are written to params.yaml."""
@@ -97,10 +88,7 @@ def run(
 def frontier(
     budgets: Budgets = None,
     tolerance: Annotated[
-        float | None,
-        typer.Option(
-            metavar="POINTS", help="How far quality may fall below the control's. [default: promote.tolerance]"
-        ),
+        float | None, Option(metavar="POINTS", help="How far quality may fall. [default: promote.tolerance]")
     ] = None,
 ) -> None:
     """Train and measure at several caps, on validation records, and name the cheapest whose quality holds.
@@ -162,8 +150,8 @@ def rollback() -> None:
 
 @app.command()
 def schedule(
-    cron: Annotated[str | None, typer.Option(help='When to run, in UTC, as in "0 3 * * 1".')] = None,
-    once: Annotated[bool, typer.Option("--once", help="Run now, and exit.")] = False,
+    cron: Annotated[str | None, Option(help='When to run, in UTC, as in "0 3 * * 1".')] = None,
+    once: Annotated[bool, Option("--once", help="Run now, and exit.")] = False,
 ) -> None:
     """On a Prefect schedule: take in new logs, measure drift, rebuild if that pays, and promote what passes."""
     if once == (cron is not None):
@@ -182,7 +170,7 @@ def schedule(
 def build(
     corpus: Corpus,
     model: Model,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The tokenizer folder to write.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The tokenizer folder to write.")],
     test: Test = None,
     probe: Probe = None,
     settings: Settings = None,
@@ -200,7 +188,7 @@ def compare(
     model: Model,
     test: Test = None,
     budgets: Budgets = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where compare.csv and compare.svg go.")] = Path("reports"),
+    out: Annotated[Path, Option(metavar="DIR", help="Where compare.csv and compare.svg go.")] = Path("reports"),
     probe: Probe = None,
     settings: Settings = None,
 ) -> None:
@@ -219,20 +207,18 @@ def compare(
 
 @app.command()
 def generate(
-    prompt: Annotated[str, typer.Argument(help="The request.")],
+    prompt: Annotated[str, Argument(help="The request.")],
     model: Annotated[
-        str | None, typer.Option(metavar="NAME_OR_FOLDER", help="A model or a byte adapter. [default: models/adapted]")
+        str | None, Option(metavar="NAME_OR_FOLDER", help="A model or a byte adapter. [default: models/adapted]")
     ] = None,
-    drafter: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Its drafter, such as models/drafters/adapted.")
-    ] = None,
+    drafter: Annotated[Path | None, Option(metavar="DIR", help="Its drafter, such as models/drafters/adapted.")] = None,
     system: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The system prompt. [default: in a project, that of its logs]")
+        str | None, Option(metavar="TEXT", help="The system prompt. [default: in a project, that of its logs]")
     ] = None,
-    plain: Annotated[bool, typer.Option("--plain", help="Continue PROMPT as text, with no chat template.")] = False,
-    max_tokens: Annotated[int, typer.Option(metavar="N", help="Cut the answer off here.")] = api.MAX_TOKENS,
-    temperature: Annotated[float, typer.Option(metavar="T", help="0 is greedy.")] = 0.0,
-    seed: Annotated[int, typer.Option(metavar="N", help="For sampling.")] = 0,
+    plain: Annotated[bool, Option("--plain", help="Continue PROMPT as text, with no chat template.")] = False,
+    max_tokens: Annotated[int, Option(metavar="N", help="Cut the answer off here.")] = api.MAX_TOKENS,
+    temperature: Annotated[float, Option(metavar="T", help="0 is greedy.")] = 0.0,
+    seed: Annotated[int, Option(metavar="N", help="For sampling.")] = 0,
 ) -> None:
     """Stream a model's answer to one request. A drafter makes the same answer come sooner."""
     from vocabx.corpus.splits import Splits
@@ -243,28 +229,19 @@ def generate(
             raise VocabxError(f"there is no model at {own}; run `vocabx run fine-tune`, or give --model")
         model = str(own)
     if system is None and not plain:
-        system = Splits(
-            layout.byte_texts / "task" if api.is_byte_adapter(Path(model)) else layout.splits
-        ).usual_system_prompt()
-    for piece in api.generate(
-        prompt,
-        model=model,
-        drafter=drafter,
-        system=system,
-        plain=plain,
-        max_tokens=max_tokens,
-        temperature=temperature,
-        seed=seed,
-    ):
+        splits = layout.byte_texts / "task" if api.is_byte_adapter(Path(model)) else layout.splits
+        system = Splits(splits).usual_system_prompt()
+    drawing: dict[str, Any] = {"max_tokens": max_tokens, "temperature": temperature, "seed": seed}
+    for piece in api.generate(prompt, model=model, drafter=drafter, system=system, plain=plain, **drawing):
         print(piece, end="", flush=True)
     print()
 
 
 @app.command()
 def export(
-    model: Annotated[Path, typer.Argument(help="A Llama or Qwen3 model folder.")] = Path("models/adapted"),
-    precision: Annotated[Precision, typer.Option(case_sensitive=False, help="Of the weights.")] = "f16",
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the file goes.")] = Path("models/gguf"),
+    model: Annotated[Path, Argument(help="A Llama or Qwen3 model folder.")] = Path("models/adapted"),
+    precision: Annotated[Precision, Option(case_sensitive=False, help="Of the weights.")] = "f16",
+    out: Annotated[Path, Option(metavar="DIR", help="Where the file goes.")] = Path("models/gguf"),
 ) -> None:
     """Write a finished model as a GGUF file for llama.cpp."""
     if not (model := model.expanduser()).is_dir():

@@ -56,9 +56,8 @@ class Encoder(nn.Module):
 
     def _slots(self, symbols: torch.Tensor, memory: Memory) -> torch.Tensor:
         reach = RUN_LENGTHS[-1] - 1
-        read = torch.cat(
-            (torch.as_tensor(memory.get(self, symbols.new_full((len(symbols), reach), START))), symbols), 1
-        )
+        earlier = memory.get(self, symbols.new_full((len(symbols), reach), START))
+        read = torch.cat((torch.as_tensor(earlier), symbols), 1)
         memory[self] = read[:, -reach:]
         hashes = [symbols + 1]
         for back in range(1, reach + 1):

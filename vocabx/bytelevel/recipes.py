@@ -12,8 +12,7 @@ from vocabx.bytelevel.alignment import alignment_loss, imitation_loss
 from vocabx.bytelevel.model import ByteModel
 from vocabx.bytelevel.old_tokens import OldTokens
 from vocabx.bytelevel.patcher import Patcher
-from vocabx.bytelevel.plan import Step, plan
-from vocabx.bytelevel.symbols import Batch, Text
+from vocabx.bytelevel.symbols import Batch, Step, Text, plan
 from vocabx.common.errors import VocabxError
 from vocabx.config.params import Bytes
 from vocabx.model.load import mixed_precision

@@ -1,5 +1,6 @@
-"""Conversations as bytes, in padded batches."""
+"""Conversations as bytes, in padded batches, in the order that training takes them."""
 
+import math
 import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from vocabx.config.params import Bytes
 from vocabx.corpus.conversation import Conversation
 
 START, END = 256, 257
@@ -70,3 +72,17 @@ def shuffled(texts: Sequence[Text], batch_bytes: int, seed: str) -> Iterator[lis
         texts = shuffler.sample(texts, len(texts))
         groups = grouped(texts, batch_bytes)
         yield from ([texts[number] for number in group] for group in shuffler.sample(groups, len(groups)))
+
+
+class Step(NamedTuple):
+    texts: Sequence[Text]
+    known: bool  # whether they are in the language that the base knows
+
+
+def plan(new: Sequence[Text], known: Sequence[Text], share: float, steps: int, options: Bytes, name: str) -> list[Step]:
+    """`share` of the steps, spread evenly, are on the `new` texts. They stop at `max_epochs` of the main corpus."""
+    epoch = len(grouped(new if share else known, options.batch_bytes)) / (share or 1)
+    steps = min(steps, math.ceil(options.max_epochs * epoch))
+    streams = [shuffled(texts, options.batch_bytes, f"{options.seed} {name}") for texts in (new, known)]
+    turns = (math.ceil((step + 1) * share) == math.ceil(step * share) for step in range(steps))
+    return [Step(next(streams[is_known]), is_known) for is_known in turns]

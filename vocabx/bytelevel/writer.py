@@ -14,7 +14,7 @@ from vocabx.bytelevel.symbols import END, START, Text
 from vocabx.bytelevel.utf8 import allowed_after, character_of
 from vocabx.common.files import file_times
 from vocabx.corpus.conversation import Conversation
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 from vocabx.model.load import load_model
 from vocabx.model.sampling import draw
 
@@ -22,7 +22,7 @@ from vocabx.model.sampling import draw
 class Writer:
     """One text. `body` is the model's own base, set up for decoding."""
 
-    def __init__(self, model: ByteModel, body: CachedDecoder, max_bytes: int) -> None:
+    def __init__(self, model: ByteModel, body: Decoder, max_bytes: int) -> None:
         self.model, self.body, self.text = model, body, b""
         self.memory: Memory = {}
         self.cache = body.new_cache(min(1 + max_bytes, body.config.max_position_embeddings))
@@ -50,25 +50,21 @@ class Writer:
         return adapter.decode(states, guidance[ends.cumsum(1)], self.memory)[0, -1]
 
 
-def loaded(folder: Path) -> tuple[ByteModel, CachedDecoder]:
-    return _loaded(folder, file_times(folder))
-
-
 @lru_cache(maxsize=1)
-def _loaded(folder: Path, _file_times: object) -> tuple[ByteModel, CachedDecoder]:
+def _loaded(folder: Path, _file_times: object) -> tuple[ByteModel, Decoder]:
     model = load_adapter(folder, load_model(weights := base_of(folder), serving=True))
-    return model, CachedDecoder(weights, model.base)
+    return model, Decoder(weights, model.base)
 
 
 def answer(folder: Path, conversation: Conversation, max_bytes: int, temperature: float, seed: int) -> Iterator[str]:
     """Whole characters, going on from the conversation's answer. Bad input is refused before the first is asked for."""
-    pieces = _written(*loaded(folder), Text.of(conversation).whole, max_bytes, temperature, seed)
+    pieces = _written(*_loaded(folder, file_times(folder)), Text.of(conversation).whole, max_bytes, temperature, seed)
     return filter(None, chain([next(pieces)], pieces))
 
 
 @torch.inference_mode()
 def _written(
-    model: ByteModel, body: CachedDecoder, prompt: bytes, max_bytes: int, temperature: float, seed: int
+    model: ByteModel, body: Decoder, prompt: bytes, max_bytes: int, temperature: float, seed: int
 ) -> Iterator[str]:
     writer, generator = Writer(model, body, len(prompt) + max_bytes), torch.Generator().manual_seed(seed)
     logits, pending = writer.read(prompt), b""

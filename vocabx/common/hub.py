@@ -6,14 +6,8 @@ from pathlib import Path
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import read_json
 
-DESCRIPTION_FILES = [
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "chat_template.jinja",
-    "config.json",
-    "generation_config.json",
-]
+_TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"]
+DESCRIPTION_FILES = [*_TOKENIZER_FILES, "config.json", "generation_config.json"]
 SHARD_INDEX = "model.safetensors.index.json"
 WEIGHT_FILES = ["model*.safetensors", SHARD_INDEX]
 

@@ -202,13 +202,9 @@ class Serve(Section):
         if self.engine == "openai" and not (self.adapted_url and self.control_url):
             raise ValueError("serve.engine openai needs serve.adapted_url and serve.control_url; set both")
         if self.engine == "transformers" and self.prefix_cache:
-            raise ValueError(
-                "serve.prefix_cache is true, but transformers has no such cache; choose another serve.engine"
-            )
+            raise ValueError("serve.prefix_cache is true, but transformers has no such cache; change serve.engine")
         if self.timed_requests < self.concurrency:
-            raise ValueError(
-                f"serve.timed_requests is below serve.concurrency; raise it, say to {16 * self.concurrency}"
-            )
+            raise ValueError(f"serve.timed_requests is below serve.concurrency; try {16 * self.concurrency}")
         return self
 
 

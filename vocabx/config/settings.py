@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML, SafeRepresenter, YAMLError
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import replacing, write_text
@@ -81,9 +81,7 @@ def editing(path: Path) -> Iterator[Any]:
         yaml.width = 4096
         yaml.default_flow_style = None
         yaml.indent(sequence=4, offset=2)
-        yaml.representer.add_representer(
-            type(None), lambda to, _: to.represent_scalar("tag:yaml.org,2002:null", "null")
-        )
+        yaml.representer.add_representer(type(None), SafeRepresenter.represent_none)
         with replacing(path) as temporary:
             yaml.dump(content, temporary)
 
@@ -118,9 +116,7 @@ def _changed(content: Any, settings: Mapping[str, Any]) -> Any:
 
 def _unknown(name: str) -> str:
     close = difflib.get_close_matches(name, KEYS, n=1, cutoff=0.5)
-    return f"unknown key {name}; " + (
-        f"did you mean {close[0]}?" if close else "docs/reference/params.md lists the keys"
-    )
+    return f"unknown key {name}; " + (f"did you mean {close[0]}?" if close else "see docs/reference/params.md")
 
 
 def _validated(content: Any, source: str) -> Params:

@@ -78,15 +78,11 @@ class ChatFormat:
         if not context:
             return Prompt("", [], [])
         joined = "".join(text for message in context for text in message[1:])
-        mark = ""
+        mark, marked = "", context
         if self._control.search(joined):
             # A character that no message holds breaks up quoted tokens until the template's own are found.
             mark = next(chr(code) for code in range(ord(PROBE), 0x110000) if chr(code) not in joined)
-        marked = (
-            [Message(*(self._control.sub(lambda m: mark.join(m[0]), text) for text in turn)) for turn in context]
-            if mark
-            else context
-        )
+            marked = [Message(*(self._control.sub(lambda m: mark.join(m[0]), own) for own in turn)) for turn in context]
         pieces, length = [], 0
         for number, text in enumerate(self._control.split(self._render(marked, generate=True))):
             if text := text.replace(mark, ""):

@@ -19,7 +19,7 @@ from vocabx.evaluation.intervals import paired
 from vocabx.evaluation.quality import Metric, metrics_for
 from vocabx.evaluation.results import Benchmark, Metrics, Scores, Tokens
 from vocabx.serving.engines.table import ENGINES
-from vocabx.serving.exchange import Reply, Served, Side, lead_of, requests_for
+from vocabx.serving.exchange import Reply, Served, Side, by_length, lead_of, requests_for
 from vocabx.tokenizer.codec import Codec
 from vocabx.vocabulary.cost import cut
 from vocabx.vocabulary.prediction import VocabularyReport
@@ -56,9 +56,7 @@ def run_benchmark(folders: Mapping[str, Path], conversations: Sequence[Conversat
         unfinished={name: sum(not reply.ended for reply in answered[name]) for name in SIDES},
         failed={name: len(references) - len(answered[name]) for name in SIDES},
     )
-    answers = [
-        {"reference": text} | {name: replies[name][n].text for name in SIDES} for n, text in enumerate(references)
-    ]
+    answers = [{"reference": text} | {key: replies[key][n].text for key in SIDES} for n, text in enumerate(references)]
     return Outcome(details, answers)
 
 
@@ -88,10 +86,7 @@ def compare_quality(replies: Mapping[str, Sequence[Reply]], references: Sequence
 
 
 def _answers(name: str, side: Side, count: int, batch_size: int) -> list[Reply]:
-    # Requests of like length go together, for less padding.
-    order = sorted(range(count), key=lambda number: len(side.requests[number].ids))
-    batches = [order[start : start + batch_size] for start in range(0, count, batch_size)]
-    replies: dict[int, Reply] = {}
+    batches, replies = by_length(side.requests[:count], batch_size), dict[int, Reply]()
     for batch in tracked(batches, f"{name} answers", len(batches)):
         replies.update(zip(batch, side.engine.answer([side.requests[n] for n in batch], batch_size), strict=True))
         failures = [reply.failure for reply in replies.values() if reply.failure]

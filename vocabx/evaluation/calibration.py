@@ -91,10 +91,8 @@ def _small_headed(base: Base, scratch: Path) -> Path:
     return scratch / "model"
 
 
-def _probes(
-    base: Base, folders: dict[str, Path], conversations: Sequence[Conversation], options: Serve
-) -> Iterator[Probe]:
-    encoded = encode(base.tokenizer, base.chat, conversations)
+def _probes(base: Base, folders: dict[str, Path], logged: Sequence[Conversation], options: Serve) -> Iterator[Probe]:
+    encoded = encode(base.tokenizer, base.chat, logged)
     lengths = [(e.system_tokens, len(e.prompt) - e.system_tokens, len(e.answer)) for e in encoded]
     means = [max(MIN_LENGTH, statistics.fmean(column)) for column in zip(*lengths, strict=True)]
     scales = (SYSTEM_SCALES, USER_SCALES, ANSWER_SCALES)

@@ -22,7 +22,7 @@ class Reading(NamedTuple):
     tapped: torch.Tensor  # its states after the tapped layers, side by side
 
 
-class CachedDecoder:
+class Decoder:
     def __init__(self, folder: Path, model: PreTrainedModel | None = None, *, exact: bool = True) -> None:
         """`model` is the folder's, if that is loaded. One that only teaches a drafter need not be `exact`."""
         self.folder, self.codec = folder, Codec(folder)
@@ -48,10 +48,7 @@ class CachedDecoder:
         sees: torch.Tensor | None = None,
         taps: Sequence[int] = (),
     ) -> Reading:
-        """Ids, or vectors in their place. `sees` says which of them each one follows, itself included.
-
-        Without it, they are in a line.
-        """
+        """Ids, or vectors in their place. `sees` says which each one follows, itself included; or else, all before."""
         if sees is None:
             sees = torch.ones(len(inputs), len(inputs), dtype=torch.bool).tril()
         positions = cache.length + sees.sum(1) - 1

@@ -12,10 +12,8 @@ from vocabx.common.hub import WEIGHT_FILES
 
 
 def identity_of(model: Path) -> dict[str, str]:
-    return {
-        "vocabulary": digest_of([model / "tokenizer.json"]),
-        "weights": digest_of(sorted(model.glob(WEIGHT_FILES[0]))),
-    }
+    weights = sorted(model.glob(WEIGHT_FILES[0]))
+    return {"vocabulary": digest_of([model / "tokenizer.json"]), "weights": digest_of(weights)}
 
 
 @contextmanager

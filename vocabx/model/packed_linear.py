@@ -15,10 +15,8 @@ class PackedLinear(nn.Module):
         self.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), USUAL_ROWS)
         self.bias = layer.bias
 
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return torch.as_tensor(
-            torch.ops.mkldnn._linear_pointwise(inputs.float(), self.packed, self.bias, "none", [], "")
-        )
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        return torch.as_tensor(torch.ops.mkldnn._linear_pointwise(rows.float(), self.packed, self.bias, "none", [], ""))
 
 
 def pack_linear_layers(module: nn.Module) -> None:

@@ -13,13 +13,13 @@ from safetensors.torch import load_file, save_file
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import read_json, write_json
+from vocabx.common.hub import SHARD_INDEX
 from vocabx.model.rows.start import Rows
 
 INDEXED_BY_TOKEN = re.compile(r"embed_tokens|embed_in|embed_out|lm_head|wte|word_embeddings|tok_embeddings")
 INPUT_TABLE = re.compile(r"(embed_tokens|embed_in|wte|word_embeddings|tok_embeddings)\.weight$")
 OUTPUT_TABLE = re.compile(r"(embed_out|lm_head)\.weight$")
 ID_KEY = re.compile(r"(token_(id|ids|index)|suppress_tokens|words_ids)$")
-INDEX = "model.safetensors.index.json"
 
 
 def resize_model(
@@ -46,8 +46,8 @@ def resize_model(
         save_file(tensors, folder / file.name, metadata={"format": "pt"})
     if not resized:
         raise VocabxError(f"no token embedding was found in {base}; use a Llama, Qwen or Gemma architecture")
-    if (base / INDEX).is_file():
-        write_json(folder / INDEX, read_json(base / INDEX) | {"metadata": {"total_size": total_bytes}})
+    if (base / SHARD_INDEX).is_file():
+        write_json(folder / SHARD_INDEX, read_json(base / SHARD_INDEX) | {"metadata": {"total_size": total_bytes}})
 
     (config.get("text_config") or config).setdefault("vocab_size", len(pieces))
     config.pop("tokenizer_class", None)

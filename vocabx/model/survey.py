@@ -29,10 +29,8 @@ def write_survey(base: Base, prober: Prober, words: Iterable[str], limit: int, f
         for ids in beginnings
         if (texts := tuple(text.encode() for text in _endings(prober.spelled(ids)) if ids_of(text)[1:]))
     ]
-    rows = [
-        (text.decode(), ids, layer, split.get(text.decode()) == list(ids))
-        for text, ids, layer in prober.sightings(questions)
-    ]
+    found = prober.sightings(questions)
+    rows = [(text.decode(), ids, layer, split.get(text.decode()) == list(ids)) for text, ids, layer in found]
     items = pl.DataFrame(rows, ITEM_COLUMNS, orient="row")
     items.write_parquet(folder / ITEMS)
     return {

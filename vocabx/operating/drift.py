@@ -21,11 +21,8 @@ def measure_drift(project: Project) -> Drift:
     params, base, serving = project.params, project.base, Releases(project.layout).serving
     old = set(serving.requests["request"]) if serving else set()
     records = list(held_out(project.splits, old | trained_on(requests_of(project.splits))))
-    if len(records) < params.promote.min_requests:
-        return Drift(
-            False,
-            f"{len(records)} held-out requests are new, and promote.min_requests is {params.promote.min_requests}.",
-        )
+    if len(records) < (needed := params.promote.min_requests):
+        return Drift(False, f"{len(records)} held-out requests are new, and promote.min_requests is {needed}.")
     tariff = Tariff.of(params.prices, base)
 
     def cost(folder: Path) -> float:

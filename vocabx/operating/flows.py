@@ -26,7 +26,7 @@ from vocabx.operating.pipeline import dvc, only_run, reproduce
 from vocabx.operating.releases import Releases
 from vocabx.stages.project import Project
 
-RETRY_SECONDS = [10, 120]
+WAITS = [10, 120]  # seconds before each further try
 
 
 class BadInputError(VocabxError):
@@ -37,9 +37,7 @@ def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
     return not isinstance(state.result(raise_on_failure=False), BadInputError)
 
 
-step = task(
-    cache_policy=NO_CACHE, retries=len(RETRY_SECONDS), retry_delay_seconds=RETRY_SECONDS, retry_condition_fn=_may_pass
-)
+step = task(cache_policy=NO_CACHE, retries=len(WAITS), retry_delay_seconds=WAITS, retry_condition_fn=_may_pass)
 
 
 def stages_in_order(goal: str | None = None) -> list[str]:
@@ -61,9 +59,7 @@ def run_stage(stage: str) -> None:
         get_run_logger().info("%s", line)
 
     if reproduce("--single-item", stage, log=log):
-        cause = next(
-            (line.removeprefix("error: ") for line in lines if line.startswith("error: ")), " ".join(lines[-1:])
-        )
+        cause = next((own.removeprefix("error: ") for own in lines if own.startswith("error: ")), " ".join(lines[-1:]))
         # A kill or a system error gives another status, and the benchmark's servers may fail in any way.
         lasting = re.search(r"exited with 1\b", " ".join(lines[-3:])) and stage != "serve-benchmark"
         raise (BadInputError if lasting else VocabxError)(f"the stage {stage} failed: {cause}")

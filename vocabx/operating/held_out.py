@@ -11,11 +11,8 @@ HELD_OUT = ("test", "validation")
 
 def requests_of(splits: Splits) -> pl.DataFrame:
     """A hash of each `request`, which no seed or share changes, and whether it is `trained` on."""
-    rows = [
-        (digest(record.conversation.request), split not in HELD_OUT)
-        for split in ("train", *HELD_OUT)
-        for record in splits.records(split)
-    ]
+    records = ((record, split) for split in ("train", *HELD_OUT) for record in splits.records(split))
+    rows = [(digest(record.conversation.request), split not in HELD_OUT) for record, split in records]
     return pl.DataFrame(rows, schema={"request": pl.Int64, "trained": pl.Boolean}, orient="row").unique().sort(pl.all())
 
 

@@ -61,9 +61,7 @@ def _require_room(folder: Path, names: list[Path]) -> None:
     parents = {folder / parent for name in names for parent in name.parents}
     taken = [folder / name for name in names if os.path.lexists(folder / name)]
     if taken := taken + [parent for parent in parents if os.path.lexists(parent) and not parent.is_dir()]:
-        raise VocabxError(
-            f"{taken[0]} exists, and the project would need that name. init never overwrites; name a new folder"
-        )
+        raise VocabxError(f"{taken[0]} exists, and a project needs it. init never overwrites; name a new folder")
 
 
 def _starting_settings(sizes: list[int], has_test_file: bool) -> dict[str, object]:

@@ -99,9 +99,7 @@ class Releases:
     def promote(self, release: Release, replaced: Release | None, event: Event) -> None:
         with self._alone():
             if self.serving != replaced:
-                raise VocabxError(
-                    "the serving model changed while the candidate was judged; run `vocabx promote` again"
-                )
+                raise VocabxError("the serving model changed while this one was judged; run `vocabx promote` again")
             self._serve(release)
             self._note(event.model_copy(update={"release": release.name}))
 

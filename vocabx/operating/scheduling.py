@@ -8,9 +8,7 @@ import typer
 from vocabx.common.errors import VocabxError, plain_errors
 from vocabx.operating.flows import pipeline
 
-START_SERVER = (
-    "start one with `prefect server start --host 127.0.0.1`, and set PREFECT_API_URL=http://127.0.0.1:4200/api"
-)
+START_SERVER = "run `prefect server start --host 127.0.0.1`, and set PREFECT_API_URL=http://127.0.0.1:4200/api"
 
 
 def serve(flow: Any, name: str, cron: str, **parameters: str) -> None:

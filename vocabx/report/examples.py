@@ -64,9 +64,8 @@ def worse_answers(conversations: Sequence[Conversation], answers: Path, screen: 
         if loss > 0:
             request = conversation.context[-1].content if conversation.context else conversation.answer
             texts = (screen.masked(text) for text in (request, row["reference"], row["control"], row["adapted"]))
-            worse.append(
-                Worse(loss, *(text[:SHOWN_CHARACTERS] + "…" * bool(text[SHOWN_CHARACTERS:]) for text in texts))
-            )
+            shown = (text[:SHOWN_CHARACTERS] + "…" * bool(text[SHOWN_CHARACTERS:]) for text in texts)
+            worse.append(Worse(loss, *shown))
     return sorted(worse, key=lambda answer: -answer.loss), better
 
 

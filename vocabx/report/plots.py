@@ -22,26 +22,21 @@ def plot_comparison(comparison: pl.DataFrame, path: Path) -> None:
     costs = comparison.select("method", "budget", cost=100 - pl.col("predicted_cost_cut"))
     order = costs.group_by("method").agg(pl.col("cost").mean()).sort("cost", "method")["method"].to_list()
     budgets = alt.Axis(values=costs["budget"].unique().sort().to_list(), format=",")
-    chart = (
-        alt.Chart(costs, width=520, height=340, title="Predicted cost of held-out requests")
-        .mark_line(point=True)
-        .encode(
-            x=alt.X("budget:Q", title="cap on new tokens", scale=alt.Scale(type="log", nice=False), axis=budgets),
-            y=alt.Y("cost:Q", title="cost, as % of the base vocabulary's"),
-            color=alt.Color("method:N", sort=order, title=None),
-        )
+    chart = alt.Chart(costs, width=520, height=340, title="Predicted cost of held-out requests").encode(
+        x=alt.X("budget:Q", title="cap on new tokens", scale=alt.Scale(type="log", nice=False), axis=budgets),
+        y=alt.Y("cost:Q", title="cost, as % of the base vocabulary's"),
+        color=alt.Color("method:N", sort=order, title=None),
     )
     with replacing(path) as temporary:
-        chart.save(temporary)
+        chart.mark_line(point=True).save(temporary)
 
 
 def plot_inits(results: Mapping[str, InitScores], path: Path) -> None:
     """Each initialiser before and after training, best first, with a line at the untouched model."""
     names = sorted(results.keys() - {"base"}, key=lambda name: (results[name].trained, name))
     rows = [{"init": name, "when": when, "bits": getattr(results[name], when)} for name in names for when in WHEN]
-    bits = alt.X(
-        "bits:Q", title="bits per byte; the line is the base model", scale=alt.Scale(type="log", nice=False, padding=20)
-    )
+    scale = alt.Scale(type="log", nice=False, padding=20)
+    bits = alt.X("bits:Q", title="bits per byte; the line is the base model", scale=scale)
     points = alt.Chart(pl.DataFrame(rows), width=520, height=220, title="How new rows start").encode(
         bits,
         alt.Y("init:N", sort=names, title=None),
@@ -55,12 +50,9 @@ def plot_inits(results: Mapping[str, InitScores], path: Path) -> None:
 def plot_frontier(frontier: Frontier, path: Path) -> None:
     """Quality against cost, each point labelled with its cap, and a line at the tolerance."""
     rows = [
-        {
-            "cost": 100 - point.cost_cut,
-            "quality": point.quality.difference,
-            **dict(zip(("low", "high"), point.quality.interval, strict=True)),
-            "label": f"{point.budget:,}" + " (chosen)" * (point.budget == frontier.chosen),
-        }
+        {"cost": 100 - point.cost_cut, "quality": point.quality.difference}
+        | dict(zip(("low", "high"), point.quality.interval, strict=True))
+        | {"label": f"{point.budget:,}" + " (chosen)" * (point.budget == frontier.chosen)}
         for point in frontier.points
     ]
     cost = alt.X("cost:Q", title="measured cost, as % of the control's", scale=alt.Scale(zero=False, padding=60))
@@ -79,10 +71,9 @@ def plot_frontier(frontier: Frontier, path: Path) -> None:
 
 def cost_against_budget(costs: pl.DataFrame, chosen: int) -> alt.LayerChart:
     budgets = alt.Axis(values=costs["budget"].to_list(), format=",d")
+    scale = alt.Scale(type="symlog", nice=False, zero=False)
     line = alt.Chart(costs, **SMALL).encode(
-        x=alt.X(
-            "budget:Q", title="cap on new tokens", scale=alt.Scale(type="symlog", nice=False, zero=False), axis=budgets
-        ),
+        x=alt.X("budget:Q", title="cap on new tokens", scale=scale, axis=budgets),
         y=alt.Y("cost:Q", title="cost, as % of the base's"),
     )
     marked = line.mark_point(size=220, color=COLOURS[0]).transform_filter(alt.datum.budget == chosen)
@@ -94,16 +85,11 @@ def training_curves(losses: Mapping[str, pl.DataFrame]) -> alt.Chart:
         mean = pl.col("loss").rolling_mean(1 + len(own) // 20, min_samples=1).clip(MIN_PLOTTED_LOSS)
         return own.with_columns(mean, model=pl.lit(side)).gather_every(1 + len(own) // MAX_PLOTTED_STEPS)
 
-    return (
-        alt.Chart(pl.concat(smoothed(*side) for side in losses.items()), **SMALL)
-        .mark_line()
-        .encode(
-            x=alt.X("step:Q", axis=alt.Axis(tickCount=6)),
-            y=alt.Y("loss:Q", scale=alt.Scale(type="log", nice=False)),
-            color=alt.Color(
-                "model:N", scale=alt.Scale(range=COLOURS), legend=alt.Legend(orient="top-right", title=None)
-            ),
-        )
+    chart = alt.Chart(pl.concat(smoothed(*side) for side in losses.items()), **SMALL)
+    return chart.mark_line().encode(
+        x=alt.X("step:Q", axis=alt.Axis(tickCount=6)),
+        y=alt.Y("loss:Q", scale=alt.Scale(type="log", nice=False)),
+        color=alt.Color("model:N", scale=alt.Scale(range=COLOURS), legend=alt.Legend(orient="top-right", title=None)),
     )
 
 

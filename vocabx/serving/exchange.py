@@ -77,3 +77,9 @@ def lead_of(conversation: Conversation) -> str:
         return ""
     half = conversation.answer[: len(conversation.answer) // 2]
     return half.rpartition(" ")[0] or half
+
+
+def by_length(requests: Sequence[Request], size: int) -> list[list[int]]:
+    """Their numbers, in batches of like length, for less padding."""
+    order = sorted(range(len(requests)), key=lambda number: len(requests[number].ids))
+    return [order[start : start + size] for start in range(0, len(order), size)]

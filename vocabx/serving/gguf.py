@@ -35,8 +35,8 @@ def export(model: Path, precision: str, folder: Path) -> Path:
     spec = json.loads(codec.tokenizer.to_str())
     _require_supported(model, AutoConfig.from_pretrained(model), spec)
     network = AutoModelForCausalLM.from_pretrained(model, dtype="auto")
-    splitter = llama_cpp_name(spec)
-    target = folder / f"{model.resolve().name}.{precision}{'' if splitter else '.ids-only'}.gguf"
+    split = llama_cpp_name(spec)
+    target = folder / f"{model.resolve().name}.{precision}{'' if split else '.ids-only'}.gguf"
     with replacing(target) as temporary:
         architecture = gguf.MODEL_ARCH_NAMES[ARCHITECTURES[network.config.model_type]]
         writer = gguf.GGUFWriter(temporary, architecture, use_temp_file=True)
@@ -45,7 +45,7 @@ def export(model: Path, precision: str, folder: Path) -> Path:
         writer.add_file_type(FILE_TYPES[precision])
         writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
         _add_shape(writer, network.config)
-        _add_tokenizer(writer, codec, spec, splitter, network.config.vocab_size)
+        _add_tokenizer(writer, codec, spec, split, network.config.vocab_size)
         for name, tensor in _tensors(network):
             blocks = precision == "q8_0" and tensor.shape[-1] % gguf.GGML_QUANT_SIZES[Q8_0][0] == 0
             kind = F32 if tensor.ndim == 1 else Q8_0 if blocks else F16
@@ -90,24 +90,22 @@ def _add_shape(writer: gguf.GGUFWriter, config: Any) -> None:
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
 
 
-def _add_tokenizer(
-    writer: gguf.GGUFWriter, codec: Codec, spec: dict[str, Any], splitter: str | None, rows: int
-) -> None:
+def _add_tokenizer(writer: gguf.GGUFWriter, codec: Codec, spec: dict[str, Any], split: str | None, rows: int) -> None:
     tokens = [codec.tokenizer.id_to_token(number) for number in range(rows)]
     kinds = [gguf.TokenType.NORMAL if token else gguf.TokenType.UNUSED for token in tokens]
     for token in spec["added_tokens"]:
         kinds[token["id"]] = gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(splitter or "superbpe")
+    writer.add_tokenizer_pre(split or "superbpe")
     writer.add_token_list([token or f"[PAD{number}]" for number, token in enumerate(tokens)])
     writer.add_token_types(kinds)
     writer.add_token_merges([" ".join(pair) for pair in spec["model"]["merges"]])
     writer.add_bos_token_id(codec.start_id)
     writer.add_eos_token_id(codec.end_id)
     writer.add_add_bos_token(codec.tokenizer.encode("").ids == [codec.start_id])
-    writer.add_bool("vocabx.ids_only", not splitter)
+    writer.add_bool("vocabx.ids_only", not split)
     template = codec.chat.template or ""
-    if not splitter:
+    if not split:
         writer.add_description(IDS_ONLY)
         # A template that fails stops llama.cpp, with this message, before it can answer from wrong ids.
         template = f"{{{{ raise_exception('{IDS_ONLY}') }}}}{template}"

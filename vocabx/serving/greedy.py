@@ -25,11 +25,10 @@ class Decoded:
 @torch.inference_mode()
 def decode_greedily(
     model: PreTrainedModel,
-    prompts: Sequence[Sequence[int]],
-    *,
+    prompts: Sequence[list[int]],
     end_ids: Collection[int],
     max_tokens: int,
-    temperature: float = 0.0,
+    temperature: float = 0,
 ) -> Decoded:
     started = time.perf_counter()
     device = model.device

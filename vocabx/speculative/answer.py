@@ -9,7 +9,7 @@ from tokenizers.decoders import DecodeStream
 
 from vocabx.common.files import file_times
 from vocabx.corpus.conversation import Conversation
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 from vocabx.speculative.decode import decode
 from vocabx.speculative.drafter import Drafter
 from vocabx.speculative.folder import load_drafter
@@ -29,6 +29,6 @@ def answer(
 
 
 @lru_cache(maxsize=1)
-def _loaded(model: Path, drafter: Path | None, _file_times: object) -> tuple[CachedDecoder, Drafter | None]:
-    target = CachedDecoder(model)
+def _loaded(model: Path, drafter: Path | None, _file_times: object) -> tuple[Decoder, Drafter | None]:
+    target = Decoder(model)
     return target, load_drafter(drafter, target) if drafter else None

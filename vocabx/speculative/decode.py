@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 
 from vocabx.common.errors import VocabxError
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 from vocabx.model.sampling import draw
 from vocabx.speculative.drafter import Drafter, Drafting
 from vocabx.speculative.tree import Tree
@@ -19,7 +19,7 @@ class Round(NamedTuple):
 
 @torch.inference_mode()
 def decode(
-    target: CachedDecoder,
+    target: Decoder,
     prompt: Sequence[int],
     max_tokens: int,
     drafter: Drafter | None = None,

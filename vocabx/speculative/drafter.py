@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from vocabx.model.cache import Cache
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 from vocabx.speculative.proposer import Proposer
 from vocabx.speculative.selector import Selector
 from vocabx.speculative.tree import Followers, Shape, Tree, copies_in, grow
@@ -23,7 +23,7 @@ class Drafter:
 
 
 class Drafting:
-    def __init__(self, drafter: Drafter, target: CachedDecoder, prompt: Sequence[int], capacity: int) -> None:
+    def __init__(self, drafter: Drafter, target: Decoder, prompt: Sequence[int], capacity: int) -> None:
         self.drafter, self.target = drafter, target
         self.cache = Cache(drafter.proposer.config, capacity, drafter.proposer.norm.weight)
         self.ids = torch.cat((drafter.shortlist, drafter.shortlist.new_tensor(prompt))).unique()

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import write_json
 from vocabx.config.stored import Versioned, read_stored
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 from vocabx.model.identity import identity_of, reading_weights
 from vocabx.model.packed_linear import pack_linear_layers
 from vocabx.speculative.drafter import Drafter
@@ -68,7 +68,7 @@ def record_of(folder: Path, model: Path) -> Record:
     return record
 
 
-def load_drafter(folder: Path, target: CachedDecoder) -> Drafter:
+def load_drafter(folder: Path, target: Decoder) -> Drafter:
     record = record_of(folder, target.folder)
     with reading_weights(folder):
         proposer, shortlist = load_proposer(folder, target.device)

@@ -14,7 +14,7 @@ from torch import nn
 from transformers import Qwen3Config
 from transformers.models.qwen3.modeling_qwen3 import Qwen3DecoderLayer, Qwen3RotaryEmbedding, rotate_half
 
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 
 ARCHITECTURE = "DFlashDraftModel"
 TAPS = 4
@@ -23,12 +23,12 @@ Rotation = tuple[torch.Tensor, torch.Tensor]
 Entries = tuple[torch.Tensor, torch.Tensor]  # one layer's keys and values: (1, key heads, places, head width)
 
 
-def taps_of(target: CachedDecoder) -> list[int]:
+def taps_of(target: Decoder) -> list[int]:
     """Spread evenly from the first layer, which knows what was written, to the last but one."""
     return sorted(set(np.linspace(0, max(0, target.config.num_hidden_layers - 2), TAPS).round().astype(int).tolist()))
 
 
-def config_for(target: CachedDecoder, layers: int, block: int) -> Qwen3Config:
+def config_for(target: Decoder, layers: int, block: int) -> Qwen3Config:
     own = target.config
     shape = ("vocab_size", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads")
     return Qwen3Config(
@@ -73,7 +73,7 @@ class Proposer(nn.Module):
 
     def forward(
         self,
-        target: CachedDecoder,
+        target: Decoder,
         newest: torch.Tensor,
         positions: torch.Tensor,
         context: list[Entries],

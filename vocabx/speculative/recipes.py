@@ -7,7 +7,7 @@ import torch
 from torch.nn.functional import cross_entropy, kl_div
 
 from vocabx.config.params import Draft
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 from vocabx.model.load import mixed_precision
 from vocabx.speculative.proposer import Proposer, config_for
 from vocabx.speculative.selector import Selector
@@ -18,7 +18,7 @@ DECAY = 4  # a block's token k counts exp(-(k - 1) / DECAY)
 STRANGERS = 256  # random tokens in each softmax, for engines that score the whole vocabulary
 
 
-def train_proposer(target: CachedDecoder, cached: Path, shortlist: torch.Tensor, options: Draft) -> Proposer:
+def train_proposer(target: Decoder, cached: Path, shortlist: torch.Tensor, options: Draft) -> Proposer:
     torch.manual_seed(options.seed)
     proposer = Proposer(config_for(target, options.layers, options.block)).to(target.device)
     # Late layers' states, and a few columns of each, are far larger than the rest, and would drown them.
@@ -37,7 +37,7 @@ def train_proposer(target: CachedDecoder, cached: Path, shortlist: torch.Tensor,
 
 
 def train_selector(
-    target: CachedDecoder, proposer: Proposer, cached: Path, shortlist: torch.Tensor, options: Draft
+    target: Decoder, proposer: Proposer, cached: Path, shortlist: torch.Tensor, options: Draft
 ) -> Selector:
     """By KL to the target, with both sides renormalised over the proposer's candidates."""
     torch.manual_seed(options.seed)
@@ -63,9 +63,7 @@ def _in_prompts(row: CachedRow) -> torch.Tensor:
     return torch.ones_like(row.ids, dtype=torch.bool).index_fill(0, answer_places, value=False)
 
 
-def _states(
-    proposer: Proposer, target: CachedDecoder, tapped: torch.Tensor, row: CachedRow, blocks: Blocks
-) -> torch.Tensor:
+def _states(proposer: Proposer, target: Decoder, tapped: torch.Tensor, row: CachedRow, blocks: Blocks) -> torch.Tensor:
     context = proposer.context(tapped, row.positions)
     return torch.as_tensor(proposer(target, blocks.newest, blocks.positions, context, blocks.visible))
 
@@ -88,4 +86,4 @@ def _fit(
             return (loss_of(row, blocks) * weights).sum() / weights.sum()
 
     groups, advice = [Group(list(module.parameters()), ramp(options.learning_rate, steps))], "lower draft.learning_rate"
-    list(fit(name, [module], groups, lambda _: [next_loss], advice, options.seed, betas=(0.9, 0.95), weight_decay=0.01))
+    list(fit(name, [module], groups, lambda _: [next_loss], advice, options.seed, betas=(0.9, 0.95), decay=0.01))

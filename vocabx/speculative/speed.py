@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from vocabx.evaluation.timing import race, replies_of
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 from vocabx.serving.exchange import Reply, Request, Side
 from vocabx.speculative.decode import decode
 from vocabx.speculative.drafter import Drafter
@@ -18,7 +18,7 @@ SMALLEST_TREE = 4
 class DraftingEngine:
     """vocabx's own decoding loop, one request at a time."""
 
-    target: CachedDecoder
+    target: Decoder
     drafter: Drafter | None = None
     temperature: float = 0.0
 
@@ -54,7 +54,7 @@ def identical(replies: Sequence[Reply], plain: Sequence[Reply]) -> float:
     return 100 * fmean((a.text, a.written) == (b.text, b.written) for a, b in zip(replies, plain, strict=True))
 
 
-def fastest_size(target: CachedDecoder, drafter: Drafter, requests: Sequence[Request]) -> Drafter:
+def fastest_size(target: Decoder, drafter: Drafter, requests: Sequence[Request]) -> Drafter:
     """Tries the drafter's own number of nodes, and its halves."""
     most = drafter.shape.nodes
     sizes = {most, *(size for halvings in range(most.bit_length()) if (size := most >> halvings) >= SMALLEST_TREE)}

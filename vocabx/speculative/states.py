@@ -11,9 +11,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from vocabx.common.progress import tracked
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 from vocabx.model.load import attention_span
-from vocabx.serving.exchange import Request
+from vocabx.serving.exchange import Request, by_length
 from vocabx.serving.greedy import decode_greedily
 from vocabx.speculative.proposer import taps_of
 from vocabx.training.packing import Example, pack
@@ -58,25 +58,19 @@ class CachedRow:
         return Blocks(self.answers[anchors], positions, self.visible[anchors], labels, self.final[ahead])
 
 
-def regenerated(
-    target: CachedDecoder, requests: Sequence[Request], temperature: float, batch_size: int
-) -> list[Example]:
+def regenerated(target: Decoder, requests: Sequence[Request], temperature: float, batch_size: int) -> list[Example]:
     """Those of the target's answers that have anything to draft, in the order of the requests."""
     torch.manual_seed(0)
-    order = sorted(range(len(requests)), key=lambda number: len(requests[number].ids))
-    answers: dict[int, list[int]] = {}
-    batches = [order[start : start + batch_size] for start in range(0, len(order), batch_size)]
+    batches, answers = by_length(requests, batch_size), dict[int, list[int]]()
     for batch in tracked(batches, f"answering at temperature {temperature:g}", len(batches)):
         prompts, limit = [requests[number].ids for number in batch], requests[0].max_tokens
-        decoded = decode_greedily(
-            target.model, prompts, end_ids=target.end_ids, max_tokens=limit, temperature=temperature
-        )
+        decoded = decode_greedily(target.model, prompts, target.end_ids, limit, temperature)
         answers.update(zip(batch, decoded.answers, strict=True))
     return [Example(request.ids, answers[number]) for number, request in enumerate(requests) if answers[number][1:]]
 
 
 @torch.no_grad()
-def write_states(target: CachedDecoder, examples: Sequence[Example], folder: Path) -> None:
+def write_states(target: Decoder, examples: Sequence[Example], folder: Path) -> None:
     folder.mkdir()
     left = (count for example in examples for count in reversed(range(len(example.answer))))
     rows = list(pack(examples, min(ROW_TOKENS, attention_span(target.model))))

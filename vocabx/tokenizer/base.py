@@ -68,9 +68,7 @@ class Base:
         self.missing_bytes = [token for token in self.family.byte_tokens if token not in ids]
         self.tokens: list[str] = sorted(ids, key=ids.__getitem__)
         if [ids[token] for token in self.tokens] != list(range(len(ids))):
-            raise VocabxError(
-                f"the token ids of {name} have gaps or repeats, which is not supported; use another model"
-            )
+            raise VocabxError(f"the token ids of {name} have gaps or repeats, which is unsupported; use another model")
         self.own_size = len(self.tokens)
         self.tokens += self.missing_bytes
         self.ids = {token: number for number, token in enumerate(self.tokens)}

@@ -1,15 +1,19 @@
 """Keep a training run's state on disk, so that it can go on after a kill."""
 
+import hashlib
 import os
+import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 
 from vocabx.common.errors import VocabxError
-from vocabx.common.files import clear_scratch, replacing
+from vocabx.common.files import clear_scratch, digest_of, replacing
+from vocabx.config.layout import Layout
 
 
 def _interval() -> float:
@@ -53,3 +57,11 @@ class Checkpoint:
         for other in set(self.folder.glob("*.pt")) - {self.file}:
             other.unlink()
         self.saved_at = time.monotonic()
+
+
+@contextmanager
+def resuming(layout: Layout, name: str, files: Iterable[Path], *values: object) -> Iterator[Checkpoint]:
+    """A checkpoint for just these `files` and `values`. It is cleared once the block has succeeded."""
+    digest = hashlib.sha256(repr((digest_of(files), values)).encode()).hexdigest()
+    yield (checkpoint := Checkpoint(layout.locks / "vocabx-training" / name, digest))
+    shutil.rmtree(checkpoint.folder, ignore_errors=True)

@@ -11,11 +11,10 @@ def is_launched() -> bool:
     return "LOCAL_RANK" in os.environ
 
 
-def needs_launch() -> bool:
-    return torch.cuda.device_count() > 1 and not is_launched()
-
-
-def relaunch(module: str, *arguments: str) -> int:
+def relaunch(module: str, *arguments: str) -> None:
+    """Returns only if there is no need to."""
+    if is_launched() or torch.cuda.device_count() < 2:
+        return
     options = ("--multi_gpu", f"--num_processes={torch.cuda.device_count()}", "--num_machines=1")
     command = [sys.executable, "-m", "accelerate.commands.launch", *options, "--module", module, *arguments]
-    return subprocess.run(command, check=False).returncode
+    sys.exit(subprocess.run(command, check=False).returncode)

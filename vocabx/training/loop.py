@@ -36,6 +36,7 @@ def fit(
     seed: int = 0,
     checkpoint: Checkpoint | None = None,
     max_norm: float = 1.0,
+    decay: float = 0.0,
     **adam: Any,
 ) -> Iterator[float]:
     """Train the `groups` of weights, which `modules` hold, in 32 bits. Yields each step's loss.
@@ -49,7 +50,7 @@ def fit(
     sharing = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
     on_cpu = next(whole.parameters()).is_cpu
     accelerator = Accelerator(device_placement=False, mixed_precision="no", cpu=on_cpu, kwargs_handlers=[sharing])
-    optimizer = torch.optim.AdamW([{"params": g.weights} for g in groups], fused=True, **{"weight_decay": 0.0} | adam)
+    optimizer = torch.optim.AdamW([{"params": g.weights} for g in groups], fused=True, weight_decay=decay, **adam)
     losses, steps = checkpoint.restore(weights, optimizer) if checkpoint else [], len(groups[0].rates)
     yield from losses
     if weights:

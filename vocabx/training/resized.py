@@ -1,6 +1,6 @@
 """From a base model, a new tokenizer and training records to a model folder whose rows match."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -11,12 +11,23 @@ from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.excerpts import first_bytes
 from vocabx.model.probe import Sighting, prober_of
 from vocabx.model.resize import resize_model
-from vocabx.model.rows.start import Start
+from vocabx.model.rows import focus, mixtures, rebuilt
+from vocabx.model.rows.start import Rows, Start
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.codec import Codec
 from vocabx.tokenizer.origins import base_pieces
-from vocabx.training.inits import INITS
+from vocabx.training import distill
 
+# The values of `resize.init`.
+INITS: dict[str, Callable[[Start], Rows]] = {
+    "random": mixtures.random,
+    "mean": mixtures.mean,
+    "weighted": mixtures.weighted,
+    "focus": focus.focus,
+    "distill": distill.distill,
+    "tokens2words": rebuilt.tokens2words,
+    "fragmend": rebuilt.fragmend,
+}
 READ_BYTES = 8_000_000  # of training text, for the initialisers that read any
 
 

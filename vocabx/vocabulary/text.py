@@ -38,9 +38,8 @@ class Text(NamedTuple):
 
     def first(self, records: int) -> "Text":
         end = int(np.searchsorted(self.records, records))
-        return Text(
-            self.words[:end], self.marks[:end], self.records[:end], self.copies[:records], self.vouchers[:records]
-        )
+        by_word = self.words[:end], self.marks[:end], self.records[:end]
+        return Text(*by_word, self.copies[:records], self.vouchers[:records])
 
     @classmethod
     def joined(cls, parts: Sequence["Text"]) -> "Text":

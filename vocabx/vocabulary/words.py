@@ -209,9 +209,8 @@ def _marked(numbers: defaultdict[Word, int], words: Ints, places: dict[str, list
     marks[:-1][within("copied")] |= COPIED
     firsts, afters = bounds("record")
     records = np.repeat(np.arange(len(firsts), dtype=np.int32), afters - firsts)
-    text = Text(
-        words, marks[:-1], records, shard["copies"].to_numpy().astype(float), shard["voucher"].to_numpy().copy()
-    )
+    copies, vouchers = shard["copies"].to_numpy().astype(float), shard["voucher"].to_numpy().copy()
+    text = Text(words, marks[:-1], records, copies, vouchers)
     if places["free"]:
         text.marks[_quoted(text, within("free") | within("spoken"))] |= QUOTED
     return text

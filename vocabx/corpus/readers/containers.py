@@ -157,9 +157,7 @@ def _csv(text: TextIO, is_header: IsHeader) -> Iterator[Row]:
     def record(cells: list[str]) -> dict[str, str]:
         _checked("".join(cells))
         if any(cell.strip() for cell in cells[len(names) :]):
-            raise ValueError(
-                f"the row has more cells than the header's {len(names)}; quote cells that hold {delimiter!r}"
-            )
+            raise ValueError(f"the row has more cells than the header's {len(names)}; quote those with {delimiter!r}")
         return dict(zip(names, cells, strict=False))
 
     number = above + 1

@@ -30,7 +30,7 @@ class LogReader:
     chat: ChatFormat | None = None  # which spells tool calls
     read: int = 0
     skipped: int = 0
-    first_fault: str = ""
+    fault: str = ""  # the first
     passed_over: frozenset[Path] = frozenset()
     unread_key: str | None = None
     accepted_roles: set[tuple[str, ...]] = field(default_factory=set)  # by the chat template
@@ -65,12 +65,10 @@ class LogReader:
         if self.skipped > self.options.skip_share * self.read:
             raise VocabxError(
                 f"{self.skipped:,} of {self.read:,} records are broken, more than corpus.skip_share "
-                f"({self.options.skip_share:g}) allows; the first is {self.first_fault}"
+                f"({self.options.skip_share:g}) allows; the first is {self.fault}"
             )
         if self.skipped:
-            print(
-                f"Skipped {self.skipped:,} of {self.read:,} records; the first is {self.first_fault}", file=sys.stderr
-            )
+            print(f"Skipped {self.skipped:,} of {self.read:,} records; the first is {self.fault}", file=sys.stderr)
 
     def _holds_records(self, path: Path) -> bool:
         try:
@@ -99,11 +97,7 @@ class LogReader:
         if not self.options.skip_share:
             raise VocabxError(fault) from None
         self.skipped += 1
-        self.first_fault = self.first_fault or fault
-
-
-def read_log(path: Path) -> Iterator[Conversation]:
-    return (entry.conversation for entry in LogReader().entries([path]))
+        self.fault = self.fault or fault
 
 
 def first_records(options: Corpus, count: int = 1000, chat: ChatFormat | None = None) -> list[Conversation]:

@@ -34,21 +34,16 @@ def log_files(corpus: Path) -> LogFiles:
     if not corpus.is_dir():
         matches = sorted(Path(name) for name in glob.glob(str(corpus), recursive=True))  # noqa: PTH207
         if not (files := _logs(matches) or [path for path in matches if path.is_file()]):
-            raise VocabxError(
-                f"{corpus} does not exist; name a log file, a folder of them, or a glob that matches some"
-            )
+            raise VocabxError(f"{corpus} does not exist; name a log file, a folder of them, or a glob that has some")
         return LogFiles(files, [])
     nested = (path for path in corpus.rglob("*") if not any(p.startswith(".") for p in path.relative_to(corpus).parts))
     files = _logs(corpus.iterdir()) or _logs(nested)
     test = [path for path in files if _part(path, "stem") == "test"]
     if len(test) == len(files):
-        raise NoLogsError(
-            f"{corpus} holds no .jsonl, .json, .csv or .parquet file to train on; add one, or name a file"
-        )
+        raise NoLogsError(f"{corpus} holds no .jsonl, .json, .csv or .parquet file to train on; add one, or name one")
     others = frozenset(path for path in files if _part(path, "suffix") != "jsonl")
-    return LogFiles(
-        [path for path in files if path not in test], test, others if len(others) < len(files) else frozenset()
-    )
+    train = [path for path in files if path not in test]
+    return LogFiles(train, test, others if len(others) < len(files) else frozenset())
 
 
 def _logs(paths: Iterable[Path]) -> list[Path]:

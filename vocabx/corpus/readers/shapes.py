@@ -149,11 +149,8 @@ def _exchange(request: Any, response: Any, fields: Fields) -> list[Message]:
     match [side.get("body", side) if isinstance(side, dict) else side for side in sides]:
         case [{"messages": messages} as asked, {"choices": [{"message": dict(answer)}, *_]}]:
             first, *others = _chat(messages, fields)
-            return [
-                first._replace(tools=_tools(asked)),
-                *others,
-                _message({"role": "assistant"} | answer, "the response"),
-            ]
+            last = _message({"role": "assistant"} | answer, "the response")
+            return [first._replace(tools=_tools(asked)), *others, last]
         case [{"prompt": str(prompt)}, {"choices": [{"text": text}, *_]}]:
             return _pair(prompt, text, fields)
     raise ValueError(

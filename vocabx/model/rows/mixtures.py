@@ -37,10 +37,8 @@ def weighted(start: Start) -> Rows:
     def from_first(own: Sequence[int]) -> list[float]:
         return [DECAY**place / holders[piece] for place, piece in enumerate(own)]
 
-    return start.rows(
-        _mixed(start, start.tables.input, lambda own: from_first(own[::-1])[::-1]),
-        _mixed(start, start.tables.output, from_first),
-    )
+    inputs = _mixed(start, start.tables.input, lambda own: from_first(own[::-1])[::-1])
+    return start.rows(inputs, _mixed(start, start.tables.output, from_first))
 
 
 def _mixed(start: Start, table: torch.Tensor, weigh: Callable[[Sequence[int]], list[float]]) -> torch.Tensor:

@@ -59,9 +59,8 @@ class HttpEngine:
                 async with asyncio.timeout(self.timeout):
                     reply = await self.ask(self.client, request)
                 self.failures_in_a_row = 0
-                return replace(
-                    reply, seconds=time.perf_counter() - attempt, lost_seconds=attempt - started, retries=retries
-                )
+                seconds, lost = time.perf_counter() - attempt, attempt - started
+                return replace(reply, seconds=seconds, lost_seconds=lost, retries=retries)
             except httpx.HTTPStatusError as error:
                 failure, wait = self._refusal(error.response, wait)
             except TimeoutError:

@@ -43,10 +43,8 @@ def serving_with_vllm(served: Served, options: Serve) -> Iterator[Engine]:
         "--enable-prefix-caching" if options.prefix_cache else "--no-enable-prefix-caching",
         *options.arguments,
     ]
-    ask, slots = (
-        _Completions(Codec(served.folder), served.side, send_ids=True),
-        max(options.concurrency, options.batch_size),
-    )
+    ask = _Completions(Codec(served.folder), served.side, send_ids=True)
+    slots = max(options.concurrency, options.batch_size)
     with (
         running(command, QUIET_VLLM, options.start_seconds) as server,
         connected(ask, server, slots, options.timeout_seconds, path="/v1") as engine,
@@ -64,9 +62,8 @@ class _Completions:
 
     async def __call__(self, client: httpx.AsyncClient, request: Request) -> Reply:
         body: dict[str, Any] = {"model": self.model, "max_tokens": request.max_tokens, "temperature": 0}
-        body |= {"stream": True, "stream_options": {"include_usage": True}} | (
-            {"logit_bias": request.bias} if request.bias else {}
-        )
+        body |= {"stream": True, "stream_options": {"include_usage": True}}
+        body |= {"logit_bias": request.bias} if request.bias else {}
         # A server would parse a tool call out of the answer, so such a request goes as ids.
         as_ids = self.send_ids or any(message.calls or message.tools for message in request.context)
         if request.context and not as_ids:
@@ -88,12 +85,9 @@ class _Completions:
         if reason not in ("stop", "length"):
             raise ValueError(f"its finish_reason is {reason!r}")
         ended = reason == "stop"
-        written = (
-            usage.get("completion_tokens") or len(self.codec.tokenizer.encode(text, add_special_tokens=False)) + ended
-        )
-        return Reply(
-            text, int(usage.get("prompt_tokens") or len(request.ids)), int(written), ended, prefill_seconds=first
-        )
+        read, written = usage.get("prompt_tokens") or len(request.ids), usage.get("completion_tokens")
+        written = written or len(self.codec.tokenizer.encode(text, add_special_tokens=False)) + ended
+        return Reply(text, int(read), int(written), ended, prefill_seconds=first)
 
 
 async def _chunks(response: httpx.Response) -> AsyncIterator[Any]:

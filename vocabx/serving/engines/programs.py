@@ -16,7 +16,5 @@ def find_program(options: Serve) -> str:
     name, install = PROGRAMS[options.engine]
     if found := shutil.which(Path(options.program).expanduser() if options.program else name):
         return str(Path(found).absolute())
-    missing = (
-        f"serve.program is {options.program}, which is not a program" if options.program else f"{name} is not on PATH"
-    )
+    missing = f"serve.program, {options.program}, is not a program" if options.program else f"{name} is not on PATH"
     raise VocabxError(f"{missing}; install it with `{install}`, or set serve.program to where {name} is")

@@ -1,19 +1,15 @@
 """What the byte stages share: their texts, and a place to resume from."""
 
-import hashlib
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from vocabx.bytelevel.symbols import Text
 from vocabx.common.errors import VocabxError
-from vocabx.common.files import digest_of
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.excerpts import as_plain_text, first_bytes
 from vocabx.corpus.splits import Splits
 from vocabx.stages.project import Project
-from vocabx.training.checkpoint import Checkpoint
+from vocabx.training.checkpoint import Checkpoint, resuming
 
 NEW, KNOWN, TASK = "new", "known", "task"
 VALIDATION_BYTES = 200_000
@@ -40,12 +36,7 @@ def _read(project: Project, corpus: str, split: str, limit: int) -> list[Convers
     return taken
 
 
-@contextmanager
-def resuming(project: Project, stage: str, *inputs: Path, variant: str = "") -> Iterator[Checkpoint]:
-    """A checkpoint for just these params, texts, code and `inputs`. It is cleared once the block has succeeded."""
+def resumable(project: Project, stage: str, *inputs: Path, variant: str = "") -> AbstractContextManager[Checkpoint]:
     layout, notes = project.layout, (f"{stage}.json", "weights.json")
     files = [*layout.byte_texts.glob("*/*"), *inputs, *(f for name in notes for f in layout.fingerprints.glob(name))]
-    digest = hashlib.sha256(repr((digest_of(sorted(files)), project.params.bytes)).encode()).hexdigest()
-    checkpoint = Checkpoint(layout.locks / "vocabx-training" / f"{stage}{variant}", digest)
-    yield checkpoint
-    shutil.rmtree(checkpoint.folder, ignore_errors=True)
+    return resuming(layout, stage + variant, sorted(files), project.params.bytes)

@@ -4,7 +4,7 @@ from vocabx.bytelevel.folder import save_module
 from vocabx.bytelevel.recipes import train_patcher
 from vocabx.common.files import replacing
 from vocabx.model.load import best_device, keep_freed_memory
-from vocabx.stages.bytes.inputs import KNOWN, NEW, resuming, training_texts, validation_texts
+from vocabx.stages.bytes.inputs import KNOWN, NEW, resumable, training_texts, validation_texts
 from vocabx.stages.project import Project
 
 
@@ -12,7 +12,7 @@ def run(project: Project) -> None:
     options, new, known = project.params.bytes, training_texts(project, NEW), training_texts(project, KNOWN)
     validation = validation_texts(project)
     keep_freed_memory()
-    with resuming(project, "patcher") as checkpoint:
+    with resumable(project, "patcher") as checkpoint:
         patcher = train_patcher(new, known, options, best_device(), checkpoint)
         patcher.fit_threshold(validation, options.patch_length, options.batch_bytes)
         with replacing(project.layout.patcher) as file:

@@ -9,7 +9,7 @@ from vocabx.common.files import replacing_folder
 from vocabx.common.hub import model_folder
 from vocabx.config.layout import NO_BODY
 from vocabx.model.load import load_model
-from vocabx.stages.bytes.inputs import KNOWN, NEW, resuming, training_texts
+from vocabx.stages.bytes.inputs import KNOWN, NEW, resumable, training_texts
 from vocabx.stages.project import Project
 
 
@@ -17,7 +17,7 @@ def run(project: Project, variant: str) -> None:
     name, options, layout = project.params.model.name, project.params.bytes, project.layout
     base = load_model(model_folder(name, weights=True))
     model = new_model(load_patcher(layout.patcher, options, base.device), base, OldTokens(project.base), options)
-    with resuming(project, "stage-a", layout.patcher, variant=variant) as checkpoint:
+    with resumable(project, "stage-a", layout.patcher, variant=variant) as checkpoint:
         with model.first_layers(0) if variant == NO_BODY else nullcontext():
             stage_a(model, training_texts(project, NEW), training_texts(project, KNOWN), options, checkpoint)
         with replacing_folder(layout.stage_a / variant) as folder:

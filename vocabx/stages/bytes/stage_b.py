@@ -6,14 +6,14 @@ from vocabx.common.files import replacing_folder
 from vocabx.common.hub import model_folder
 from vocabx.config.layout import BODY
 from vocabx.model.load import load_model
-from vocabx.stages.bytes.inputs import NEW, resuming, training_texts
+from vocabx.stages.bytes.inputs import NEW, resumable, training_texts
 from vocabx.stages.project import Project
 
 
 def run(project: Project) -> None:
     params, start = project.params, project.layout.stage_a / BODY
     model = load_adapter(start, load_model(model_folder(params.model.name, weights=True)))
-    with resuming(project, "stage-b", *start.iterdir()) as checkpoint:
+    with resumable(project, "stage-b", *start.iterdir()) as checkpoint:
         stage_b(model, training_texts(project, NEW), params.bytes, checkpoint)
         with replacing_folder(project.layout.stage_b) as folder:
             save_adapter(model, Record.of(params.model.name, params.bytes, attention=True), folder)

@@ -5,14 +5,14 @@ from vocabx.bytelevel.recipes import stage_c
 from vocabx.common.files import replacing_folder
 from vocabx.common.hub import model_folder
 from vocabx.model.load import load_model
-from vocabx.stages.bytes.inputs import TASK, resuming, training_texts
+from vocabx.stages.bytes.inputs import TASK, resumable, training_texts
 from vocabx.stages.project import Project
 
 
 def run(project: Project) -> None:
     params, start = project.params, project.layout.stage_b
     model = load_adapter(start, load_model(model_folder(params.model.name, weights=True)))
-    with resuming(project, "stage-c", *start.iterdir()) as checkpoint:
+    with resumable(project, "stage-c", *start.iterdir()) as checkpoint:
         if params.bytes.task_corpus:
             stage_c(model, training_texts(project, TASK), params.bytes, checkpoint)
         with replacing_folder(project.layout.byte_adapter) as folder:

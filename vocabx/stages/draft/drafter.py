@@ -1,7 +1,7 @@
 """Put one side's drafter together, with the size of tree that is fastest on this machine."""
 
 from vocabx.common.files import read_json, replacing_folder
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 from vocabx.serving.exchange import Request
 from vocabx.speculative.drafter import Drafter
 from vocabx.speculative.folder import load_proposer, load_selector, write_drafter
@@ -12,7 +12,7 @@ from vocabx.stages.project import Project
 
 def run(project: Project, side: str) -> None:
     options, paths = project.params.draft, project.layout.draft_paths(side)
-    target = CachedDecoder(project.layout.models / side)
+    target = Decoder(project.layout.models / side)
     proposer, shortlist = load_proposer(paths.proposer, target.device)
     selector, shape = load_selector(paths.selector, proposer), Shape(options.nodes, options.width)
     drafter = Drafter(proposer, selector, shortlist, options.candidates, shape, options.lookup)

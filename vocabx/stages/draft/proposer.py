@@ -1,7 +1,7 @@
 """Train one side's block proposer on its greedy answers."""
 
 from vocabx.common.files import replacing_folder
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 from vocabx.speculative.folder import save_proposer
 from vocabx.speculative.recipes import train_proposer
 from vocabx.speculative.states import commonest_tokens
@@ -10,7 +10,7 @@ from vocabx.stages.project import Project
 
 def run(project: Project, side: str) -> None:
     options, paths = project.params.draft, project.layout.draft_paths(side)
-    target = CachedDecoder(project.layout.models / side)
+    target = Decoder(project.layout.models / side)
     shortlist = commonest_tokens(paths.greedy, options.shortlist).to(target.device)
     proposer = train_proposer(target, paths.greedy, shortlist, options)
     with replacing_folder(paths.proposer) as folder:

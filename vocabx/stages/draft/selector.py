@@ -3,14 +3,14 @@
 from safetensors.torch import save_file
 
 from vocabx.common.files import replacing
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 from vocabx.speculative.folder import load_proposer
 from vocabx.speculative.recipes import train_selector
 from vocabx.stages.project import Project
 
 
 def run(project: Project, side: str) -> None:
-    paths, target = project.layout.draft_paths(side), CachedDecoder(project.layout.models / side)
+    paths, target = project.layout.draft_paths(side), Decoder(project.layout.models / side)
     proposer, shortlist = load_proposer(paths.proposer, target.device)
     selector = train_selector(target, proposer, paths.hot, shortlist, project.params.draft)
     with replacing(paths.selector) as file:

@@ -1,27 +1,22 @@
 """Train one side: `adapted` from the resized model, or `control` from the base, with one recipe."""
 
-import hashlib
-import shutil
-import sys
-
 import polars as pl
 from accelerate import PartialState
 
-from vocabx.common.files import digest_of, replacing, replacing_folder
+from vocabx.common.files import replacing_folder, write_text
 from vocabx.common.hub import WEIGHT_FILES, model_folder
 from vocabx.config.layout import ADAPTED
 from vocabx.model.load import load_model, save_model
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
 from vocabx.training import launch
-from vocabx.training.checkpoint import Checkpoint
+from vocabx.training.checkpoint import resuming
 from vocabx.training.finetune import train
 from vocabx.training.packing import Example
 
 
 def run(project: Project, side: str) -> None:
-    if launch.needs_launch():
-        sys.exit(launch.relaunch("stages.fine_tune", side))
+    launch.relaunch("stages.fine_tune", side)
     params, layout, recipe = project.params, project.layout, project.params.finetune
     start = layout.resized if side == ADAPTED else model_folder(params.model.name, weights=True)
     codec = Codec(start)
@@ -32,14 +27,12 @@ def run(project: Project, side: str) -> None:
         print(f"{side}: finetune.mode is rows, and there are no new ones, so the model stays as it is.")
 
     files = [*sorted(start.glob(WEIGHT_FILES[0])), *layout.fingerprints.glob("fine-tune.json")]
-    inputs = hashlib.sha256(repr((digest_of(files), recipe, new_ids, examples)).encode()).hexdigest()
-    checkpoint = Checkpoint(layout.locks / "vocabx-training" / side, inputs)
     model = load_model(start, device=PartialState().device if launch.is_launched() else None)
-    losses = list(train(model, examples, new_ids, recipe, checkpoint, f"fine-tuning {side}"))
-    if not PartialState().is_main_process:
-        return
-    with replacing_folder(layout.models / side) as folder:
-        save_model(model, start, codec.end_id, folder)
-    with replacing(layout.training / f"{side}.csv") as temporary:
-        pl.DataFrame({"loss": losses}).with_row_index("step", offset=1).write_csv(temporary, float_precision=4)
-    shutil.rmtree(checkpoint.folder, ignore_errors=True)
+    with resuming(layout, side, files, recipe, new_ids, examples) as checkpoint:
+        losses = list(train(model, examples, new_ids, recipe, checkpoint, f"fine-tuning {side}"))
+        if PartialState().is_main_process:
+            with replacing_folder(layout.models / side) as folder:
+                save_model(model, start, codec.end_id, folder)
+            curve = pl.DataFrame({"loss": losses}).with_row_index("step", offset=1)
+            write_text(layout.training / f"{side}.csv", curve.write_csv(float_precision=4))
+        PartialState().wait_for_everyone()  # the checkpoint goes only once the model is saved

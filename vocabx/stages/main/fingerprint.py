@@ -23,9 +23,8 @@ PACKAGE = Path(__file__).parents[2]
 # These cannot change a result; DVC watches the values of the params itself.
 IGNORED = {"vocabx.common.errors", "vocabx.config.layout", "vocabx.config.params", "vocabx.common.progress"}
 # The libraries whose version can.
-LIBRARIES = {name: name for name in ("peft", "sacrebleu", "tokenizers", "torch", "transformers")} | {
-    "sklearn": "scikit-learn"
-}
+LIBRARIES = {name: name for name in ("accelerate", "peft", "sacrebleu", "tokenizers", "torch", "transformers")}
+LIBRARIES["sklearn"] = "scikit-learn"
 
 
 def run(project: Project) -> None:

@@ -39,7 +39,7 @@ def run(project: Project) -> Prediction:
         **asdict(prediction),
         head_share=round(problem.tariff.head_share, 4),
         candidates=len(problem.mined.macros) + len(problem.mined.subwords),
-        gains=problem.estimates.plan["gains"],
+        gains=str(problem.estimates.plan["gains"]),
         decisions=problem.mined.findings["decisions"],
         envelope=problem.mined.findings["envelope"],
         skipped_records=project.splits.size("skipped"),

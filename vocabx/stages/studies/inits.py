@@ -18,9 +18,8 @@ from vocabx.stages.project import Project
 from vocabx.stages.scratch import counted
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.finetune import train
-from vocabx.training.inits import INITS
 from vocabx.training.packing import Example
-from vocabx.training.resized import write_resized
+from vocabx.training.resized import INITS, write_resized
 
 STEPS = 40
 VALIDATION_SHARE = 0.05

@@ -54,13 +54,11 @@ def eligible(counts: pl.DataFrame, min_records: int) -> Flags:
     return counts.select(wanted).to_series().to_numpy()
 
 
-def write_estimates(
-    mined: Mined, counts: Counts, options: Estimate, min_records: int, total: int, folder: Path
-) -> None:
-    """`total` is the number of training records."""
+def write_estimates(mined: Mined, counts: Counts, options: Estimate, min_records: int, size: int, folder: Path) -> None:
+    """`size` is the number of training records."""
     exact = options.gains == "exact"
-    sample = _sample(mined, total if exact else options.records or total, None if exact else AFFORDABLE_WORDS)
-    whole = len(sample.copies) == total
+    sample = _sample(mined, size if exact else options.records or size, None if exact else AFFORDABLE_WORDS)
+    whole = len(sample.copies) == size
     gains = "exact" if whole else "estimator" if options.gains == "auto" else options.gains
     rows = np.flatnonzero(eligible(counts.macros, min_records))
     macros = Ragged.of(mined.macros["items"].gather(rows))

@@ -23,10 +23,7 @@ def compare(problem: Problem, budgets: Sequence[int], split: str, methods: Seque
                 posed = problem.choosing(method=method, new_tokens=budget)
                 tokenizer = choice.choose(posed)
                 usage = choice.held_out_usage(posed, tokenizer, split)
-                yield {
-                    "method": method,
-                    "budget": budget,
-                    **asdict(choice.predict(posed, tokenizer, usage, base_usage)),
-                }
+                prediction = choice.predict(posed, tokenizer, usage, base_usage)
+                yield {"method": method, "budget": budget, **asdict(prediction)}
 
     return pl.DataFrame(list(tracked(rows(), "comparing", len(methods) * len(budgets))))

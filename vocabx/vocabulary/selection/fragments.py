@@ -71,14 +71,9 @@ class _Gains:
         self.hosts: Mapping[str, list[int]] = hosts
 
     def __call__(self, item: str, chosen: Collection[str]) -> float:
-        return sum(
-            self.prices[number]
-            * (
-                self._length(self.words[number], chosen.__contains__)
-                - self._length(self.words[number], lambda part: part == item or part in chosen)
-            )
-            for number in self.hosts[item]
-        )
+        before, after = chosen.__contains__, lambda part: part == item or part in chosen
+        hosts = ((self.prices[number], self.words[number]) for number in self.hosts[item])
+        return sum(price * (self._length(word, before) - self._length(word, after)) for price, word in hosts)
 
     def _parts(self, word: str, start: int) -> Iterator[str]:
         """Longest first."""

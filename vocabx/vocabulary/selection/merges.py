@@ -36,15 +36,10 @@ def select(problem: Problem) -> Edit:
     touched = text.marks[tokens.first_word] | text.marks[tokens.last_word]
     decision_edges = text.marks & DECISION_EDGE > 0
     # Running totals, so that any run of tokens is checked at once.
-    copied, quoted, edges, fused = (
-        np.append(0, np.cumsum(flags > 0))
-        for flags in (
-            touched & COPIED,
-            touched & QUOTED,
-            tokens.starts_word & decision_edges[tokens.first_word],
-            (tokens.first_word != tokens.last_word) & decision_edges[tokens.last_word],
-        )
-    )
+    at_edge = tokens.starts_word & decision_edges[tokens.first_word]
+    over_edge = (tokens.first_word != tokens.last_word) & decision_edges[tokens.last_word]
+    flags = touched & COPIED, touched & QUOTED, at_edge, over_edge
+    copied, quoted, edges, fused = (np.append(0, np.cumsum(own > 0)) for own in flags)
     opening = base.family.spelling(problem.opening)
 
     def penalty(run: Run, places: Longs) -> float:
@@ -67,6 +62,5 @@ def select(problem: Problem) -> Edit:
     first = [Merge(pieces[:end], pieces[end : end + 1], 0) for end in range(1, len(pieces))][: problem.budget]
     merger = Merger(tokens.passages, prices * text.copies[records])
     written = text.copies[records][roles == ANSWER].sum()
-    return edit.with_merges(
-        base, first + merger.learn(problem.budget - len(first), problem.tariff.row(written), penalty)
-    )
+    learned = merger.learn(problem.budget - len(first), problem.tariff.row(written), penalty)
+    return edit.with_merges(base, first + learned)

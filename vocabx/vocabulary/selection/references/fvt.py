@@ -50,7 +50,5 @@ def _train(problem: Problem, size: int) -> tuple[list[str], list[list[str]]]:
     )
     model = json.loads(tokenizer.to_str())["model"]
     # The characters that the base has come first: they do not count against the cap.
-    alphabet = sorted(
-        (token for token in model["vocab"] if len(token) == 1), key=lambda t: (t not in problem.base.ids, t)
-    )
+    alphabet = sorted((t for t in model["vocab"] if len(t) == 1), key=lambda t: (t not in problem.base.ids, t))
     return alphabet, model["merges"]

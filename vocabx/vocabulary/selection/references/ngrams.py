@@ -59,9 +59,7 @@ def adaptivocab(problem: Problem) -> Edit:
     uses = text.uses(len(base.tokens))
     needed = essential_tokens(base) | set(chain.from_iterable(edit.merges))
     # A higher id was rarer in the base's own training text.
-    spare = sorted(
-        (token for token in base.tokens if token not in needed), key=lambda t: (uses[base.ids[t]], -base.ids[t])
-    )
+    spare = sorted(set(base.tokens) - needed, key=lambda t: (uses[base.ids[t]], -base.ids[t]))
     return keeping(edit, set(edit.tokens) - set(spare[: len(edit.tokens) - base.own_size]))
 
 

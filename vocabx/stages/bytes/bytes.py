@@ -1,5 +1,7 @@
 """The byte adapter on held-out text, beside the base, a 7-gram, and itself without the body."""
 
+from typing import Any
+
 import numpy as np
 
 from vocabx.bytelevel.folder import load_adapter
@@ -37,6 +39,7 @@ def run(project: Project) -> None:
     bits["ngram"] = -np.log2(chances(seen, asked))
 
     patches, tokens = positions(model.patcher, new), sum(len(answer) for _, answer in codec.examples(new))
+    rivals: dict[str, Any] = {f"{rival}_bits_per_byte": per_byte(each, new) for rival, each in bits.items()}
     report = ByteReport(
         bytes=answer_bytes(new).sum(),
         positions=patches,
@@ -45,7 +48,7 @@ def run(project: Project) -> None:
         bits_per_byte=per_byte(own, new),
         against_no_body=excess(own, bits["no_body"]),
         known={"bits_per_byte": per_byte(byte_bits(model, known), known), "base_bits_per_byte": known_base},
-        **{f"{rival}_bits_per_byte": per_byte(each, new) for rival, each in bits.items()},
+        **rivals,
     )
     if task:
         before, model = per_byte(byte_bits(model, task), task), load_adapter(layout.byte_adapter, base)

@@ -7,7 +7,7 @@ from vocabx.common.files import write_json
 from vocabx.common.hardware import describe_hardware
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES
 from vocabx.evaluation.timing import Round, compare_cost, race, replies_of, summary
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 from vocabx.report.results import Decoding, DraftReport
 from vocabx.serving.exchange import Request, Side, requests_for
 from vocabx.speculative.drafter import Drafter
@@ -19,7 +19,8 @@ PLAIN, TREE, WITH_LOOKUP = "plain", "ubtree", "ubtree_with_lookup"
 
 
 def run(project: Project) -> None:
-    entrants, ways = {side: entrant(project, side, project.params.draft.requests) for side in SIDES}, {}
+    entrants = {side: entrant(project, side, project.params.draft.requests) for side in SIDES}
+    ways: dict[str, Side] = {}
     for side, (target, drafter, requests) in entrants.items():
         drafters = {PLAIN: None, TREE: replace(drafter, lookup=False), WITH_LOOKUP: replace(drafter, lookup=True)}
         ways |= {f"{side} {name}": Side(DraftingEngine(target, own), requests) for name, own in drafters.items()}
@@ -56,8 +57,8 @@ def _scored(rounds: Mapping[str, list[Round]], side: str, name: str) -> Decoding
     )
 
 
-def entrant(project: Project, side: str, count: int | None) -> tuple[CachedDecoder, Drafter, list[Request]]:
-    serve, target = project.params.serve, CachedDecoder(project.layout.models / side)
+def entrant(project: Project, side: str, count: int | None) -> tuple[Decoder, Drafter, list[Request]]:
+    serve, target = project.params.serve, Decoder(project.layout.models / side)
     conversations = [record.conversation for record in project.splits.records(serve.split, count)]
     requests = requests_for(target.codec, conversations, serve.max_answer_tokens)
     return target, load_drafter(project.layout.draft_paths(side).drafter, target), requests
