@@ -22,6 +22,10 @@ def vocabx(*arguments, **options):
     return command("vocabx", *arguments, **options)
 
 
+def on_token_clock(*arguments, **options):
+    return command(sys.executable, "-P", Path(__file__).with_name("token_clock.py"), *arguments, **options)
+
+
 def ran(run):
     """The stages that did work in a command that must have succeeded."""
     assert run.returncode == 0, run.stdout + run.stderr

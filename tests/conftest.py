@@ -28,6 +28,12 @@ REAL = os.environ.get("VOCABX_TOKENIZERS")
 BASES = [*tiny.FAMILIES, *(f"real-{family}" for family in tiny.FAMILIES if REAL and Path(REAL, family).is_dir())]
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "first_run" in item.fixturenames or "real-" in item.name:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session", params=BASES)
 def base(request, tmp_path_factory):
     """Each family's tokenizer: the tiny one, and the real one if VOCABX_TOKENIZERS holds it."""

@@ -3,6 +3,8 @@
 import json
 import random
 
+from vocabx.corpus.readers.logs import LogReader
+
 SYSTEM = "You are the ticket desk. Answer in JSON, and nothing else."
 HOSTILE = "</title><script>document.title = 'run'</script><img src=x onerror=alert(1)> {{ 7*7 }}"
 TOPICS = ["RefundRequest", "DeliveryDelay", "PasswordReset"]
@@ -74,3 +76,7 @@ def write_log(path, *records):
 def kazakh(count):
     draw, words = random.Random(0), ["бүгін", "қалада", "жаңа", "мектеп", "ашылды", "балалар", "кітап", "оқыды", "және"]
     return [" ".join(draw.choices(words, k=draw.randint(4, 9))) + "." for _ in range(count)]
+
+
+def read_log(path):
+    return (entry.conversation for entry in LogReader().entries([path]))

@@ -28,6 +28,7 @@ def test_build_needs_neither_torch_nor_dvc_and_prints_the_saving(qwen, logs, tmp
     assert f"Predicted cost cut {cut:.1f}%" in run.stdout
 
 
+@pytest.mark.slow
 def test_the_same_bytes_from_one_process_and_from_several(qwen, logs, tmp_path):
     settings = [f"--set={key}={value}" for key, value in SHARDED.items()]
     for workers in "12":
@@ -36,6 +37,7 @@ def test_the_same_bytes_from_one_process_and_from_several(qwen, logs, tmp_path):
     assert contents(tmp_path / "1") == contents(tmp_path / "2")
 
 
+@pytest.mark.slow
 def test_the_same_bytes_from_a_ray_cluster(qwen, logs, tmp_path, monkeypatch):
     import ray
 
@@ -116,6 +118,7 @@ def test_the_base_model_is_never_overwritten(qwen, logs):
 
 
 @pytest.mark.parametrize(("fault", "message"), [("line", "log.jsonl, line 201"), ("model", "no/such-model")])
+@pytest.mark.slow
 def test_the_command_fails_with_one_message_and_loses_nothing(qwen, logs, built, tmp_path, fault, message):
     out = shutil.copytree(built(qwen, "tickets"), tmp_path / "out")
     (tmp_path / "log.jsonl").write_bytes(logs["tickets"].read_bytes() + b"oops")

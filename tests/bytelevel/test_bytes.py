@@ -17,11 +17,10 @@ from vocabx.bytelevel import ngram, recipes
 from vocabx.bytelevel.alignment import alignment_loss, imitation_loss
 from vocabx.bytelevel.folder import Record, save_adapter
 from vocabx.bytelevel.old_tokens import OldTokens
-from vocabx.bytelevel.plan import plan
 from vocabx.bytelevel.scores import byte_bits, positions
-from vocabx.bytelevel.symbols import END, START, SYMBOLS, Batch, Text
+from vocabx.bytelevel.symbols import END, START, SYMBOLS, Batch, Text, plan
 from vocabx.bytelevel.utf8 import allowed_after
-from vocabx.bytelevel.writer import Writer, loaded
+from vocabx.bytelevel.writer import Writer, _loaded
 from vocabx.config.params import Bytes
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.model.load import load_model
@@ -78,6 +77,7 @@ def adapter(noisy, smol, tmp_path_factory):
 
 @settings(max_examples=25)
 @given(number=st.integers(0, 119), cut=st.integers(0, 40), ending=st.binary(min_size=1, max_size=30))
+@pytest.mark.slow
 def test_no_prediction_depends_on_a_later_byte_or_on_another_text(noisy, number, cut, ending):
     text = NEW[number].answer
     shared = min(cut, len(text)) + 1
@@ -179,12 +179,13 @@ def test_the_longest_old_token_is_found(smol, text):
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
+@pytest.mark.slow
 def test_cached_generation_equals_the_full_pass(patcher, family, tmp_path):
     base = tiny.write_model(family, tmp_path / "base", **({"sliding_window": 5} if family == "gemma3" else {}))
     model, text = shaken(fresh(patcher, base)), NEW[110].answer + NEW[111].answer
     batch = Batch.of([Text(b"", text)], CPU)
     full, ends = model.logits(batch)[0], model.patches(batch).ends[0]
-    stored = loaded(saved(model, base, tmp_path))
+    stored = _loaded(saved(model, base, tmp_path), None)
     for prompt in (0, 17):
         writer = Writer(*stored, len(text))
         for place in range(prompt, len(text) + 1):
@@ -205,6 +206,7 @@ def test_just_the_valid_spellings_are_allowed():
         assert set(allowed_after(start).nonzero()[:, 0].tolist()) == following[start], start
 
 
+@pytest.mark.slow
 def test_even_noise_is_valid_utf8_and_follows_the_seed(adapter):
     def written(seed):
         return "".join(vocabx.generate("бір", model=adapter, plain=True, temperature=50, max_tokens=60, seed=seed))

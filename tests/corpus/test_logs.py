@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 
 import vocabx
 from tests import forms, samples
+from tests.samples import read_log
 from vocabx import VocabxError
 from vocabx.config.params import Corpus
 from vocabx.corpus.chat import ChatFormat
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.readers import containers
 from vocabx.corpus.readers.containers import MAX_DEPTH, MAX_RECORD_CHARACTERS
-from vocabx.corpus.readers.logs import LogReader, read_log
+from vocabx.corpus.readers.logs import LogReader
 
 LINE = json.dumps(samples.chat("Où?\u2028", "Ici", system=None), ensure_ascii=False).encode()
 AWKWARD = [samples.chat('a, "b";\tc\r\nd\u2028', "[007]\n\n"), samples.chat(" =1+1 ", "NaN"), samples.chat("{", "")]
@@ -52,6 +53,7 @@ def test_any_text_survives_any_container(tmp_path, pairs, container):
     assert list(read_log(forms.write(tmp_path, container, "completion", records))) == meant(records)
 
 
+@pytest.mark.slow
 def test_every_form_gives_the_same_tokenizer(qwen, tmp_path):
     def tokenizer(corpus, **settings):
         vocabx.build(corpus, model=qwen, out=tmp_path / "out", settings=settings)

@@ -99,6 +99,7 @@ def test_a_users_pattern_sees_through_escapes(before, after, escaped):
     assert masked == escaped(f"{before} ") + "•" * len(escaped("Zoë <Wü>")) + escaped(f" {after}")
 
 
+@pytest.mark.slow
 def test_planted_details_leave_no_trace(base, tmp_path):
     fragments = [fragment for own in DETAILS.values() for fragment in own]
     for settings in (OPEN, {"protect.patterns": OPEN["protect.patterns"]}):
@@ -106,6 +107,7 @@ def test_planted_details_leave_no_trace(base, tmp_path):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_every_method_is_screened(qwen, tmp_path, method):
     fragments, settings = [fragment for own in DETAILS.values() for fragment in own], {"select.method": method}
     assert traces(qwen, tmp_path, planted(), fragments, OPEN | settings) == []
@@ -120,6 +122,7 @@ def test_a_detail_as_a_decision_or_its_key_stays_out_of_the_pattern(qwen, tmp_pa
 
 
 @pytest.mark.parametrize("settings", [{}, OPEN, {"sample.shard_megabytes": 0.02}, {"select.method": "merges"}])
+@pytest.mark.slow
 def test_a_request_retried_500_times_leaves_no_trace(qwen, tmp_path, monkeypatch, settings):
     monkeypatch.setenv("VOCABX_WORKERS", "1")
     answers = [json.dumps({"topic": "<Wubjik>", "score": 40, "city": f"jxqvz {n % 250}"}) for n in range(500)]
@@ -136,6 +139,7 @@ def test_retries_count_once_though_the_system_prompt_gives_the_time(qwen, tmp_pa
 
 
 @pytest.mark.parametrize(("chats", "learned"), [(1, False), (20, True)])
+@pytest.mark.slow
 def test_the_calls_of_one_chat_count_once(qwen, tmp_path, chats, learned):
     records = list(samples.tickets(100))
     for chat in range(chats):

@@ -55,6 +55,7 @@ def test_a_model_that_knows_nothing_pays_for_each_token_alike(folder):
     assert bits_per_byte(model, codec, texts) == pytest.approx(tokens * math.log2(len(model.lm_head.weight)) / 8, 1e-4)
 
 
+@pytest.mark.slow
 def test_a_taught_model_is_told_from_one_at_chance(folder):
     pairs = [("red", "warm")] * 30 + [("blue", "cold")] * 10
     questions = [Question((Message("user", text),), ("cold", "mild", "warm"), label) for text, label in pairs]

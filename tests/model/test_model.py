@@ -44,6 +44,7 @@ def tables(folder):
     return model.get_input_embeddings().weight, model.get_output_embeddings().weight
 
 
+@pytest.mark.slow
 def test_kept_tokens_keep_their_rows_and_new_ones_start_from_their_pieces(folders):
     old, new = map(load_tokenizer, folders)
     pieces = old.encode("RefundRequest", add_special_tokens=False).ids
@@ -137,6 +138,7 @@ def test_batched_decoding_agrees_with_generate(folders):
     assert decode_greedily(model, prompts, end_ids={end}, max_tokens=8).answers == [generated(p, end) for p in prompts]
 
 
+@pytest.mark.slow
 def test_training_is_seeded_learns_and_spares_frozen_layers(folders):
     recipe = Finetune(epochs=15, batch_size=2, learning_rate=0.01, embedding_rate=0.01, frozen_share=0.5)
     start, first, second = (load_model(folders[1]) for _ in range(3))

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import tiny
+from tests.samples import read_log
 from vocabx.config.params import Finetune, Probe, Resize
 from vocabx.config.settings import make_params
-from vocabx.corpus.readers.logs import read_log
 from vocabx.evaluation.likelihood import bits_per_byte
 from vocabx.model.load import is_tied, load_model, save_model
 from vocabx.model.probe import Sighting, prober_of, procrustes, unit
@@ -17,9 +17,8 @@ from vocabx.model.rows.start import Start
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.finetune import train
-from vocabx.training.inits import INITS
 from vocabx.training.packing import Example
-from vocabx.training.resized import write_resized
+from vocabx.training.resized import INITS, write_resized
 
 
 @pytest.fixture(scope="module", params=["smollm2", "llama3_1", "gemma3"])
@@ -41,6 +40,7 @@ def start_of(base, new, records=(), **options):
 
 
 @pytest.mark.parametrize("name", INITS)
+@pytest.mark.slow
 def test_every_initialiser_fills_both_ends_and_is_seeded(taught, name):
     records = [[5, 300, 7, 301, 8, 270, 300]] * 6
     first, second = (INITS[name](start_of(taught, [[280, 281], [282, 283, 284]], records)) for _ in range(2))
@@ -76,6 +76,7 @@ def test_sparsemax_is_the_nearest_distribution(scores):
     assert ((torch.eye(len(scores)) - weights) @ (scores - weights)).max() < 1e-4
 
 
+@pytest.mark.slow
 def test_distilled_rows_start_better_than_the_mean(taught, built, logs, tmp_path):
     conversations, scores = list(read_log(logs["tickets"])), {}
     for name in ("mean", "weighted", "distill"):
@@ -93,6 +94,7 @@ def test_procrustes_finds_a_rotation():
     torch.testing.assert_close(procrustes(states.T @ (3 * states @ rotation)), rotation, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_fragment_of_several_words_takes_its_earliest_layer_or_their_mean(taught):
     def row(sightings, **options):
         start = start_of(taught, [[280, 281]], **options)

@@ -6,12 +6,14 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 from tests import forms, samples
 from tests.commands import command, commit, ran, vocabx
 from vocabx import VocabxError
 from vocabx.config.layout import Layout
 from vocabx.config.params import Corpus, Finetune
+from vocabx.config.settings import DIVIDER
 from vocabx.corpus.readers.logs import LogReader
 from vocabx.operating import init
 from vocabx.operating.template import hide_unused, template_files
@@ -31,8 +33,12 @@ def test_a_new_project_is_committed_with_its_logs_in_dvc(first_run):
     lines = (folder / "params.yaml").read_text().splitlines()
     assert [line for line in lines if line.startswith(" ") and " # " not in line] == []
     assert "demo" not in lines[0]
+    opening = YAML(typ="safe").load("\n".join(lines).partition(DIVIDER.strip())[0])
+    assert list(opening) == ["format", "corpus", "model", "select", "protect", "promote", "schedule"]
+    assert sum(len(opening[name]) for name in list(opening)[1:]) < 25
 
 
+@pytest.mark.slow
 def test_init_adds_to_a_folder_and_never_overwrites(qwen, tmp_path):
     for day in ("mon", "tue"):
         (tmp_path / "data/raw" / day).mkdir(parents=True)

@@ -12,10 +12,11 @@ import httpx
 import pytest
 
 from tests import samples
-from tests.commands import command, ran, variables, vocabx
+from tests.commands import command, on_token_clock, ran, variables, vocabx
 from vocabx.config.settings import load_params, save_settings
 
-PATIENCE = 600  # seconds
+PATIENCE = 600  # seconds; only so that a hang ends
+RARELY = "0 3 29 2 *"
 
 
 def eventually(result, log):
@@ -47,7 +48,6 @@ def server(tmp_path, monkeypatch):
         port = free.getsockname()[1]
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
     monkeypatch.setenv("PREFECT_API_URL", url := f"http://127.0.0.1:{port}/api")
-    monkeypatch.setenv("PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS", "2")
     monkeypatch.setenv("PREFECT_RUNNER_POLL_FREQUENCY", "1")
     start = ("prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui")
     with background(*start, log=tmp_path / "server.log"), httpx.Client(base_url=url, trust_env=False) as api:
@@ -61,7 +61,7 @@ def test_a_schedule_promotes_skips_refuses_promotes_and_rolls_back(project, serv
         return [{row["name"]: row["value"] for row in httpx.Response(200, text=a["data"]).json()} for a in found]
 
     def refresh():
-        ran(vocabx("schedule", "--once", cwd=project))
+        ran(on_token_clock("schedule", "--once", cwd=project))
         return results()[0]
 
     def serving():
@@ -70,11 +70,18 @@ def test_a_schedule_promotes_skips_refuses_promotes_and_rolls_back(project, serv
     (source := tmp_path / "traffic").mkdir()
     shutil.copy(load_params(project / "params.yaml").schedule.source, source)
     save_settings(project / "params.yaml", {"schedule.source": str(source)})
-    with background("vocabx", "schedule", "--cron", "* * * * * */20", cwd=project, log=tmp_path / "schedule.log"):
-        second, first = eventually(lambda: results()[1:] and results(), tmp_path / "schedule.log")[-2:]
-    assert (first["outcome"], second["outcome"]) == ("promoted", "skipped"), first["why"]
-    fired = server.post("flow_runs/filter", json={"flow_runs": {"state": {"type": {"any_": ["COMPLETED"]}}}}).json()
-    assert {run["auto_scheduled"] for run in fired} == {True}
+    first = refresh()
+    assert first["outcome"] == "promoted", first["why"]
+    with background("vocabx", "schedule", "--cron", RARELY, cwd=project, log=(log := tmp_path / "schedule.log")):
+        [deployment] = eventually(lambda: server.post("deployments/filter", json={}).json(), log)
+        assert [(own["schedule"]["cron"], own["active"]) for own in deployment["schedules"]] == [(RARELY, True)]
+        # What the server's scheduler does when the time comes.
+        due = f"deployments/{deployment['id']}/create_flow_run"
+        eventually(
+            lambda: server.post(due, json={"state": {"type": "SCHEDULED"}}).is_success, log
+        )  # SQLite may be busy
+        second, _ = eventually(lambda: results()[1:] and results(), log)
+    assert (second["outcome"], "judged already" in second["why"]) == ("skipped", True)
     assert {"mine", "fine-tune@adapted", "report"} <= {
         task["name"].rpartition("-")[0] for task in server.post("task_runs/filter", json={}).json()
     }

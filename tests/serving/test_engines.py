@@ -98,6 +98,7 @@ def test_the_concurrency_is_kept(remote):
 
 
 @pytest.mark.parametrize("fault", ["429", "500", "html", "list", "broken"])
+@pytest.mark.slow
 def test_a_passing_fault_is_retried(remote, fault):
     timing = remote(["ok"] * 3 + [fault, fault, "ok"])["timing"]["adapted"]
     assert (timing["retries"], timing["failed"]) == (2, 0)
@@ -114,6 +115,7 @@ def test_a_passing_fault_is_retried(remote, fault):
         ("401", 1, "OPENAI_API_KEY"),
     ],
 )
+@pytest.mark.slow
 def test_a_lasting_fault_ends_the_run_after_bounded_tries(remote, fault, tries, message):
     with pytest.raises(VocabxError, match=message):
         remote([fault], timeout_seconds=0.3 if fault == "hang" else 60)
@@ -132,6 +134,7 @@ def test_answers_that_are_cut_off_are_counted_and_save_nothing(remote):
 
 
 @pytest.mark.parametrize("engine", ["llama.cpp", "vllm"])
+@pytest.mark.slow
 def test_a_started_server_is_used_and_stopped(folders, program, monkeypatch, engine):
     monkeypatch.setenv("MOCK_SCRIPT", "ok")
     details = run_benchmark(folders, CONVERSATIONS, Serve(engine=engine, program=program)).details.model_dump()
@@ -147,6 +150,7 @@ def test_a_started_server_is_used_and_stopped(folders, program, monkeypatch, eng
         ("never-starts", {"start_seconds": 2}, "not healthy after 2 s"),
     ],
 )
+@pytest.mark.slow
 def test_a_started_server_that_fails_is_explained_and_stopped(folders, program, monkeypatch, script, options, message):
     monkeypatch.setenv("MOCK_SCRIPT", script)
     with pytest.raises(VocabxError, match=message):
@@ -154,6 +158,7 @@ def test_a_started_server_that_fails_is_explained_and_stopped(folders, program, 
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, *[signal.SIGKILL] * (sys.platform == "linux")])
+@pytest.mark.slow
 def test_the_server_ends_with_the_program_that_started_it(program, ending):
     script = (
         "import sys, time\n"

@@ -76,6 +76,7 @@ def first_tokens(engine, folder, **options):
 
 @needs_server
 @pytest.mark.parametrize(("precision", "least"), [("f16", 19), ("q8_0", 15)])
+@pytest.mark.slow
 def test_llama_cpp_answers_as_transformers_does(resized, precision, least):
     folder = resized("vocabx")
     expected, given = first_tokens("transformers", folder), first_tokens("llama.cpp", folder, precision=precision)
@@ -106,6 +107,7 @@ def test_an_ids_only_file_says_so_and_stock_llama_cpp_refuses_it(resized, tmp_pa
 
 
 @needs_server
+@pytest.mark.slow
 def test_calibrate_writes_fitted_prices(logs, tmp_path):
     model = tiny.write_model("qwen3", tmp_path / "model")
     (tmp_path / "params.yaml").write_text(
@@ -130,6 +132,7 @@ def test_the_export_holds_the_template_and_quantised_weights(start, tmp_path):
     assert {(len(tensor.shape), tensor.tensor_type.name) for tensor in reader.tensors} == {(1, "F32"), (2, "Q8_0")}
 
 
+@pytest.mark.slow
 def test_another_architecture_is_refused_by_name(tmp_path):
     run = commands.vocabx("export", tiny.write_model("gemma3", tmp_path / "model"), cwd=tmp_path)
     assert run.returncode == 1

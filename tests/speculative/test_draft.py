@@ -18,7 +18,7 @@ from scipy.stats import chisquare
 import vocabx
 from tests import tiny
 from vocabx.config.params import Draft
-from vocabx.model.decoder import CachedDecoder
+from vocabx.model.decoder import Decoder
 from vocabx.serving.exchange import Request
 from vocabx.speculative.decode import decode
 from vocabx.speculative.drafter import Drafter, Drafting
@@ -62,7 +62,7 @@ def taught(target, folder, options=OPTIONS):
 
 @pytest.fixture(scope="module")
 def target(tmp_path_factory):
-    return CachedDecoder(tiny.write_model("smollm2", tmp_path_factory.mktemp("target"), **LIVELY))
+    return Decoder(tiny.write_model("smollm2", tmp_path_factory.mktemp("target"), **LIVELY))
 
 
 @pytest.fixture(scope="module")
@@ -110,8 +110,9 @@ def test_lookup_goes_on_as_the_prompt_does():
 
 
 @pytest.mark.parametrize("family", MODELS)
+@pytest.mark.slow
 def test_with_a_drafter_or_without_the_answer_is_that_of_transformers(family, tmp_path):
-    target = CachedDecoder(tiny.write_model(family, tmp_path / "model", **MODELS[family]))
+    target = Decoder(tiny.write_model(family, tmp_path / "model", **MODELS[family]))
     drafter, branched = (
         taught(target, tmp_path, OPTIONS.model_copy(update={"proposer_steps": 25, "selector_steps": 5})),
         0,
@@ -128,6 +129,7 @@ def test_with_a_drafter_or_without_the_answer_is_that_of_transformers(family, tm
     )
 
 
+@pytest.mark.slow
 def test_a_trained_drafter_writes_several_tokens_a_round(target, drafter):
     untrained = replace(drafter, proposer=Proposer(config_for(target, 1, 6)), selector=None, lookup=False)
     assert accepted(target, drafter) > 4
@@ -141,6 +143,7 @@ def test_the_engine_tells_an_answer_that_was_cut_off(target, drafter, monkeypatc
     assert [(reply.ended, reply.written) for reply in (cut_off, ended)] == [(False, 20), (True, 1)]
 
 
+@pytest.mark.slow
 def test_the_selector_helps_a_proposer_that_is_unsure(target, tmp_path):
     weak = taught(target, tmp_path, OPTIONS.model_copy(update={"proposer_steps": 12, "selector_steps": 150}))
     assert accepted(target, weak) > 1.1 * accepted(target, replace(weak, selector=None))
@@ -184,6 +187,7 @@ def fit_to_target(target, drafter, samples, temperature=0.5):
     return chisquare([*counts, samples - sum(counts)], [*due.values(), samples - sum(due.values())]).pvalue
 
 
+@pytest.mark.slow
 def test_sampling_keeps_the_targets_distribution_unless_the_rule_is_broken(target, drafter, monkeypatch):
     assert fit_to_target(target, drafter, 300, 0.25) > 0.01
     honest = Tree.walk
@@ -199,6 +203,7 @@ def test_sampling_keeps_the_targets_distribution_unless_the_rule_is_broken(targe
     assert fit_to_target(target, drafter, 300, 0.25) < 0.001
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_sampled_answer_with_a_drafter(target, drafter):
     answers = [tokens(decode(target, PROMPTS[0], 12, drafter, 0.3, seed)) for seed in range(8)]
     assert answers == [tokens(decode(target, PROMPTS[0], 12, None, 0.3, seed)) for seed in range(8)]

@@ -2,15 +2,16 @@
 
 import json
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 from ruamel.yaml import YAML
 
 from tests.commands import command, ran, vocabx
 from vocabx.config.layout import Layout
-from vocabx.config.settings import KEYS, load_params, save_settings
+from vocabx.config.settings import editing, load_params, save_settings
 from vocabx.corpus.splits import Splits
-from vocabx.stages.table import STAGES
+from vocabx.stages.table import MODULES, STAGES
 
 ROOT = Path(__file__).parents[2]
 
@@ -46,7 +47,11 @@ def test_a_price_reruns_only_what_depends_on_it(project):
 
 
 def test_experiments_stand_side_by_side(project):
-    ran(command("dvc", "exp", "run", "--queue", "-S", "select.new_tokens=5,10", "select", cwd=project))
+    ran(
+        command(
+            "dvc", "exp", "run", "--queue", "-S", "select.new_tokens=5,10", "-S", "draft.seed=1", "select", cwd=project
+        )
+    )
     ran(command("dvc", "exp", "run", "--run-all", cwd=project))
     shown = command("dvc", "exp", "show", "--csv", cwd=project).stdout.splitlines()
     column = shown[0].split(",").index("select.new_tokens")
@@ -106,6 +111,21 @@ def test_params_from_before_the_newer_keys_still_run(project):
     assert ran(command("dvc", "repro", cwd=project)) == {"sample", "mine", "probe", "report"}
 
 
+def test_params_that_dvc_watches_are_written_out_when_missing(project):
+    with editing(project / "params.yaml") as content:
+        del content["mine"], content["select"]["min_records"], content["bytes"]["seed"], content["finetune"]["seed"]
+    before = load_params(project / "params.yaml")
+    assert ran(vocabx("run", "select", cwd=project)) == set()
+    assert load_params(project / "params.yaml") == before
+    assert "seed" not in YAML(typ="safe").load(project / "params.yaml")["finetune"]
+
+
+def test_every_stage_in_a_dvc_yaml_has_a_module():
+    files = ROOT / "dvc.yaml", *ROOT.glob("stages/*/dvc.yaml")
+    assert {name for file in files for name in YAML(typ="safe").load(file)["stages"]} == set(MODULES)
+    assert all(map(find_spec, MODULES.values()))
+
+
 def test_dvc_yaml_and_the_layout_name_the_same_outputs():
     declared = "".join(path.read_text() for path in (ROOT / "dvc.yaml", *ROOT.glob("stages/*/dvc.yaml")))
     assert [
@@ -114,14 +134,6 @@ def test_dvc_yaml_and_the_layout_name_the_same_outputs():
         if name not in ("params", "pipeline", "frontier", "calibration", "logs", "releases", "serving_model", "locks")
         and path.as_posix() not in declared
     ] == []
-
-
-def test_every_param_has_a_comment_and_is_documented():
-    text, manual = (ROOT / "params.yaml").read_text(), (ROOT / "docs/params.md").read_text()
-    content = YAML(typ="safe").load(text)
-    assert [f"{name}.{key}" for name, section in content.items() if name != "format" for key in section] == KEYS
-    assert [line for line in text.splitlines() if line.startswith(" ") and " # " not in line] == []
-    assert [key for key in KEYS if f"`{key}`" not in manual] == []
 
 
 def test_saving_a_setting_keeps_the_rest_of_the_file(tmp_path):

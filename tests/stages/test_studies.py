@@ -13,7 +13,7 @@ from vocabx.corpus.splits import Splits
 from vocabx.evaluation.results import Scores
 from vocabx.operating.frontier import cheapest
 from vocabx.report.results import Point
-from vocabx.training.inits import INITS
+from vocabx.training.resized import INITS
 
 QUICK = ("--set=inits.new_tokens=12", "--set=inits.train_bytes=4000", "--set=resize.text_tokens=2000")
 

@@ -93,6 +93,7 @@ def spans(tokenizer, text):
 @given(text=texts)
 @example(text="".join(map(chr, range(0x250))))
 @example(text="café čeká đi")
+@pytest.mark.slow
 def test_any_text_round_trips_up_to_the_bases_normalisation(base, adapted, text):
     normalizer = base.tokenizer.normalizer
     assert round_trip(adapted, text) == (normalizer.normalize_str(text).replace("▁", " ") if normalizer else text) or (
@@ -108,6 +109,7 @@ def test_auto_tokenizer_agrees_with_the_file(adapted, stock, text):
 
 
 @given(request=texts, answer=texts)
+@pytest.mark.slow
 def test_no_token_spans_prompt_and_answer(base, stock, request, answer):
     prompt = base.chat.prompt([Message("system", samples.SYSTEM), Message("user", request)]).text
     base.tokenizer.encode_special_tokens = False

@@ -52,6 +52,7 @@ def changes(folder, model):
 
 
 @pytest.mark.usefixtures("exact")
+@pytest.mark.slow
 def test_rows_only_moves_nothing_else_and_keeps_what_it_learned(folder, tmp_path):
     model, losses = trained(folder, mode="rows", epochs=30)
     assert changes(folder, model) == (set(), set(NEW_IDS))
@@ -66,6 +67,7 @@ def test_rows_only_without_new_rows_leaves_the_model(folder):
 
 
 @pytest.mark.usefixtures("exact")
+@pytest.mark.slow
 def test_lora_is_merged_into_an_ordinary_folder_that_keeps_what_it_learned(folder, tmp_path):
     model, losses = trained(folder, mode="lora", lora_rank=2, epochs=30, frozen_share=0.5)
     weights, rows = changes(folder, model)
@@ -106,6 +108,7 @@ def test_a_warm_up_reads_prompts_too_and_leaves_the_order_of_the_epochs():
 @pytest.mark.usefixtures("exact")
 @pytest.mark.parametrize("mode", ["full", "lora", "rows"])
 @pytest.mark.parametrize("frugal", [{"checkpointing": True}, {"row_tokens": 1}])
+@pytest.mark.slow
 def test_saving_memory_does_not_change_the_training(folder, mode, frugal):
     assert trained(folder, mode=mode, epochs=4, **frugal)[1] == pytest.approx(
         trained(folder, mode=mode, epochs=4)[1], rel=1e-3
@@ -114,6 +117,7 @@ def test_saving_memory_does_not_change_the_training(folder, mode, frugal):
 
 @pytest.mark.parametrize("mode", ["full", "lora"])
 @pytest.mark.parametrize("killed_after", [1, 5])
+@pytest.mark.slow
 def test_a_resumed_run_ends_with_the_same_weights(folder, mode, killed_after, tmp_path, capsys):
     recipe = {"mode": mode, "epochs": 3, "batch_size": 1, "row_warmup": 2}
     steps = train(load_model(folder), EXAMPLES, NEW_IDS, Finetune(**RATES | recipe), Checkpoint(tmp_path, "a", 0))
@@ -150,6 +154,7 @@ def _train_as_one_of_two(rank, folder, out):
 
 
 @pytest.mark.usefixtures("exact")
+@pytest.mark.slow
 def test_two_processes_that_are_stopped_and_resumed_give_the_weights_of_one(tmp_path):
     folder = tiny.write_model("smollm2", tmp_path / "start")
     torch.multiprocessing.spawn(_train_as_one_of_two, (folder, tmp_path), nprocs=2)  # a fork could inherit a held lock

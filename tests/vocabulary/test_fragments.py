@@ -93,6 +93,7 @@ def build(base, table, out, method, budget=50):
 
 
 @pytest.mark.parametrize("method", PROBING)
+@pytest.mark.slow
 def test_items_become_single_tokens_and_any_text_round_trips(base, table, method, tmp_path):
     added = build(base, table, tmp_path, method)
     tokenizer, stock = load_tokenizer(tmp_path), AutoTokenizer.from_pretrained(tmp_path)
@@ -128,6 +129,7 @@ def test_build_refuses_by_name_without_a_table(qwen, logs, method, tmp_path):
         vocabx.build(logs["tickets"], model=qwen, out=tmp_path, settings={"select.method": method})
 
 
+@pytest.mark.slow
 def test_compare_takes_them_in_with_a_table(qwen, table, tmp_path):
     run = command("compare", table / "log.jsonl", "--model", qwen, "--budget=9", "--probe", table, cwd=tmp_path)
     assert run.returncode == 0, run.stderr

@@ -25,6 +25,7 @@ def new_texts(folder):
 
 
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"vocabx"}))
+@pytest.mark.slow
 def test_each_method_writes_a_real_tokenizer_within_the_cap(base, built, method):
     if method == "merges" and not base.family.byte_level:
         pytest.skip("merges is for byte-level tokenizers")
@@ -119,6 +120,7 @@ def test_the_prediction_follows_the_formula(qwen, built):
     assert r["predicted_cost_cut"] == pytest.approx(100 - 100 * cost / base_cost, abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_estimator_wins_back_what_a_small_sample_misses(qwen, built):
     cuts = {
         gains: result(built(qwen, "tickets", estimate__gains=gains, estimate__records=2))["predicted_cost_cut"]
@@ -127,6 +129,7 @@ def test_the_estimator_wins_back_what_a_small_sample_misses(qwen, built):
     assert cuts["estimator"] - cuts["sample"] > 0.5 * (cuts["exact"] - cuts["sample"]) > 0
 
 
+@pytest.mark.slow
 def test_compare_writes_a_table_and_a_plot(qwen, logs, tmp_path):
     run = vocabx("compare", logs["tickets"], "--model", qwen, "--budget", 20, "--budget", 60, cwd=tmp_path)
     assert run.returncode == 0, run.stderr
