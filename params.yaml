@@ -1,104 +1,130 @@
-# The demo's settings. docs/params.md has each key's default, and says which stages it reruns.
-format: 1  # the version of this file's layout
-corpus:
-  path: data/intents  # the logs: a file, a glob, or a folder in which a file named test is held out
-  prompt_column: null  # for records of no known form: the column or key that holds the request
-  answer_column: null  # and the one that holds the answer
+# The demo's settings. docs/reference/params.md has the defaults and limits.
+format: 1  # which defaults the keys that are missing here take
+
+corpus:  # Your logs
+  path: data/intents  # the logs: a file, a glob, or a folder, in which `test` is held out
+  prompt_column: null  # for records of no known form: the request's column or key
+  answer_column: null  # and the answer's; dots reach into objects
   system_column: null  # the one that holds a system prompt, unless it is called system
-  user_column: null  # the one that holds a user's id; select.min_records then counts distinct users
+  user_column: null  # the one with a user's id; select.min_records then counts users
   skip_share: 0.0  # share of the records that may be broken, and skipped
-model:
+
+model:  # Your model
   name: HuggingFaceTB/SmolLM2-135M-Instruct  # the base model: a hub name or a folder
-sample:
+
+select:  # The vocabulary
+  method: vocabx  # vocabx, merges (for plain text in llama.cpp), or a published one
+  new_tokens: 100   # cap on all new entries, with any bytes that the base lacks
+  subwords: null  # cap on new merges inside words; null lets the criterion decide
+  macros: null  # cap on tokens for whole words and phrases; null likewise
+  prune: true  # drop base tokens that save less than their rows cost
+  min_records: 16 # a new token must stand in this many distinct fine-tuning records
+
+protect:  # What no new token may hold
+  decisions: []    # fields whose value shares no token with its envelope: auto, or a list
+  copies: true  # text that the answer copies from the prompt keeps its ordinary split
+  numbers: auto  # numbers keep the base's digits; auto: if either above is on
+  personal: true  # no new token holds part of an e-mail address, a long number or a key
+  patterns: []  # nor of a match of these regular expressions
+
+promote:  # The gate of `vocabx promote`
+  tolerance: 2.0  # points of quality that may be lost, at the interval's low end
+  min_requests: 30  # fewest held-out requests to judge drift or a candidate on
+
+schedule:  # `vocabx schedule`
+  source: null  # where your server writes its logs; new records are copied to corpus.path
+  margin: 5.0  # rebuild only if that is predicted to cut today's cost by this percentage
+
+
+# The rest can wait. Start with sample.finetune_records, finetune.mode and serve.engine.
+
+sample:  # Splitting the logs
   seed: 0  # shuffles and splits the records
-  test_share: 0.1  # share of requests held out, unless the corpus has a test file
-  validation_share: 0.03  # share of requests held out for tuning
+  test_share: 0.1  # share of requests held out, unless there is a test file
+  validation_share: 0.03 # share of requests held out for tuning
   finetune_records: 1600  # how many training records fine-tuning sees; null for all
   shard_megabytes: 32  # how much text one worker holds at a time
-prices:
-  system: 1  # price of a token of the system prompt
-  user: 1  # price of any other token that the model reads
-  answer: 7.4  # price of a token that the model writes
-  request: 0  # price of a request apart from its tokens
-  head_share: null  # the output head's share of a written token's cost; null takes it from the model's config
-protect:
-  decisions: []  # fields whose value never shares a token with its envelope: auto, a list, or [] for none
-  copies: true  # text that the answer copies from the prompt keeps its ordinary split
-  numbers: auto  # free-standing numbers keep the base's digits; auto is true unless both of the above are off
-  personal: true  # no new token holds part of an e-mail address, a phone or card number, or a key
-  patterns: []  # nor of a match of these regular expressions, such as ['ACME-\d+']
-mine:
-  words: true  # propose words that the base splits
-  lines: true  # propose whole lines
-  phrases: true  # propose repeated runs of words
-  sentences: true  # propose whole sentences
-  structures: true  # propose punctuated runs: JSON, tags, code
-estimate:
-  gains: auto  # exact, sample or estimator; auto is exact wherever that is affordable
-  records: null  # size of the sample; null for as many as are affordable
-probe:
-  words: 2000  # for the methods that ask the model: how many of the commonest split words to probe
-  mapped: true  # show the model the row that a state would start; false shows the raw state, as published
-select:
-  method: vocabx  # vocabx, merges (for plain text in llama.cpp), or another in docs/method.md
-  new_tokens: 100  # cap on all new entries
-  subwords: null  # cap on new merges inside words; null lets the criterion divide the budget
-  macros: null  # cap on tokens for whole words and phrases; null lets the criterion divide the budget
-  prune: true  # drop base tokens that save less than their rows cost
-  min_records: 16  # a new token must stand in this many distinct fine-tuning records
-resize:
-  init: distill  # how new rows start: random, mean, weighted, focus, distill, tokens2words or fragmend
-  snippets: 100  # distill: how many stretches of text to show for each new token
-  text_tokens: 40000  # distill: the most text to read in all, in base tokens
-  reduce: earliest  # fragmend: a fragment of several words starts from its earliest layer, or from their mean
-finetune:
-  mode: full  # full, lora (an adapter and the new rows, merged at the end), or rows (the new rows alone)
-  lora_rank: 16  # of that adapter
+
+finetune:  # Training both models
+  mode: full  # full, lora (an adapter and the new rows), or rows alone
+  lora_rank: 16  # of that adapter; its alpha is twice that
   epochs: 1  # passes over the fine-tuning records
   batch_size: 8  # records a step
-  learning_rate: 0.0005  # peak rate of the body
+  learning_rate: 0.0005  # peak rate of the body: 5% warm-up, then linear decay
   embedding_rate: 0.0005  # peak rate of the token rows
   new_row_rate: 0.003  # peak rate of the rows of new tokens
   frozen_share: 0.4  # share of the layers, from the bottom, that do not train
   row_warmup: 0  # records that the new rows first train on alone, as unlabelled text
   row_tokens: 640  # most tokens in one forward pass; a batch's gradients add up over passes
   checkpointing: false  # compute activations again in the backward pass, to save memory
-  seed: 0  # orders the records
-serve:
+  seed: 0  # orders the records, in the same way for both sides
+
+serve:  # Measuring cost and quality
   engine: transformers  # transformers, llama.cpp, vllm, or openai for servers that you run
-  split: test  # the held-out records to measure on: test or validation
-  timed_requests: 50  # requests that cost is measured on
+  split: test  # the held-out records to predict and measure on
+  timed_requests: 50  # requests that cost is measured on; 16 or more for each one at once
   quality_requests: 1414  # requests that quality is measured on
-  batch_size: 128  # requests at a time while measuring quality
-  max_answer_tokens: null  # cut answers off here; null for well above the longest logged one
+  batch_size: 128 # requests at a time while measuring quality
+  max_answer_tokens: null  # cut answers off here; null for 1.25 × the longest logged + 8
   concurrency: 1  # requests under way at once while measuring cost
-  prefix_cache: false  # whether the server reuses a prompt's opening; the same on both sides
+  prefix_cache: false  # whether the server reuses a prompt's opening; for openai, only a note
   price_per_hour: 1.0  # what the machine costs, in your currency
   precision: f16  # llama.cpp's weights: f16 or q8_0
   program: null  # where llama-server or vllm is; null looks on PATH
-  arguments: []  # more arguments for that program
+  arguments: []  # more arguments for that program, such as [--threads, 4]
   start_seconds: 600  # how long it may take to start
   timeout_seconds: 120  # how long one request to a server may take
-  adapted_url: null  # for openai: the adapted model's address; the key comes from OPENAI_API_KEY
+  adapted_url: null  # for openai: the adapted model's address
   adapted_model: adapted  # for openai: its name there
   control_url: null  # for openai: the control's address
   control_model: control  # for openai: its name there
-inits:
-  corpus: null  # what `vocabx run inits` compares the initialisers on; null for corpus.path
+
+prices:  # What a token costs; `vocabx calibrate` fits these
+  system: 1  # price of a token of the system prompt
+  user: 1  # price of any other token that the model reads
+  answer: 7.4  # price of a token that the model writes
+  request: 0  # price of a request apart from its tokens; changes only the prediction
+  head_share: null  # the head's share of a written token's cost; null asks the config
+
+mine:  # The kinds of candidate
+  words: true  # propose words that the base splits
+  lines: true  # propose whole lines
+  phrases: true  # propose repeated runs of words
+  sentences: true  # propose whole sentences
+  structures: true  # propose punctuated runs: JSON, tags, code
+
+estimate:  # Gains, on logs too large to search
+  gains: auto  # exact, sample or estimator; auto is exact where that is affordable
+  records: null  # size of the sample; null for as many as are affordable
+
+probe:  # Asking the model what it rebuilds
+  words: 2000  # how many of the commonest split words to probe, if select.method asks
+  mapped: true  # show the model the row that a state would start, not the raw state
+
+resize:  # Starting the new rows
+  init: distill  # how the rows of new tokens start
+  snippets: 100  # distill: how many stretches of text to show for each new token
+  text_tokens: 40000  # distill: the most text to read in all, in base tokens
+  reduce: earliest  # fragmend: which of a fragment's words it starts from
+
+inits:  # `vocabx run inits`
+  corpus: null  # what to compare the initialisers on; null for corpus.path
   new_tokens: 300  # cap on the new entries of its vocabulary
   train_bytes: 60000  # text that the new rows then train on
   scored_bytes: 40000  # validation text that bits per byte are taken on
-evaluate:
-  scored_bytes: 200000  # held-out text that `vocabx run evaluate` takes bits per byte on
+
+evaluate:  # `vocabx run evaluate`
+  scored_bytes: 200000  # text of serve.split that bits per byte are taken on
   choices: null  # a file of multiple-choice questions, such as SIB-200's or Belebele's
-  questions: 1000  # most of them to ask
-draft:
-  greedy_records: 1600  # `vocabx run draft`: requests whose greedy answers the proposer learns from
+  questions: 1000  # most of them to ask, drawn at random
+
+draft:  # `vocabx run draft`
+  greedy_records: 1600  # requests whose greedy answers the proposer learns from
   hot_records: 300  # requests whose sampled answers the selector learns from
   temperature: 1.0  # of those answers
-  block: 16  # positions that the proposer takes at once: the newest token, and those that it guesses
+  block: 16  # positions that the proposer takes at once: the newest token, and its guesses
   layers: 2  # of the proposer
-  shortlist: 8192  # how many of the answers' commonest tokens it may draft, besides those of the prompt
+  shortlist: 8192  # how many of the answers' commonest tokens it may draft, besides the prompt's
   proposer_steps: 800  # of training
   selector_steps: 200  # of training
   anchors: 64  # blocks a step
@@ -110,14 +136,15 @@ draft:
   fit_nodes: true  # time that many and its halves, and take the fastest
   lookup: true  # add continuations from the prompt to the tree
   requests: 50  # held-out requests to measure on
-bytes:
-  corpus: null  # `vocabx run bytes`: text in the new language; null for corpus.path
+
+bytes:  # `vocabx run bytes`
+  corpus: null  # text in the new language; null for corpus.path
   known_corpus: null  # text in a language that the model knows; needed
   task_corpus: null  # requests and answers for stage C; null skips it
-  text_megabytes: 64  # most of each corpus to train on
+  text_megabytes: 64  # most of each corpus to train on; it is held in memory
   width: 256  # of the patcher, the encoder and the decoder
   layers: 1  # of each of them
-  batch_bytes: 4096  # a step
+  batch_bytes: 4096  # a step, padding included
   max_epochs: 3  # on a small corpus, each stage stops after so many passes
   seed: 0  # starts the weights, and orders the texts
   patch_length: 6  # bytes for each position of the body, on average
@@ -126,18 +153,12 @@ bytes:
   a_steps: 60  # of stage A, in which the adapter learns
   new_share: 0.9  # share of them on the new language; 0 is the proposal as written
   warm_start: true  # the encoder and the head start as the patcher's
-  token_rows: false  # each byte comes with the base's row of the longest token that ends at it
-  imitation_steps: 0  # steps before them, on the old token boundaries and the body's early states
-  alignment: 0.0  # weight of the loss to the body's own last states, on the known language
+  token_rows: false  # each byte comes with the row of the longest token that ends at it (Bolmo)
+  imitation_steps: 0  # steps before them that imitate the body's early states (Bolmo)
+  alignment: 0.0  # weight of the loss to the body's last states, on the known language
   learning_rate: 0.0003  # peak rate of the adapter
   b_steps: 20  # of stage B, in which the body's attention learns
   body_rate: 0.0003  # its peak rate
   c_steps: 200  # of stage C, in which both learn the task
-  checkpointing: false  # compute the body's activations again in the backward pass, to save memory
+  checkpointing: false  # compute the body's activations again in the backward pass, for memory
   scored_bytes: 40000  # held-out text of each corpus that bits per byte are taken on
-schedule:
-  source: null  # where your server writes its logs; each scheduled run copies the new records into corpus.path
-  margin: 5.0  # rebuild only if a new vocabulary is predicted to cut today's cost by this many percent
-promote:
-  tolerance: 2.0  # points of quality that a candidate may be worse by, at the low end of its interval
-  min_requests: 30  # fewest held-out requests to judge drift or a candidate on
