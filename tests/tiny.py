@@ -6,7 +6,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 
 from tests.samples import TRAINING_TEXT
 
-FAMILIES = ("smollm2", "qwen3", "llama3_1", "gemma3")
+FAMILIES = ("smollm2", "qwen3", "llama3_1", "gemma3", "resaved")
 SPLIT = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|%s| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n THINK{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -25,7 +25,8 @@ GEMMA = (
 
 
 def write_tokenizer(family, folder):
-    tokenizer, config = {"smollm2": _smollm2, "qwen3": _qwen3, "llama3_1": _llama, "gemma3": _gemma}[family]()
+    makers = {"smollm2": _smollm2, "qwen3": _qwen3, "llama3_1": _llama, "gemma3": _gemma, "resaved": _resaved}
+    tokenizer, config = makers[family]()
     folder.mkdir(parents=True, exist_ok=True)
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
@@ -88,6 +89,13 @@ def _smollm2():
         "unk_token": "<|endoftext|>",
     }
     return tokenizer, named | {"tokenizer_class": "GPT2Tokenizer", "chat_template": CHATML.replace(" THINK", "")}
+
+
+def _resaved():
+    """SmolLM2's, as transformers 5 saves it."""
+    tokenizer, config = _smollm2()
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    return tokenizer, config
 
 
 def _qwen3():

@@ -29,7 +29,11 @@ def test_decisions_are_found_and_a_fixed_field_is_envelope(qwen, built):
 
 def test_a_decision_is_a_token_of_its_own(base, built):
     split = pieces(built(base.name, "tickets"), ANSWER)
-    assert split[:4] == ['{"version": "v2", "topic": "', "RefundRequest", '", "score": ', "160"]
+    assert split[:2] == ['{"version": "v2", "topic": "', "RefundRequest"]
+    if base.family.words.fullmatch(" 160"):  # GPT-2's word, which keeps the base's split
+        assert split[2:5] == ['", "score":', *pieces(base.folder, " 160")[:2]]
+    else:
+        assert split[2:4] == ['", "score": ', "160"]
 
 
 def test_a_scores_digits_keep_the_bases_split_elsewhere(base, built):

@@ -40,6 +40,9 @@ _SMOL_BOUNDARY = (
     rf"{_AFTER_WORD_OR_NUMBER}|(?<={_MARK})(?<!')(?!{_MARK})|(?<=')(?![stmdrvl]|{_MARK})"
     rf"|(?<={_MARK}'| ')(?=\p{{L}})|(?<=\s)(?=\p{{N}}|\s[^\s\p{{N}}])|(?<=[^\S ])(?=\S)|{END_OF_TEXT}"
 )
+# GPT-2's pattern alone, which is all that transformers 5 saves of SmolLM2's two steps.
+_GPT2_WORD = rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?\p{{N}}+| ?{_MARK}+|\s+(?!\S)|\s+"
+_GPT2_BOUNDARY = _SMOL_BOUNDARY.replace(r"(?=\p{N}|\s[^\s\p{N}])", r"(?=\s\S)")
 SUPERBPE = (r"\p{N}+", r"(?=(\d{3})+(?!\d))")  # llama.cpp's cuts for merges across words
 _ASCII_MARK = r"[!-/:-@\[-`{-~]"
 
@@ -96,6 +99,8 @@ def recognise(spec: dict[str, Any], name: str) -> Family:
                 {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True},
             ] if byte_level:
                 return Family(_SMOL_WORD, _SMOL_BOUNDARY, byte_level=True, composes=bool(normalizer))
+            case [{"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}] if byte_level:
+                return Family(_GPT2_WORD, _GPT2_BOUNDARY, byte_level=True, composes=bool(normalizer))
             # Gemma's one splitting step looks for spaces after they have been replaced, so it never cuts.
             case [] | [{"type": "Split", "pattern": {"String": " "}}] if model.get("byte_fallback") and normalizer == {
                 "type": "Replace",
@@ -106,7 +111,7 @@ def recognise(spec: dict[str, Any], name: str) -> Family:
     kind = f"{model['type']} with the pre-tokenizer {' + '.join(step['type'] for step in steps) or 'none'}"
     raise VocabxError(
         f"the tokenizer of {name} ({kind}) is not of a supported kind; "
-        "use a model that tokenizes as SmolLM2, Qwen3, Llama-3.1 or Gemma-3 does"
+        "use a model that tokenizes as GPT-2, SmolLM2, Qwen3, Llama-3.1 or Gemma-3 does"
     )
 
 
