@@ -48,3 +48,21 @@ def test_with_a_test_file_all_of_the_corpus_trains(split):
     parts = split(samples.essays(40), samples.tickets(7), finetune_records=15)
     assert (len(parts["train"]), len(parts["test"])) == (40, 7)
     assert [record.voucher for record in parts["train"]] == [*range(15)] + [-1] * 25
+
+
+def calls(opening, number):
+    """A chat, logged once for each call."""
+    turns = list(opening)
+    for step in range(3):
+        turns += [("user", f"This is question {step} in chat {number}"), ("assistant", f"chat {number}")]
+        yield {"messages": [{"role": role, "content": content} for role, content in turns]}
+
+
+@pytest.mark.parametrize("opening", [(), ("Hi", "Hello"), ("An example that every prompt is given", "Its answer")])
+def test_the_calls_of_a_chat_stay_on_one_side_and_a_common_opening_joins_no_chats(opening, tmp_path):
+    shared = list(zip(("user", "assistant"), opening, strict=False))
+    greeting = [samples.chat("Hi", "Hello", system=None)]
+    log = samples.write_log(tmp_path / "log.jsonl", greeting, *(calls(shared, number) for number in range(100)))
+    write_splits(LogReader(Corpus(path=str(log))), None, Sample(test_share=0.3), tmp_path)
+    train, test = ({own.answer for own in Splits(tmp_path).conversations(split)} for split in ("train", "test"))
+    assert (train & test, 15 < len(test) < 45) == (set(), True)

@@ -1,7 +1,8 @@
 """Fold, shuffle and split the logs into shards of train, validation and test conversations.
 
-A request's side follows from its own seeded hash, so a training record is never held out as the logs grow. The
-order is by hash too, so any first part of a split is a fair sample of it. Only a small index is held in memory.
+A request's side follows from the seeded hash of its chat's first call, so a training record is never held out as the
+logs grow. The order is by hash too, so any first part of a split is a fair sample of it. Only a small index is held in
+memory.
 """
 
 import tempfile
@@ -21,7 +22,8 @@ from vocabx.corpus.splits import digest, earlier_requests
 
 MIN_TRAIN_RECORDS = 10
 MAX_HELD_OUT_REQUESTS = 10_000
-INDEX_COLUMNS = ("request", "source", "record", "offset", "size")
+GREETING_CHARACTERS = 16
+INDEX_COLUMNS = ("request", "source", "record", "greeting", "offset", "size")
 
 
 def write_splits(reader: LogReader, test: Path | None, options: Sample, folder: Path) -> None:
@@ -61,14 +63,27 @@ def _index(entries: Iterable[Entry], spool: IO[bytes], seed: int) -> pl.DataFram
     for conversation, user, _ in entries:
         text, request = conversation.to_json(), digest(conversation.request, seed)
         record = digest(text, seed)
-        rows.extend((request, request if user is None else digest(ascii(user), seed), record, spool.tell()))
+        rows.extend((request, request if user is None else digest(ascii(user), seed), record))
+        spoken = sum(len(turn.content) for turn in conversation.context if turn.role != "system")
+        rows.extend((spoken < GREETING_CHARACTERS, spool.tell()))
         rows.append(spool.write(text.encode()))
         for earlier in earlier_requests(conversation, seed):
             links.extend((record, earlier))
-    firsts = pl.col("request", "offset", "size").first()
+    firsts = pl.col("request", "greeting", "offset", "size").first()
     folded = _table(rows, INDEX_COLUMNS).group_by("record").agg(firsts, pl.min("source"), copies=pl.len())
     continued = _table(links, ("record", "earlier")).group_by("record").agg("earlier")
-    return folded.join(continued, on="record", how="left").sort("record")
+    index = folded.join(continued, on="record", how="left").sort("record")
+    return index.with_columns(chat=_first_calls(index))
+
+
+def _first_calls(index: pl.DataFrame) -> pl.Series:
+    """For each record, the first request of its chat. A greeting, or a shot that was never a call, opens many chats."""
+    calls = index.filter(pl.col("greeting") == 0)["request"].implode()
+    earlier = index.select("record", "earlier").explode("earlier").filter(pl.col("earlier").is_in(calls))
+    firsts = index.select("record", "request").join(
+        earlier.unique("record", keep="first"), on="record", how="left", maintain_order="left"
+    )
+    return firsts["earlier"].fill_null(firsts["request"])
 
 
 def _table(rows: "array[int]", columns: Sequence[str]) -> pl.DataFrame:
@@ -76,10 +91,10 @@ def _table(rows: "array[int]", columns: Sequence[str]) -> pl.DataFrame:
 
 
 def _held_out(index: pl.DataFrame, bound: float) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The requests whose hash is in the lowest `bound` of its range, or else the one lowest; and the others."""
-    requests = index["request"].unique().sort()
+    """The chats whose hash is in the lowest `bound` of its range, or else the one lowest; and the others."""
+    requests = index["chat"].unique().sort()
     below = int((requests.cast(pl.Float64) / 2**64 + 0.5 < bound).sum())
-    held = pl.col("request").is_in(requests[: min(max(below, bound > 0), MAX_HELD_OUT_REQUESTS)].implode())
+    held = pl.col("chat").is_in(requests[: min(max(below, bound > 0), MAX_HELD_OUT_REQUESTS)].implode())
     return index.filter(held), index.filter(~held)
 
 
