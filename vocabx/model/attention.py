@@ -27,6 +27,11 @@ def attend(
     **options: Any,
 ) -> tuple[torch.Tensor, None]:
     length, width = query.shape[2:]
+    if length == 1 and not dropout and not options.get("softcap"):  # decoding, with no copy of the keys for each head
+        grouped = (query * (scaling or width**-0.5)).to(value.dtype).reshape(len(query), key.shape[1], -1, width)
+        scores = grouped @ key.to(value.dtype).mT
+        scores = scores if attention_mask is None else scores.masked_fill(~attention_mask, -torch.inf)
+        return (scores.softmax(-1) @ value).reshape(len(query), 1, -1, value.shape[3]), None
     plain = length == key.shape[2] and length in LENGTHS and not dropout and not options.get("softcap")
     if not plain or (attention_mask is None and value.dtype != torch.bfloat16):
         return sdpa_attention_forward(module, query, key, value, attention_mask, dropout, scaling, **options)
