@@ -6,6 +6,8 @@ stages:
     always_changed: true
     outs:
       - data/fingerprints: &note {cache: false, persist: true}
+      # Stands in for data/distill, so that without a teacher no vocabulary waits for the control.
+      - data/labels: *note
 
   sample:
     desc: Fold and split the logs.
@@ -26,6 +28,7 @@ stages:
       - data/fingerprints/mine.json
       - data/fingerprints/tokenizer.json
       - data/splits
+      - data/${finetune.objective}
     params: [model, protect, mine, select.min_records]
     outs: [data/candidates]
 
@@ -75,6 +78,7 @@ stages:
       - data/counts
       - data/estimates
       - data/probe
+      - data/${finetune.objective}
     params: [prices, select, serve.split]
     outs:
       - models/tokenizer
@@ -93,6 +97,7 @@ stages:
       - data/estimates
       - data/probe
       - reports/vocabulary.json
+      - data/${finetune.objective}
     params: [prices, select, serve.split]
     outs: [reports/budgets.csv]
 
@@ -107,15 +112,16 @@ stages:
       - data/splits
       - data/probe
       - models/tokenizer
-    params: [resize, probe]
+      - data/${finetune.objective}
+    params: [resize, probe, distill.untie]
     outs: [models/resized]
 
   fine-tune:
     foreach:
-      adapted: {start: models/resized}
-      control: {start: data/fingerprints/weights.json}
+      adapted: {start: models/resized, learns: "data/${finetune.objective}", recipe: distill}
+      control: {start: data/fingerprints/weights.json, learns: data/labels, recipe: model.served}
     do:
-      desc: Train one side on the answers.
+      desc: Train one side, or copy the control if it is served already.
       cmd: python -m stages.fine_tune ${key}
       deps:
         - stages/fine_tune.py
@@ -123,10 +129,22 @@ stages:
         - data/fingerprints/tokenizer.json
         - data/splits
         - ${item.start}
-      params: [finetune]
+        - ${item.learns}
+      params: [finetune, "${item.recipe}"]
       outs:
         - models/${key}
         - reports/training/${key}.csv
+
+  teach:
+    desc: Have the control answer the training requests, if finetune.objective is distill.
+    cmd: python -m stages.teach
+    deps:
+      - stages/teach.py
+      - data/fingerprints/teach.json
+      - data/splits
+      - models/control
+    params: [finetune.objective, distill.records, distill.varied_share, serve.batch_size, serve.max_answer_tokens]
+    outs: [data/distill]
 
   serve-benchmark:
     desc: Measure cost and quality of both sides.
@@ -139,7 +157,7 @@ stages:
       - models/adapted
       - models/control
       - reports/vocabulary.json
-    params: [serve]
+    params: [serve, model.served]
     # Kept while the stage runs, so that the last result outlives a failed benchmark.
     outs:
       - reports/serving.json: *note

@@ -11,12 +11,14 @@ corpus:  # Your logs
 
 model:  # Your model
   name: HuggingFaceTB/SmolLM2-135M-Instruct  # the base model: a hub name or a folder
+  served: false  # it is the model that you serve today, and so the baseline as it is
 
 select:  # The vocabulary
   method: vocabx  # vocabx, merges (for plain text in llama.cpp), or a published one
   new_tokens: 100   # cap on all new entries, with any bytes that the base lacks
   subwords: null  # cap on new merges inside words; null lets the criterion decide
   macros: null  # cap on tokens for whole words and phrases; null likewise
+  risk_weight: 300.0  # distill: the price of each bit of the baseline's doubt that a token hides
   prune: true  # drop base tokens that save less than their rows cost
   min_records: 16 # a new token must stand in this many distinct fine-tuning records
 
@@ -24,6 +26,7 @@ protect:  # What no new token may hold
   decisions: []    # fields whose value shares no token with its envelope: auto, or a list
   copies: true  # text that the answer copies from the prompt keeps its ordinary split
   numbers: auto  # numbers keep the base's digits; auto: if either above is on
+  system: auto  # the system prompt keeps the base's split; auto: if distilling
   personal: true  # no new token holds part of an e-mail address, a long number or a key
   patterns: []  # nor of a match of these regular expressions
 
@@ -46,6 +49,7 @@ sample:  # Splitting the logs
   shard_megabytes: 32  # how much text one worker holds at a time
 
 finetune:  # Training both models
+  objective: labels  # learn the logged answers, or the baseline's own
   mode: full  # full, lora (an adapter and the new rows), or rows alone
   lora_rank: 16  # of that adapter; its alpha is twice that
   epochs: 1  # passes over the fine-tuning records
@@ -59,11 +63,23 @@ finetune:  # Training both models
   checkpointing: false  # compute activations again in the backward pass, to save memory
   seed: 0  # orders the records, in the same way for both sides
 
+distill:  # Learning from the baseline, if finetune.objective is distill
+  records: null  # how many training requests the baseline answers; null for all
+  varied_share: 0.1  # as many more with another system prompt, an earlier turn or another topic
+  prefill_share: 0.1  # share of the answers that are learned from part-way through
+  untie: true  # give the model a head of its own, apart from its embedding
+  epochs: 2  # passes over the baseline's answers
+  batch_size: 8  # answers a step
+  learning_rate: 0.0001  # peak rate of the body
+  new_row_rate: 0.003  # peak rate of the rows of new tokens and of their first pieces
+
 serve:  # Measuring cost and quality
   engine: transformers  # transformers, llama.cpp, vllm, or openai for servers that you run
   split: test  # the held-out records to predict and measure on
   timed_requests: 50  # requests that cost is measured on; 16 or more for each one at once
   quality_requests: 1414  # requests that quality is measured on
+  references: auto  # the logged answers are right ones; auto: unless model.served
+  metric: null  # your own score or judge, as module:function; it becomes the main metric
   batch_size: 128 # requests at a time while measuring quality
   max_answer_tokens: null  # cut answers off here; null for 1.25 × the longest logged + 8
   concurrency: 1  # requests under way at once while measuring cost
@@ -113,10 +129,11 @@ inits:  # `vocabx run inits`
   train_bytes: 60000  # text that the new rows then train on
   scored_bytes: 40000  # validation text that bits per byte are taken on
 
-evaluate:  # `vocabx run evaluate`
+evaluate:  # `vocabx run evaluate` and `vocabx run fidelity`
   scored_bytes: 200000  # text of serve.split that bits per byte are taken on
   choices: null  # a file of multiple-choice questions, such as SIB-200's or Belebele's
   questions: 1000  # most of them to ask, drawn at random
+  varied_requests: 100  # `vocabx run fidelity`: requests of each kind that the logs lack
 
 draft:  # `vocabx run draft`
   greedy_records: 1600  # requests whose greedy answers the proposer learns from

@@ -6,7 +6,6 @@ texts that come before `Redação:`.
 
 import argparse
 import json
-import operator
 import re
 import tempfile
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy.stats import ttest_rel
 
 from benchmarks.cells import print_table, read_log
 from benchmarks.trials import change, write_log
@@ -22,7 +22,7 @@ from vocabx.config.layout import ADAPTED, CONTROL
 from vocabx.config.params import Model
 from vocabx.config.settings import parse_settings
 from vocabx.config.stored import read_stored
-from vocabx.evaluation.intervals import paired, ranged
+from vocabx.evaluation.intervals import ranged
 from vocabx.evaluation.results import ServingReport
 from vocabx.stages.main import count, estimate, fine_tune, mine, resize, select, serve_benchmark
 from vocabx.stages.scratch import counted
@@ -82,7 +82,7 @@ def main() -> None:
                 guessed = errors([median.tolist()] * len(wanted), wanted)
                 for side, label, cut in ((ADAPTED, name, details.cost.cut), (CONTROL, CONTROL, 0.0)):
                     own = errors(given := [grades_of(answer[side]) for answer in answers], wanted)
-                    gap = ranged(paired(operator.sub, own, guessed)[1], "+")
+                    gap = ranged(ttest_rel(own, guessed).confidence_interval(), "+")
                     whole = sum(len(grades) == wanted.shape[1] for grades in given)
                     rows.append((label, details.tokens[side].answer, cut, whole, own.mean(), guessed.mean(), gap))
     columns = ["model", "answer tokens", "cost cut", "whole answers", "mean error", "the median's", "difference"]

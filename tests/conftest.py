@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -40,6 +41,13 @@ def base(request, tmp_path_factory):
     if request.param.startswith("real-"):
         return Base(str(Path(REAL, request.param.removeprefix("real-"))))
     return Base(str(tiny.write_tokenizer(request.param, tmp_path_factory.mktemp(request.param))))
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """numba's start sets OpenMP's threads for torch too, and two workers with two each crawl."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")

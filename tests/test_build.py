@@ -17,6 +17,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+@pytest.mark.slow
 def test_build_needs_neither_torch_nor_dvc_and_prints_the_saving(qwen, logs, tmp_path):
     run = commands.vocabx(
         "build", logs["tickets"], "--model", qwen, "--out", "out", cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1"

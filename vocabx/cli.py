@@ -43,16 +43,29 @@ Probe = Annotated[Path | None, Option(metavar="DIR", help="A project's data/prob
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="Where the project goes.")],
     data: Annotated[Path, Option(metavar="PATH", help="The logs: a file, a folder or a quoted glob.")],
-    model: Model,
+    model: Annotated[
+        str | None, Option(metavar="NAME_OR_FOLDER", help="A base model, to fine-tune on the logs.")
+    ] = None,
+    served: Annotated[
+        str | None, Option(metavar="NAME_OR_FOLDER", help="Or the model that you serve, whose answers are to be kept.")
+    ] = None,
     settings: Settings = None,
 ) -> None:
     """Start a project of your own: git, DVC, params.yaml, a tracked copy of the logs, and a first commit."""
+    from vocabx.operating.authorship import other_flag
     from vocabx.operating.init import create
 
-    params = create(folder.expanduser(), data.expanduser(), model, parse_settings(settings or ()))
+    if not (name := model or served) or (model and served):
+        raise VocabxError("give either --served, for the model that you serve, or --model, for a base to fine-tune")
+    given = ({"model.served": True} if served else {}) | parse_settings(settings or ())
+    params = create(folder.expanduser(), data.expanduser(), name, given)
     print(f"Made a project in {folder}. Review its params.yaml, then: cd {shlex.quote(str(folder))} && vocabx run")
-    if records := params.sample.finetune_records:
+    if params.distills and (records := params.distill.records):
+        print(f"The baseline answers only {records:,} requests; raise distill.records to keep more of its answers.")
+    if not params.model.served and (records := params.sample.finetune_records):
         print(f"Fine-tuning is held to {records:,} records; raise sample.finetune_records before you rely on it.")
+    if warning := other_flag(params, folder.expanduser()):
+        print(f"warning: {warning}", file=sys.stderr)
 
 
 @app.command()
@@ -61,14 +74,15 @@ def run(
     settings: Settings = None,
 ) -> None:
     """Run the pipeline, up to STAGE if given. Settings are written to params.yaml."""
-    from vocabx.stages.preflight import check, outgrown
+    from vocabx.stages.preflight import check, has_stage, outgrown
 
     layout, changes = Layout(), parse_settings(settings or ())
     targets = [] if stage is None else [pipeline.target_of(stage)]
     check(params := load_params(layout.params, changes))
     with pipeline.only_run(layout):
-        if stage in ("probe", *OPTIONAL_STAGES) or outgrown(params, layout):
-            template.add_missing(layout)
+        lacking = outgrown(params, layout) or (stage in ("probe", "teach") and not has_stage(layout, stage))
+        if lacking or stage in OPTIONAL_STAGES:
+            template.add_missing(layout, stages=lacking)
         template.hide_unused(layout, wanted=stage)
         save_settings(layout.params, changes)
         template.add_watched_params(layout)
@@ -87,25 +101,29 @@ def run(
 @app.command()
 def frontier(
     budgets: Budgets = None,
+    weights: Annotated[
+        list[float] | None, Option("--risk-weight", min=0, metavar="PRICE", help="A select.risk_weight; repeatable.")
+    ] = None,
     tolerance: Annotated[
         float | None, Option(metavar="POINTS", help="How far quality may fall. [default: promote.tolerance]")
     ] = None,
 ) -> None:
-    """Train and measure at several caps, on validation records, and name the cheapest whose quality holds.
+    """Train and measure several vocabularies, on validation records, and name the cheapest whose quality holds.
 
-    Without --budget, the caps are half of select.new_tokens, itself and twice it.
+    By default, the caps are half of select.new_tokens, itself and twice it. If finetune.objective is distill, the cap
+    stays, and the weights are a third of select.risk_weight, itself and three times it.
     """
-    from vocabx.operating.frontier import settings_for, sweep
+    from vocabx.operating.frontier import sweep, trials_of
     from vocabx.report.plots import plot_frontier
     from vocabx.stages.preflight import check
 
     layout = Layout()
     params = load_params(layout.params, {} if tolerance is None else {"promote.tolerance": tolerance})
-    budgets = sorted(set(budgets or (round(params.select.new_tokens * factor) for factor in (0.5, 1, 2))))
-    for budget in budgets[0], budgets[-1]:
-        check(load_params(layout.params, settings_for(budget)))
+    trials = trials_of(params, budgets or (), weights or ())
+    for trial in trials[0], trials[-1]:
+        check(load_params(layout.params, trial.settings))
     with pipeline.only_run(layout):
-        result = sweep(layout, budgets, params.promote.tolerance)
+        result = sweep(layout, trials, params.promote.tolerance)
     write_json(layout.frontier, result)
     plot_frontier(result, layout.frontier.with_suffix(".svg"))
     studies.show_frontier(result)

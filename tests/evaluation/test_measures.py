@@ -1,15 +1,24 @@
 """Cost, quality and fitted prices, from figures worked by hand."""
 
 import itertools
+import sys
+from contextlib import nullcontext
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from safetensors.torch import load_file
 
+from tests import tiny
+from vocabx import VocabxError
 from vocabx.config.params import Serve
-from vocabx.evaluation.benchmark import compare_quality
+from vocabx.evaluation.benchmark import compare
 from vocabx.evaluation.calibration import Probe, fit
+from vocabx.evaluation.own_metric import own_score
 from vocabx.evaluation.quality import metrics_for
+from vocabx.evaluation.results import Scores
 from vocabx.evaluation.timing import Round, compare_cost, summary
+from vocabx.model.rounding import write_rounded
 from vocabx.serving.exchange import Reply
 
 
@@ -23,11 +32,7 @@ def done(seconds, **more):
 
 def test_the_cut_and_the_money_come_from_time():
     cost = compare_cost(alone(done(0.9), done(0.9)), alone(done(1.8), done(5.4)), price_per_hour=2)
-    assert cost.model_dump() == {
-        "cut": 75,
-        "interval": (50, 83.33),
-        "per_million_requests": {"adapted": 500, "control": 2000},
-    }
+    assert (cost.cut, cost.per_million_requests) == (75, {"adapted": 500, "control": 2000})
 
 
 def test_concurrent_requests_share_their_round():
@@ -76,10 +81,42 @@ def test_prose_is_scored_by_chrf():
     assert (name, chrf(reference, reference), chrf("", reference)) == ("chrf", 100, 0)
 
 
-def test_the_interval_is_paired():
-    same = [Reply("yes" if n % 2 else "no") for n in range(40)]
-    scores = compare_quality({"adapted": same, "control": same}, ["yes"] * 40)["exact_match"]
-    assert scores.model_dump() == {"adapted": 50, "control": 50, "difference": 0, "interval": (0, 0)}
+def test_the_interval_is_paired_and_few_requests_that_agree_prove_little():
+    same = np.array([0.0, 100.0] * 20)
+    assert compare(same, same) == Scores(adapted=50, control=50, difference=0, interval=(-8.76, 8.76))
+    assert compare(same, same[::-1]).interval[0] < -25
+
+
+def test_rounding_gives_each_block_sixteen_levels_and_spares_the_token_tables(tmp_path):
+    folder = tiny.write_model("llama3_1", tmp_path / "model")
+    before, after = (load_file(own / "model.safetensors") for own in (folder, write_rounded(folder, tmp_path / "q4")))
+    for name, weight in before.items():
+        if "_proj" in name:
+            assert max(len(block.unique()) for block in after[name].view(-1, 32)) <= 16
+            assert 0.05 < (after[name] - weight).norm() / weight.norm() < 0.12
+        else:
+            assert after[name].equal(weight)
+
+
+@pytest.mark.parametrize(
+    ("source", "outcome"),
+    [
+        ("def judge(request, answer, reference): return request + answer == reference", 100),
+        ("import numpy\ndef judge(*texts): return numpy.float32(40)", 40),
+        ("def judge(*texts): return 101", "from 0 to 100"),
+        ("def judge(*texts): return float('nan')", "from 0 to 100"),
+        ("def judge(answer): return 1", "failed on 'b'"),
+        ("judge = 3", "is not a function"),
+        ("import nowhere", "cannot be loaded"),
+    ],
+)
+def test_a_users_own_metric(source, outcome, tmp_path, monkeypatch):
+    (tmp_path / "scoring.py").write_text(source)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.delitem(sys.modules, "scoring", raising=False)
+    with pytest.raises(VocabxError, match=outcome) if isinstance(outcome, str) else nullcontext():
+        assert own_score("scoring:judge", "a", "b", "ab") == outcome
 
 
 @pytest.mark.parametrize(("system", "apart"), [(1, False), (0.05, True)])

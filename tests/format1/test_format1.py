@@ -52,11 +52,19 @@ def test_it_rolls_back_runs_promotes_and_rolls_back_again(frozen):
     assert ("Measured cost cut" in shown, "Release 0002 is serving" in shown) == (True, True)
     assert "release 0001" in vocabx("rollback", cwd=frozen).stdout
 
-    assert {stage.partition("@")[0] for stage in ran(vocabx("run", cwd=frozen))} == set(STAGES)
+    assert {stage.partition("@")[0] for stage in ran(vocabx("run", cwd=frozen))} == set(STAGES) - {"teach"}
     assert [file.read_bytes() for file in files] == contents
     assert all(old <= keys_of(json.loads(report.read_bytes())) for old, report in zip(keys, reports, strict=True))
     assert "now release 0003" in on_token_clock("promote", cwd=frozen).stdout
     assert "release 0001" in vocabx("rollback", cwd=frozen).stdout
+
+
+@pytest.mark.slow
+def test_it_gets_the_teach_stage_when_it_asks_for_it(frozen):
+    settings = "--set=finetune.objective=distill", "--set=resize.init=ends", "--set=distill.records=64"
+    assert {"fine-tune@control", "teach", "fine-tune@adapted"} < ran(vocabx("run", "fine-tune", *settings, cwd=frozen))
+    assert ran(vocabx("run", "fine-tune", "--set=distill.epochs=1", cwd=frozen)) == {"fine-tune@adapted"}
+    assert not json.loads((frozen / "models/adapted/config.json").read_bytes())["tie_word_embeddings"]
 
 
 def test_its_optional_reports_are_read(frozen, capsys):

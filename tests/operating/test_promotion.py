@@ -9,13 +9,14 @@ import pytest
 from tests import forms, samples
 from vocabx import VocabxError
 from vocabx.config.layout import Layout
-from vocabx.config.params import Promote
+from vocabx.config.params import Corpus, Params, Sample
 from vocabx.config.settings import make_params
+from vocabx.corpus.held_out import held_out, requests_of, trained_on
 from vocabx.corpus.readers.logs import LogReader
+from vocabx.corpus.shards import write_splits
 from vocabx.corpus.splits import Splits, digest
 from vocabx.evaluation.results import Benchmark, Cost, Scores, Timing
 from vocabx.evaluation.verdict import judge
-from vocabx.operating.held_out import held_out, requests_of, trained_on
 from vocabx.operating.intake import take_in
 from vocabx.operating.releases import Event, ReleaseRecord, Releases
 
@@ -54,16 +55,21 @@ def test_intake_keeps_older_logs_of_another_kind_and_takes_an_empty_source(tmp_p
     assert {entry.conversation.answer for entry in reader.entries(reader.files().train)} == {"old", "new"}
 
 
-def details(cut=(20, 30), main=(-1, 3), other=0.0, requests=100, level=50):
-    def scores(difference, interval):
-        return Scores(adapted=level + difference, control=level, difference=difference, interval=interval)
+def scores(low, high, level=50):
+    difference = (low + high) / 2
+    return Scores(adapted=level + difference, control=level, difference=difference, interval=(low, high))
 
-    quality = {"exact_match": scores(sum(main) / 2, main), "valid_json": scores(other, (other - 5, other + 5))}
-    timing, cost = (
-        {"adapted": Timing.model_construct(requests=requests)},
-        Cost.model_construct(cut=sum(cut) / 2, interval=cut),
-    )
-    return Benchmark.model_construct(requests=requests, timing=timing, cost=cost, quality=quality)
+
+def details(cut=(20, 30), main=(-1, 3), other=(-5, 5), requests=100, level=50, **more):
+    fields = {
+        "quality": {"exact_match": scores(*main, level), "valid_json": scores(*other)},
+        "timing": {"adapted": Timing.model_construct(requests=requests)},
+        "cost": Cost.model_construct(cut=sum(cut) / 2, interval=cut),
+    }
+    return Benchmark.model_construct(requests=requests, drift_requests=requests, **fields | more)
+
+
+DRIFTED, KEPT, PROSE = {"agreement": scores(-9, -3)}, {"agreement": scores(1, 9)}, {"chrf": scores(-1, 1)}
 
 
 @pytest.mark.parametrize(
@@ -72,16 +78,39 @@ def details(cut=(20, 30), main=(-1, 3), other=0.0, requests=100, level=50):
         ({}, True, "rules out a loss of more than 2 points"),
         ({"cut": (-1, 30)}, False, "does not show a saving"),
         ({"main": (-2.1, 9)}, False, "does not rule out a loss"),
+        ({"main": (-4, 4)}, False, "about 400 requests would decide it"),
         ({"main": (-9, -3)}, False, "is a loss of more than"),
-        ({"other": -2.5}, False, "valid JSON"),
+        ({"main": (-9, -3)}, False, "`vocabx frontier` finds a safer point"),
+        ({"other": (-7.5, 2.5)}, False, "valid JSON"),
+        ({"other": (-1.5, -0.1)}, False, "More answers are not JSON"),
+        ({"stopping": scores(-1.5, -0.1, 100)}, False, "More answers never stop: 0.8% against 0.0%"),
         ({"level": 0, "main": (0, 0)}, False, "no answer is right"),
         ({"requests": 29}, False, "Too few requests"),
+        ({"drift": DRIFTED}, True, "Quality by exact match"),
+        ({"drift": DRIFTED, "references": False}, False, "for it at 4 bits"),
+        ({"drift": KEPT, "references": False, "main": (-30, -20)}, True, "Likeness to the baseline by agreement"),
+        ({"drift": DRIFTED, "quality": PROSE}, False, "chrF cannot judge prose alone"),
+        ({"drift": KEPT, "quality": PROSE}, True, "Quality by chrF"),
+        ({"drift": DRIFTED, "quality": {"own": scores(-1, 1)} | PROSE}, True, "Quality by your metric"),
     ],
 )
 def test_the_verdict(change, passes, why):
-    verdict = judge(details(**change), Promote())
+    verdict = judge(details(**change), Params())
     assert verdict.passes == passes
     assert why in " ".join(verdict.reasons)
+
+
+def test_new_traffic_is_scored_beside_a_large_test_file_and_a_retry_only_once(tmp_path):
+    (tmp_path / "logs").mkdir()
+    retried = [samples.chat("Once", answer) for answer in "ab"]
+    samples.write_log(tmp_path / "logs/test.jsonl", samples.essays(100), retried)
+    samples.write_log(tmp_path / "logs/train.jsonl", samples.tickets(200))
+    write_splits(LogReader(Corpus(path=str(tmp_path / "logs"))), None, Sample(validation_share=0.2), tmp_path)
+    splits = Splits(tmp_path)
+    validation = [digest(conversation.request) for conversation in splits.conversations("validation")]
+    chosen = [digest(record.conversation.request) for record in held_out(splits, set(), old=validation[:-5])]
+    assert set(validation[-5:]) <= set(chosen[:10])
+    assert len(chosen) == len(set(chosen)) == 101 + len(validation)
 
 
 def test_no_request_that_either_model_trained_on_is_judged(first_run):
@@ -114,6 +143,12 @@ def releases(tmp_path):
 
 def served(releases):
     return (releases.layout.serving_model / "weights").read_text()
+
+
+def test_the_first_release_is_the_baseline_until_it_is_deleted(releases):
+    assert releases.first.name == "0001"
+    shutil.rmtree(releases.first.folder)
+    assert releases.first is None
 
 
 def test_a_rollback_goes_one_release_back(releases):

@@ -17,11 +17,12 @@ ADDRESS = "qzvex@xylqo.example"
 
 @pytest.fixture(scope="module")
 def html(first_run, tmp_path_factory):
-    """The project's page, had one answer gone wrong in a hostile way."""
+    """The project's page, had two answers changed, one in a hostile way."""
     layout, folder = Layout(first_run[0]), tmp_path_factory.mktemp("report")
     rows = list(map(json.loads, layout.answers.read_bytes().splitlines()))
     rows = [row | dict.fromkeys(("adapted", "control"), row["reference"]) for row in rows]
-    rows[0]["adapted"] = f"{samples.HOSTILE} {ADDRESS}"
+    rows[0] |= {"adapted": "unsure", "confidence": 0.2}
+    rows[1] |= {"adapted": f"{samples.HOSTILE} {ADDRESS}", "confidence": 0.9}
     layout.answers = samples.write_log(folder / "answers.jsonl", rows)
     (folder / "report.html").write_text(render_page(load_params(layout.params), layout), encoding="utf-8")
     return folder / "report.html"
@@ -54,7 +55,7 @@ def test_log_text_stays_text_and_nothing_is_fetched(browser, html, bypass_csp):
     )
     assert page.text_content("#request").count(samples.HOSTILE) == 2
     assert "<script>" in page.text_content("#token-list")
-    assert f"{samples.HOSTILE} {'•' * len(ADDRESS)}" in page.text_content("#worse")
+    assert f"{samples.HOSTILE} {'•' * len(ADDRESS)}" in page.text_content("#changed")
 
 
 def test_the_verdict_comes_first_and_the_parts_follow(browser, html, first_run):
@@ -62,9 +63,12 @@ def test_the_verdict_comes_first_and_the_parts_follow(browser, html, first_run):
     cut = json.loads(Layout(first_run[0]).metrics.read_bytes())["cost_cut"]
     assert f"cost cut is {cut:.1f}%" in page.inner_text("body > :first-child")
     sections = [section.get_attribute("id") for section in page.locator("section").all()]
-    assert sections == ["saving", "request", "budget", "training", "worse", "tokens"]
+    assert sections == ["saving", "request", "budget", "training", "changed", "tokens"]
     assert page.locator("svg").count() == 2
-    assert page.locator("#worse details").count() == 1
+    assert page.locator("#changed .beside > :first-child dt").all_inner_texts() == [
+        "Control, 90% sure",
+        "Control, 20% sure",
+    ]
     before, after = (figure.locator("span").count() for figure in page.locator("#request figure").all())
     assert after < before / 2
 

@@ -19,6 +19,8 @@ from vocabx.corpus.conversation import Conversation, Message
 from vocabx.evaluation.benchmark import run_benchmark
 from vocabx.serving.engines import client
 from vocabx.serving.engines.programs import find_program
+from vocabx.serving.exchange import answer_limit
+from vocabx.tokenizer.codec import Codec
 
 CONVERSATIONS = [Conversation((Message("user", f"Request {n}"),), mock_server.ANSWER) for n in range(20)]
 
@@ -125,6 +127,25 @@ def test_a_lasting_fault_ends_the_run_after_bounded_tries(remote, fault, tries, 
 def test_a_failed_request_is_counted_and_scores_nothing(remote):
     details = remote(["ok"] * 25 + ["400", "ok"])
     assert (details["failed"]["adapted"], details["quality"]["exact_match"]["adapted"]) == (1, 95)
+
+
+def test_a_request_that_the_control_fails_is_scored_for_neither(remote):
+    details = remote(["ok"], ["ok"] * 25 + ["400", "ok"])
+    scores = details["quality"]["exact_match"]
+    assert (details["failed"]["control"], details["requests"], scores["control"], scores["difference"]) == (
+        1,
+        19,
+        100,
+        0,
+    )
+
+
+def test_both_sides_are_cut_off_at_one_length(remote, folders, tmp_path, monkeypatch):
+    monkeypatch.setitem(folders, "adapted", tiny.write_model("gemma3", tmp_path))
+    limits = [answer_limit(Codec(folder), CONVERSATIONS) for folder in folders.values()]
+    remote(["ok"])
+    assert len(set(limits)) == 2
+    assert {body["max_tokens"] for server in remote.servers for _, _, body in server.seen} == {max(limits)}
 
 
 def test_answers_that_are_cut_off_are_counted_and_save_nothing(remote):

@@ -85,6 +85,7 @@ def test_llama_cpp_answers_as_transformers_does(resized, precision, least):
 
 
 @needs_server
+@pytest.mark.slow
 def test_a_merges_file_works_from_plain_text(resized, tmp_path):
     codec = Codec(folder := resized("merges"))
     texts = [*samples.PHRASES, *samples.TRAINING_TEXT, "1234567 and 12.5 \x04", json.dumps(next(samples.tickets(1)))]

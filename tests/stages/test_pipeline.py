@@ -22,7 +22,7 @@ def test_all_stages_run_and_end_on_the_result(first_run):
     metrics = json.loads((folder / "reports/metrics.json").read_bytes())
     assert set(metrics) == {
         *("cost_cut", "predicted_cost_cut", "token_cut", "answer_tokens", "control_answer_tokens"),
-        *("vocab_size", "quality", "control_quality", "requests"),
+        *("vocab_size", "quality", "control_quality", "requests", "agreement", "rounded_agreement", "recovery"),
     }
     assert metrics["requests"] == Splits(Layout(folder).splits).size("test") > 30
     assert metrics["answer_tokens"] < metrics["control_answer_tokens"] / 2

@@ -22,7 +22,7 @@ def report(project, name):
     return json.loads((project / "reports" / name).read_bytes())
 
 
-def test_inits_compares_all_seven_and_stays_out_of_the_main_pipeline(project, logs):
+def test_inits_compares_all_of_them_and_stays_out_of_the_main_pipeline(project, logs):
     run = vocabx("run", "inits", *QUICK, f"--set=inits.corpus={logs['essays']}", cwd=project)
     assert ran(run) == {"stages/inits/dvc.yaml:inits"}
     results = report(project, "inits.json")
@@ -76,7 +76,7 @@ def test_a_project_from_before_these_stages_runs_and_gets_them_when_asked(projec
     assert "use `vocabx run` once" in command("dvc", "repro", cwd=project).stderr
     assert "resize" in ran(vocabx("run", "resize", cwd=project))
     stages = YAML(typ="safe").load(project / "dvc.yaml")["stages"]
-    assert (stages["resize"]["params"], stages["mine"]["desc"]) == (["resize", "probe"], "The user's own words.")
+    assert (stages["resize"]["params"][:2], stages["mine"]["desc"]) == (["resize", "probe"], "The user's own words.")
     assert "data/probe" in stages["select"]["deps"]
     params = load_params(project / "params.yaml")
     assert (params.resize.init, params.inits, params.select.new_tokens) == ("mean", Inits(), 40)

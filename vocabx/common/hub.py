@@ -1,5 +1,6 @@
 """Find a model's files: in a folder, or on the Hugging Face hub."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +11,7 @@ _TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_m
 DESCRIPTION_FILES = [*_TOKENIZER_FILES, "config.json", "generation_config.json"]
 SHARD_INDEX = "model.safetensors.index.json"
 WEIGHT_FILES = ["model*.safetensors", SHARD_INDEX]
+INDEXED_BY_TOKEN = re.compile(r"embed_tokens|embed_in|embed_out|lm_head|wte|word_embeddings|tok_embeddings")
 
 
 def model_folder(name: str, *, weights: bool = False) -> Path:

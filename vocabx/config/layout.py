@@ -24,6 +24,8 @@ class Layout:
         self.pipeline = root / "dvc.yaml"
         self.fingerprints = root / "data/fingerprints"
         self.splits = root / "data/splits"
+        self.taught = root / "data/distill"  # dvc.yaml names these two by finetune.objective
+        self.untaught = root / "data/labels"
         self.candidates = root / "data/candidates"
         self.counts = root / "data/counts"
         self.estimates = root / "data/estimates"
@@ -42,6 +44,7 @@ class Layout:
         self.page = root / "reports/report.html"
         self.inits = root / "reports/inits.json"
         self.evaluation = root / "reports/evaluation.json"
+        self.fidelity = root / "reports/fidelity.json"
         self.drafting = root / "data/draft"
         self.drafters = root / "models/drafters"
         self.draft = root / "reports/draft.json"

@@ -12,7 +12,7 @@ Price = Annotated[float, Field(ge=0, le=1e6)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Probing = Literal["tokens2words", "fragmend", "fragmend-priced"]
 Method = Literal["vocabx", "merges", "fvt", "mwt", "inplace", "inplace-crossword", "adaptivocab", Probing]
-Init = Literal["random", "mean", "weighted", "focus", "distill", "tokens2words", "fragmend"]
+Init = Literal["random", "mean", "weighted", "ends", "focus", "distill", "tokens2words", "fragmend"]
 Precision = Literal["f16", "q8_0"]
 # To change a default, raise `Params.format`, and note here the value that each earlier format has, by dotted key.
 FORMER_DEFAULTS: dict[int, dict[str, Any]] = {1: {}}
@@ -36,6 +36,12 @@ def _pattern(pattern: str) -> str:
     return pattern
 
 
+def _function(name: str) -> str:
+    if not regex.fullmatch(r"\w+(\.\w+)*:\w+", name):
+        raise ValueError("write module:function, such as scoring:judge for the function judge in scoring.py")
+    return name
+
+
 def _address(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not url.isprintable():
@@ -52,6 +58,7 @@ def _argument(value: Any) -> Any:
 
 
 Fields = Annotated[Literal["auto"] | list[str], BeforeValidator(_fields)]
+Function = Annotated[str, AfterValidator(_function)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Address = Annotated[str, AfterValidator(_address)]
 Argument = Annotated[str, BeforeValidator(_argument)]
@@ -82,6 +89,7 @@ class Corpus(Section):
 
 class Model(Section):
     name: str = param("HuggingFaceTB/SmolLM2-135M-Instruct", "the base model: a hub name or a folder")
+    served: bool = param(False, "it is the model that you serve today, and so the baseline as it is")
 
 
 class Sample(Section):
@@ -110,6 +118,7 @@ class Protect(Section):
     decisions: Fields = param("auto", "fields whose value shares no token with its envelope: auto, or a list")
     copies: bool = param(True, "text that the answer copies from the prompt keeps its ordinary split")
     numbers: Literal["auto"] | bool = param("auto", "numbers keep the base's digits; auto: if either above is on")
+    system: Literal["auto"] | bool = param("auto", "the system prompt keeps the base's split; auto: if distilling")
     personal: bool = param(True, "no new token holds part of an e-mail address, a long number or a key")
     patterns: list[Pattern] = param([], "nor of a match of these regular expressions")
 
@@ -132,6 +141,7 @@ class Select(Section):
     new_tokens: int = param(2000, "cap on all new entries, with any bytes that the base lacks", ge=0, le=MAX_NEW_TOKENS)
     subwords: NonNegativeInt | None = param(None, "cap on new merges inside words; null lets the criterion decide")
     macros: NonNegativeInt | None = param(None, "cap on tokens for whole words and phrases; null likewise")
+    risk_weight: Price = param(300.0, "distill: the price of each bit of the baseline's doubt that a token hides")
     prune: bool = param(True, "drop base tokens that save less than their rows cost")
     min_records: PositiveInt = param(8, "a new token must stand in this many distinct fine-tuning records")
 
@@ -163,6 +173,7 @@ class Resize(Section):
 
 
 class Finetune(Section):
+    objective: Literal["labels", "distill"] = param("labels", "learn the logged answers, or the baseline's own")
     mode: Literal["full", "lora", "rows"] = param("full", "full, lora (an adapter and the new rows), or rows alone")
     lora_rank: int = param(16, "of that adapter; its alpha is twice that", ge=1, le=1024)
     epochs: PositiveInt = param(1, "passes over the fine-tuning records")
@@ -177,11 +188,24 @@ class Finetune(Section):
     seed: NonNegativeInt = param(0, "orders the records, in the same way for both sides")
 
 
+class Distill(Section):
+    records: PositiveInt | None = param(None, "how many training requests the baseline answers; null for all")
+    varied_share: Share = param(0.1, "as many more with another system prompt, an earlier turn or another topic")
+    prefill_share: Share = param(0.1, "share of the answers that are learned from part-way through")
+    untie: bool = param(True, "give the model a head of its own, apart from its embedding")
+    epochs: PositiveInt = param(2, "passes over the baseline's answers")
+    batch_size: PositiveInt = param(8, "answers a step")
+    learning_rate: PositiveFloat = param(1e-4, "peak rate of the body")
+    new_row_rate: PositiveFloat = param(3e-3, "peak rate of the rows of new tokens and of their first pieces")
+
+
 class Serve(Section):
     engine: Engine = param("transformers", "transformers, llama.cpp, vllm, or openai for servers that you run")
     split: Literal["test", "validation"] = param("test", "the held-out records to predict and measure on")
     timed_requests: PositiveInt = param(50, "requests that cost is measured on; 16 or more for each one at once")
     quality_requests: PositiveInt = param(1000, "requests that quality is measured on")
+    references: Literal["auto"] | bool = param("auto", "the logged answers are right ones; auto: unless model.served")
+    metric: Function | None = param(None, "your own score or judge, as module:function; it becomes the main metric")
     batch_size: PositiveInt = param(64, "requests at a time while measuring quality")
     max_answer_tokens: PositiveInt | None = param(None, "cut answers off here; null for 1.25 × the longest logged + 8")
     concurrency: int = param(1, "requests under way at once while measuring cost", ge=1, le=256)
@@ -219,6 +243,7 @@ class Evaluate(Section):
     scored_bytes: PositiveInt = param(200_000, "text of serve.split that bits per byte are taken on")
     choices: str | None = param(None, "a file of multiple-choice questions, such as SIB-200's or Belebele's")
     questions: PositiveInt = param(1000, "most of them to ask, drawn at random")
+    varied_requests: PositiveInt = param(100, "`vocabx run fidelity`: requests of each kind that the logs lack")
 
 
 class Draft(Section):
@@ -288,6 +313,7 @@ class Params(Section):
     schedule: Schedule = param(Schedule(), "`vocabx schedule`")
     sample: Sample = param(Sample(), "Splitting the logs")
     finetune: Finetune = param(Finetune(), "Training both models")
+    distill: Distill = param(Distill(), "Learning from the baseline, if finetune.objective is distill")
     serve: Serve = param(Serve(), "Measuring cost and quality")
     prices: Prices = param(Prices(), "What a token costs; `vocabx calibrate` fits these")
     mine: Mine = param(Mine(), "The kinds of candidate")
@@ -295,9 +321,25 @@ class Params(Section):
     probe: Probe = param(Probe(), "Asking the model what it rebuilds")
     resize: Resize = param(Resize(), "Starting the new rows")
     inits: Inits = param(Inits(), "`vocabx run inits`")
-    evaluate: Evaluate = param(Evaluate(), "`vocabx run evaluate`")
+    evaluate: Evaluate = param(Evaluate(), "`vocabx run evaluate` and `vocabx run fidelity`")
     draft: Draft = param(Draft(), "`vocabx run draft`")
     bytes: Bytes = param(Bytes(), "`vocabx run bytes`")
+
+    @property
+    def distills(self) -> bool:
+        return self.finetune.objective == "distill"
+
+    @property
+    def has_references(self) -> bool:
+        return not self.model.served if self.serve.references == "auto" else self.serve.references
+
+    @property
+    def protection(self) -> Protect:
+        """With a teacher, risk takes the place of the decisions that would be guessed from the logs."""
+        own = self.protect
+        decisions = [] if self.distills and own.decisions == "auto" else own.decisions
+        system = self.distills if own.system == "auto" else own.system
+        return own.model_copy(update={"decisions": decisions, "system": system})
 
     @validator(mode="after")
     def _split_exists(self) -> Self:

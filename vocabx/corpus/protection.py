@@ -23,7 +23,7 @@ NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 class Protected(NamedTuple):
     decisions: list[Value]
     copied: list[Span]  # values of the answer that the prompt holds
-    sources: list[Span]  # where the prompt holds them
+    sources: list[Span]  # where the prompt holds them, and a system prompt that keeps its split
     free: list[Span]  # other values, which may quote the prompt in part
 
 
@@ -33,9 +33,10 @@ class Protection:
     envelope: frozenset[str]  # fields whose value is fixed by its position
     copies: bool
     numbers: bool
+    system: bool = False
 
     def spans(self, prompt: Prompt, answer: str) -> Protected:
-        found = Protected([], [], [], [])
+        found = Protected([], [], [(0, prompt.system_end)] if self.system else [], [])
         if not (self.decisions or self.copies):
             return found
         for value in values_of(answer):
@@ -86,7 +87,7 @@ def find_protection(conversations: Iterable[Conversation], options: Protect) -> 
         decisions = {name for name, survey in surveys.items() if survey.decides}
     envelope = {name for name, survey in surveys.items() if survey.fixed} - decisions
     numbers = bool(options.decisions or options.copies) if options.numbers == "auto" else options.numbers
-    return Protection(frozenset(decisions), frozenset(envelope), options.copies, numbers)
+    return Protection(frozenset(decisions), frozenset(envelope), options.copies, numbers, options.system is True)
 
 
 def _named(wanted: str, fields: Sequence[str]) -> list[str]:

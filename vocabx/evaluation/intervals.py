@@ -1,19 +1,51 @@
-"""The paired bootstrap."""
+"""95% intervals for two models on the same requests, which keep their coverage when few requests differ."""
 
-from collections.abc import Callable
+import math
 
 import numpy as np
 
 from vocabx.common.arrays import Floats
 
-RESAMPLES = 2000
+Z = 1.959964
+RANGE = 100  # of a score
 
 
-def paired(compare: Callable[[float, float], float], own: Floats, rival: Floats) -> tuple[float, tuple[float, float]]:
-    """What `compare` makes of the two means, and its 95% interval when both sides draw the same requests."""
-    drawn = np.random.default_rng(0).integers(len(own), size=(RESAMPLES, len(own)), dtype=np.int32)
-    low, high = np.percentile(list(map(compare, own[drawn].mean(axis=1), rival[drawn].mean(axis=1))), [2.5, 97.5])
-    return float(compare(own.mean(), rival.mean())), (low, high)
+def difference_interval(own: Floats, rival: Floats) -> tuple[float, float]:
+    """For the mean difference of scores from 0 to 100. Like any score interval, it takes the variance at its bounds."""
+    differences, count = own - rival, len(own)
+    if np.isin(np.append(own, rival), (0, RANGE)).all():
+        return _tango(int((differences > 0).sum()), int((differences < 0).sum()), count)
+    # A true mean at distance d could come from a few whole losses that were not drawn, which add RANGE * d of variance.
+    mean, unseen = float(differences.mean()), Z**2 * RANGE / count / 2
+    reach = unseen + math.sqrt(unseen**2 + Z**2 * differences.var() / count)
+    return max(mean - reach, -RANGE), min(mean + reach, RANGE)
+
+
+def _tango(wins: int, losses: int, count: int) -> tuple[float, float]:
+    """Tango (1998), for paired yes-or-no scores."""
+    from scipy.optimize import brentq  # slow to import
+
+    def lowest(wins: int, losses: int) -> float:
+        def excess(difference: float) -> float:
+            linear = (2 * count - wins + losses) * difference - wins - losses
+            root = math.sqrt(max(0, linear**2 + 8 * count * losses * difference * (1 - difference)))
+            variance = (root - linear) / (2 * count) + difference * (1 - difference)
+            return wins - losses - count * difference - Z * math.sqrt(count * max(0, variance))
+
+        return RANGE * float(-1 if losses == count else brentq(excess, -1, (wins - losses) / count - 1e-12))
+
+    return lowest(wins, losses), -lowest(losses, wins)
+
+
+def ratio_interval(own: Floats, rival: Floats) -> tuple[float, float]:
+    """For the ratio of two sums, by Student's t. The pairs must be independent; one alone tells nothing."""
+    from scipy.stats import t  # slow to import
+
+    if (count := len(own)) < 2:
+        return 0.0, 2 * max(1.0, float(own.sum() / rival.sum()))
+    ratio = own.sum() / rival.sum()
+    reach = t.ppf(0.975, count - 1) * (own - ratio * rival).std(ddof=1) / rival.mean() / math.sqrt(count)
+    return max(0.0, ratio - reach), ratio + reach
 
 
 def ranged(interval: tuple[float, float], sign: str = "") -> str:

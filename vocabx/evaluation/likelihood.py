@@ -9,13 +9,12 @@ from transformers import PreTrainedModel
 
 from vocabx.common.arrays import Floats, Longs
 from vocabx.corpus.conversation import Conversation
-from vocabx.evaluation.intervals import paired
+from vocabx.evaluation.intervals import ratio_interval
 from vocabx.evaluation.results import Excess
 from vocabx.model.load import attention_span
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.loss import require_fit, token_losses
 from vocabx.training.packing import Example, pack
-from vocabx.vocabulary.cost import cut
 
 ROW_TOKENS = 768
 
@@ -46,5 +45,5 @@ def bits_per_byte(model: PreTrainedModel, codec: Codec, conversations: Sequence[
 
 
 def excess(bits: Floats, reference: Floats) -> Excess:
-    percent, interval = paired(lambda own, rival: -cut(own, rival), bits, reference)
-    return Excess(percent=percent, interval=interval)
+    low, high = (100 * bound - 100 for bound in ratio_interval(bits, reference))
+    return Excess(percent=100 * bits.sum() / reference.sum() - 100, interval=(low, high))

@@ -31,6 +31,10 @@ def metrics_for(references: Sequence[str]) -> dict[str, Metric]:
     return {"chrf": chrf}
 
 
+def agreement(answer: str, reference: str) -> float:
+    return 100.0 * (answer == reference)
+
+
 def exact_match(answer: str, reference: str) -> float:
     """JSON is compared as data: spacing and the order of keys do not count."""
     return 100.0 * (_canonical(answer) == _canonical(reference))

@@ -1,12 +1,15 @@
 """What the benchmark and the calibration find, as their reports hold it. Dictionaries are by side, or by metric."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pydantic import BaseModel
 
 from vocabx.config.params import Prices, Serve
-from vocabx.config.stored import Interval, Rounded, Versioned
+from vocabx.config.stored import Interval, Omitted, Rounded, Versioned
 from vocabx.vocabulary.prediction import VocabularyReport
+
+OWN_METRIC = "own"
 
 
 class Cost(BaseModel):
@@ -48,6 +51,37 @@ class Benchmark(BaseModel):
     requests: int  # that quality was taken on
     unfinished: dict[str, int]
     failed: dict[str, int]
+    references: bool = True  # whether the logged answers are right ones, and not just the baseline's
+    stopping: Omitted[Scores] = None  # answers that end by themselves
+    agreement: Omitted[Rounded] = None  # answers that are the control's very own
+    # Against the baseline's answers, on the first `drift_requests`. Here `control` is the baseline rounded to 4 bits.
+    drift: dict[str, Scores] = {}
+    drift_requests: int = 0
+
+    @property
+    def by_quality(self) -> bool:
+        return self.references or OWN_METRIC in self.quality
+
+    @property
+    def by_drift(self) -> bool:
+        return needs_drift(self.references, self.quality)
+
+
+def needs_drift(references: bool, metrics: Iterable[str]) -> bool:
+    """chrF gives a high score to prose whose meaning is reversed, so it cannot judge alone."""
+    return not references or list(metrics) == ["chrf"]
+
+
+class Answered(BaseModel):
+    """A line of answers.jsonl."""
+
+    request: str
+    reference: str
+    adapted: str
+    control: str
+    rounded: Omitted[str] = None
+    change: Rounded = 0  # of the main metric
+    confidence: Omitted[float] = None  # the chance that the control gives its answer, if the adapted one differs
 
 
 class ServingReport(Benchmark, Versioned):
@@ -66,6 +100,9 @@ class Metrics(BaseModel):
     quality: float
     control_quality: float
     requests: int
+    agreement: Omitted[float]
+    rounded_agreement: Omitted[float]
+    recovery: Omitted[Rounded]
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,13 @@ from vocabx.common.arrays import Floats
 from vocabx.common.errors import VocabxError
 from vocabx.common.progress import tracked
 from vocabx.config.layout import ADAPTED, CONTROL
-from vocabx.evaluation.intervals import paired
+from vocabx.evaluation.intervals import ratio_interval
 from vocabx.evaluation.results import Cost, Timing
 from vocabx.serving.exchange import Engine, Reply, Request, Side
 from vocabx.vocabulary.cost import cut
 
 WARM_UP_WAVES = 2
+MIN_ROUNDS = 10  # requests that ran together share their luck, so only whole rounds are independent
 WAVES_A_ROUND = 4  # a longer round spends less of its time filling and draining the server
 
 
@@ -40,9 +41,12 @@ def race(sides: Mapping[str, Side], requests: int, concurrency: int = 1) -> dict
     """The sides take turns, and turns at going first, so a drift in the machine's speed falls on all."""
     for side in sides.values():
         side.engine.answer(side.requests[-WARM_UP_WAVES * concurrency :], concurrency)
-    requests = min(requests, *(len(side.requests) for side in sides.values()))
-    size = 1 if concurrency == 1 else WAVES_A_ROUND * concurrency
-    parts = np.array_split(np.arange(requests), max(1, requests // size))
+    available = min(len(side.requests) for side in sides.values())
+    requests = rounds_needed = min(requests, available)
+    if concurrency > 1:  # if need be, requests are sent again
+        requests = max(requests, MIN_ROUNDS * concurrency)
+        rounds_needed = max(MIN_ROUNDS, requests // (WAVES_A_ROUND * concurrency))
+    parts = np.array_split(np.arange(requests) % available, rounds_needed)
     names, rounds = list(sides), {name: list[Round]() for name in sides}
     for number, part in enumerate(tracked(parts, "timing", len(parts))):
         for name in names[(first := number % len(names)) :] + names[:first]:
@@ -56,18 +60,24 @@ def replies_of(rounds: Sequence[Round]) -> list[Reply]:
 
 
 def compare_cost(own: Sequence[Round], rival: Sequence[Round], price_per_hour: float = 1.0) -> Cost:
-    adapted, control = (np.concatenate([r.shares() for r in rounds]) for rounds in (own, rival))
-    finished = np.array([reply.ended for reply in replies_of(own)])
-    # An answer that failed or was cut off saves nothing, however soon it came. Nor is the control's bad luck a saving.
-    answered = np.array([not reply.failure for reply in replies_of(rival)])
-    adapted = np.where(finished, adapted[:, 0], np.maximum(adapted.sum(axis=1), control[:, 0]))[answered]
-    control = control[answered, 0]
-    if not len(control):
+    answered = sum(not reply.failure for reply in replies_of(rival))
+    if not answered:
         raise VocabxError(f"the control answered no timed request: {rival[-1].replies[-1].failure}")
-    saved, interval = paired(cut, adapted, control)
-    hours = {ADAPTED: adapted.mean() / 3600, CONTROL: control.mean() / 3600}
+    charged = np.array([_charged(*pair) for pair in zip(own, rival, strict=True)])
+    adapted, control = charged[charged[:, 1] > 0].T
+    low, high = ratio_interval(adapted, control)
+    saved, interval = cut(adapted.sum(), control.sum()), (cut(high, 1), cut(low, 1))
+    hours = {ADAPTED: adapted.sum() / answered / 3600, CONTROL: control.sum() / answered / 3600}
     money = {name: 1e6 * own * price_per_hour for name, own in hours.items()}
     return Cost(cut=saved, interval=interval, per_million_requests=money)
+
+
+def _charged(own: Round, rival: Round) -> tuple[float, float]:
+    """An answer that failed or was cut off saves nothing, however soon it came. Nor does the control's bad luck."""
+    adapted, control = own.shares(), rival.shares()[:, 0]
+    spent = np.where([reply.ended for reply in own.replies], adapted[:, 0], np.maximum(adapted.sum(axis=1), control))
+    answered = [not reply.failure for reply in rival.replies]
+    return spent[answered].sum(), control[answered].sum()
 
 
 def summary(rounds: Sequence[Round]) -> Timing:

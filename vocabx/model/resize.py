@@ -1,6 +1,6 @@
 """Give a model the rows of a new vocabulary, and mend the token ids in its configs.
 
-This works on the checkpoint's files, so tied weights stay tied and every tensor keeps its type.
+This works on the checkpoint's files, so every tensor keeps its type.
 """
 
 import re
@@ -13,28 +13,33 @@ from safetensors.torch import load_file, save_file
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import read_json, write_json
-from vocabx.common.hub import SHARD_INDEX
+from vocabx.common.hub import INDEXED_BY_TOKEN, SHARD_INDEX
 from vocabx.model.rows.start import Rows
 
-INDEXED_BY_TOKEN = re.compile(r"embed_tokens|embed_in|embed_out|lm_head|wte|word_embeddings|tok_embeddings")
 INPUT_TABLE = re.compile(r"(embed_tokens|embed_in|wte|word_embeddings|tok_embeddings)\.weight$")
 OUTPUT_TABLE = re.compile(r"(embed_out|lm_head)\.weight$")
+HEAD = "lm_head.weight"
 ID_KEY = re.compile(r"(token_(id|ids|index)|suppress_tokens|words_ids)$")
 
 
 def resize_model(
-    base: Path, pieces: Sequence[Sequence[int]], new_ids: Mapping[int, int], started: Rows, folder: Path
+    base: Path, pieces: Sequence[Sequence[int]], new_ids: Mapping[int, int], started: Rows, folder: Path, *, untie: bool
 ) -> None:
     """`pieces` holds the base ids behind each new id, and `new_ids` where each kept base id went.
 
-    `started` has the rows of the tokens of several pieces.
+    `started` has the rows of the tokens of several pieces. With `untie`, the head gets a table of its own.
     """
     several = [number for number, own in enumerate(pieces) if len(own) > 1]
     config = read_json(base / "config.json")
     sizes = {size for part in (config, config.get("text_config", {})) for key, size in part.items() if _is_size(key)}
+    index = read_json(base / SHARD_INDEX) if (base / SHARD_INDEX).is_file() else {"weight_map": {}}
     resized, total_bytes = 0, 0
     for file in sorted(base.glob("model*.safetensors")):
         tensors = load_file(file)
+        if untie and (tied := next(filter(INPUT_TABLE.search, tensors), None)):
+            tensors[HEAD], index["weight_map"][HEAD] = tensors[tied], file.name
+        elif untie:
+            tensors.pop(HEAD, None)  # a copy of the embedding
         for name, tensor in tensors.items():
             if INDEXED_BY_TOKEN.search(name) and tensor.ndim and (not sizes or len(tensor) in sizes):
                 tensors[name] = mean_rows(tensor, pieces)
@@ -47,9 +52,11 @@ def resize_model(
     if not resized:
         raise VocabxError(f"no token embedding was found in {base}; use a Llama, Qwen or Gemma architecture")
     if (base / SHARD_INDEX).is_file():
-        write_json(folder / SHARD_INDEX, read_json(base / SHARD_INDEX) | {"metadata": {"total_size": total_bytes}})
+        write_json(folder / SHARD_INDEX, index | {"metadata": {"total_size": total_bytes}})
 
     (config.get("text_config") or config).setdefault("vocab_size", len(pieces))
+    for part in (config, config.get("text_config", {})) if untie else ():
+        part["tie_word_embeddings"] = False
     config.pop("tokenizer_class", None)
     write_json(folder / "config.json", mended(config, new_ids, len(pieces)))
     if (base / "generation_config.json").is_file():

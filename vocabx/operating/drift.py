@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from vocabx.operating.held_out import held_out, requests_of, trained_on
+from vocabx.corpus.held_out import held_out, requests_of, trained_on
 from vocabx.operating.releases import Releases
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec

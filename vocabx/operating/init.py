@@ -9,8 +9,9 @@ from pathlib import Path
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import scratch_in, write_text
 from vocabx.common.hardware import describe_hardware
+from vocabx.common.hub import model_folder
 from vocabx.config.layout import Layout
-from vocabx.config.params import Params
+from vocabx.config.params import Params, Select
 from vocabx.config.settings import load_params, make_params, write_params
 from vocabx.corpus.readers.logs import LogReader
 from vocabx.corpus.readers.paths import LOG_NAME, LogFiles
@@ -30,7 +31,9 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
     _require_room(folder, [*map(Path, MADE), *copied, Layout().params, *Layout().outputs])
     model = str(Path(model).expanduser().resolve()) if Path(model).expanduser().is_dir() else model
     given = {**settings, "corpus.path": str(data), "model.name": model}
-    reader = LogReader(make_params(given).corpus, check(make_params(given)).chat)
+    params = make_params(given)
+    reader = LogReader(params.corpus, check(params).chat)
+    model_folder(model, weights=params.model.served)
     files = reader.files()
     sizes = [len(entry.conversation.to_json()) for entry in reader.entries([*files.train, *files.test])]
     reader.finish()
@@ -44,7 +47,8 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
         # So that each run records the logs that it read.
         watching = f"{ALWAYS_CHANGED}    deps: [{Layout().logs.as_posix()}]\n"
         write_text(layout.pipeline, layout.pipeline.read_text(encoding="utf-8").replace(ALWAYS_CHANGED, watching, 1))
-        starting = _starting_settings(sizes, bool(files.test)) | {"schedule.source": os.path.abspath(data)}  # noqa: PTH100
+        starting = _starting_settings(sizes, bool(files.test), params)
+        starting["schedule.source"] = os.path.abspath(data)  # noqa: PTH100
         write_params(layout.params, HEADING, starting | given | {"corpus.path": Layout().logs.as_posix()})
         layout.logs.mkdir(parents=True)
         for source, stored in _stored_names(files):
@@ -64,16 +68,27 @@ def _require_room(folder: Path, names: list[Path]) -> None:
         raise VocabxError(f"{taken[0]} exists, and a project needs it. init never overwrites; name a new folder")
 
 
-def _starting_settings(sizes: list[int], has_test_file: bool) -> dict[str, object]:
+def _starting_settings(sizes: list[int], has_test_file: bool, given: Params) -> dict[str, object]:
     """Without a GPU, the demo's recipe on as many records as a first run can afford."""
     # A fixed test file does not grow, and drift is measured on new requests that are held out.
     settings: dict[str, object] = {"sample.validation_share": 0.1 * has_test_file}
     affordable = max(200, round(CPU_CHARACTERS * len(sizes) // sum(sizes), -2))
-    if describe_hardware()["gpus"] or affordable >= len(sizes):
+    on_gpu = describe_hardware()["gpus"]
+    if given.model.served:
+        settings["finetune.objective"] = "distill"
+    if given.model.served or given.distills:
+        # Each new token is one more thing to learn, so only the common ones are worth it.
+        common = min(max(len(sizes) // 100, Select().min_records), 16)
+        settings |= {"select.new_tokens": 200, "select.min_records": common, "resize.init": "ends"}
+        if not on_gpu and 2 * affordable < len(sizes):
+            settings["distill.records"] = 2 * affordable
+    if given.model.served:
+        return settings | ({} if on_gpu else {"finetune.frozen_share": 0.4, "serve.timed_requests": 30})
+    if on_gpu or affordable >= len(sizes):
         return settings
     return settings | {
-        "sample.finetune_records": affordable,
         **{"finetune.learning_rate": 5e-4, "finetune.embedding_rate": 5e-4, "finetune.frozen_share": 0.4},
+        "sample.finetune_records": affordable,
         "select.new_tokens": 200,
         "select.min_records": min(25, affordable // 25),
         "serve.timed_requests": 30,

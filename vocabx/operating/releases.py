@@ -82,6 +82,12 @@ class Releases:
         return Release(self.layout.releases / link.readlink().parent.name)
 
     @property
+    def first(self) -> Release | None:
+        """The baseline that the first promotion kept, unless it has been deleted."""
+        kept = (Release(file.parent) for file in sorted(self.layout.releases.glob("[0-9]*/release.json"), reverse=True))
+        return next((own for own in kept if self.serving and not own.record.previous and own.model.is_dir()), None)
+
+    @property
     def history(self) -> list[Event]:
         """Oldest first."""
         return read_stored(History, self._history_file).events if self._history_file.is_file() else []

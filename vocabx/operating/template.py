@@ -7,6 +7,7 @@ from typing import Any
 from vocabx.common.files import replacing, write_text
 from vocabx.config.layout import Layout
 from vocabx.config.settings import SECTIONS, editing, flattened, load_params, read_yaml, save_settings
+from vocabx.stages.preflight import has_stage
 
 PACKAGE = Path(__file__).parents[1]
 # A wheel holds a copy; see hatch_build.py.
@@ -19,8 +20,8 @@ def template_files() -> list[Path]:
     return [path.relative_to(TEMPLATE) for pattern in COPIED for path in sorted(TEMPLATE.glob(pattern))]
 
 
-def add_missing(layout: Layout) -> None:
-    """Add files, stages and their dependencies. What is there stays."""
+def add_missing(layout: Layout, *, stages: bool) -> None:
+    """Add files and, with `stages`, those of dvc.yaml and their dependencies. What is there stays."""
     root, template = layout.params.parent, Layout(TEMPLATE)
     for name in template_files():
         if not (root / name).exists():
@@ -30,7 +31,7 @@ def add_missing(layout: Layout) -> None:
     if lines := [line for line in wanted.splitlines() if line.startswith("/data/") and line not in ignored.split()]:
         write_text(root / ".gitignore", "\n".join((*ignored.splitlines(), *lines, "")))
     with editing(layout.pipeline) as own:
-        for name, stage in read_yaml(template.pipeline)["stages"].items():
+        for name, stage in read_yaml(template.pipeline)["stages"].items() if stages else ():
             _add_inputs(own["stages"].setdefault(name, stage), stage)
 
 
@@ -39,6 +40,8 @@ def add_watched_params(layout: Layout) -> None:
     files = layout.pipeline, *layout.pipeline.parent.glob("stages/*/dvc.yaml")
     stages = (own.get("do", own) for file in files for own in read_yaml(file, "safe").get("stages", {}).values())
     watched = {name for stage in stages for name in stage.get("params", ()) if isinstance(name, str)}
+    if has_stage(layout, "teach"):  # dvc.yaml names these inside ${...}, and the frontier sets the last
+        watched |= {"finetune.objective", "model.served", "distill", "select.risk_weight"}
     own, missing = read_yaml(layout.params, "safe"), {}
     for name, value in flattened(load_params(layout.params), *SECTIONS).items():
         section, key = name.split(".")
@@ -64,6 +67,10 @@ def hide_unused(layout: Layout, wanted: str | None = None) -> None:
 
 
 def _add_inputs(own: Any, stage: Any) -> None:
-    for key in ("deps", "params"):
+    if "foreach" in stage:
+        for side, values in stage["foreach"].items():
+            own["foreach"][side] = {**values, **own["foreach"].get(side, {})}
+        own, stage = own["do"], stage["do"]
+    for key in ("deps", "params", *["outs"] * bool(stage.get("always_changed"))):
         if missing := [entry for entry in stage.get(key, ()) if entry not in own.get(key, ())]:
             own.setdefault(key, []).extend(missing)

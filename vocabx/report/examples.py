@@ -10,7 +10,7 @@ from tokenizers.decoders import DecodeStream
 from vocabx.corpus.chat import encode
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.privacy import Screen
-from vocabx.evaluation.quality import metrics_for
+from vocabx.evaluation.results import Answered
 from vocabx.tokenizer.codec import Codec
 
 CHOSEN_FROM = 50
@@ -29,14 +29,6 @@ class Coloured(NamedTuple):
     pieces: list[Piece]  # of the first SHOWN_TOKENS
 
 
-class Worse(NamedTuple):
-    loss: float
-    request: str
-    reference: str
-    control: str
-    adapted: str
-
-
 def typical_request(
     conversations: Sequence[Conversation], base: Codec, adapted: Codec, screen: Screen
 ) -> dict[str, dict[str, Coloured]]:
@@ -53,20 +45,16 @@ def typical_request(
     }
 
 
-def worse_answers(conversations: Sequence[Conversation], answers: Path, screen: Screen) -> tuple[list[Worse], int]:
-    """Those that score below the control's by the main metric, worst first; and how many score above."""
-    rows = [json.loads(line) for line in answers.read_bytes().splitlines()]
-    metric = next(iter(metrics_for([row["reference"] for row in rows]).values()))
-    worse, better = [], 0
-    for conversation, row in zip(conversations, rows, strict=False):
-        loss = metric(row["control"], row["reference"]) - metric(row["adapted"], row["reference"])
-        better += loss < 0
-        if loss > 0:
-            request = conversation.context[-1].content if conversation.context else conversation.answer
-            texts = (screen.masked(text) for text in (request, row["reference"], row["control"], row["adapted"]))
-            shown = (text[:SHOWN_CHARACTERS] + "…" * bool(text[SHOWN_CHARACTERS:]) for text in texts)
-            worse.append(Worse(loss, *shown))
-    return sorted(worse, key=lambda answer: -answer.loss), better
+def changed_answers(answers: Path) -> list[Answered]:
+    """Those of which the control was surest come first."""
+    rows = map(Answered.model_validate_json, answers.read_bytes().splitlines())
+    return sorted((row for row in rows if row.adapted != row.control), key=lambda row: -(row.confidence or 0))
+
+
+def shown(answer: Answered, screen: Screen) -> Answered:
+    texts = {name: screen.masked(text) for name, text in answer if isinstance(text, str)}
+    cut = {name: text[:SHOWN_CHARACTERS] + "…" * bool(text[SHOWN_CHARACTERS:]) for name, text in texts.items()}
+    return answer.model_copy(update=cut)
 
 
 def _masked(turn: Message, screen: Screen) -> Message:

@@ -20,6 +20,7 @@ from vocabx.report import examples, plots
 from vocabx.tokenizer.codec import Codec
 
 SHOWN_ANSWERS = 50
+CURVE = pl.Schema({"step": pl.Int64(), "loss": pl.Float64()})
 # The page's policy lets this script run, and no other.
 SCRIPT = """
 const rows = [...document.querySelectorAll("#token-list tbody tr")], box = document.querySelector("#search");
@@ -41,11 +42,11 @@ def render_page(params: Params, layout: Layout) -> str:
     records = Splits(layout.splits).records(serving.serve.split, serving.requests)
     conversations = [record.conversation for record in records]
     codecs = Codec(model_folder(params.model.name)), Codec(layout.tokenizer)
-    worse, better = examples.worse_answers(conversations, layout.answers, screen)
+    changed = examples.changed_answers(layout.answers)
     with layout.new_tokens.open(encoding="utf-8", newline="") as file:
         tokens = list(csv.DictReader(file))
-    losses = {side: pl.read_csv(layout.training / f"{side}.csv") for side in SIDES}
-    verdict = judge(serving, params.promote)
+    losses = {side: pl.read_csv(layout.training / f"{side}.csv", schema=CURVE) for side in SIDES}
+    verdict = judge(serving, params)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).render(
         model=Path(params.model.name).name,
@@ -57,9 +58,10 @@ def render_page(params: Params, layout: Layout) -> str:
         request=examples.typical_request(conversations, *codecs, screen),
         budget_chart=plots.svg_of(plots.cost_against_budget(pl.read_csv(layout.budgets), params.select.new_tokens)),
         training_chart=plots.svg_of(plots.training_curves(losses)),
-        worse=worse[:SHOWN_ANSWERS],
-        worse_count=len(worse),
-        better_count=better,
+        changed=[examples.shown(answer, screen) for answer in changed[:SHOWN_ANSWERS]],
+        changes=[answer.change for answer in changed],
+        served=params.model.served,
+        distills=params.distills,
         tokens=tokens,
         script=SCRIPT,
         script_hash=b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode(),

@@ -52,11 +52,11 @@ def plot_frontier(frontier: Frontier, path: Path) -> None:
     rows = [
         {"cost": 100 - point.cost_cut, "quality": point.quality.difference}
         | dict(zip(("low", "high"), point.quality.interval, strict=True))
-        | {"label": f"{point.budget:,}" + " (chosen)" * (point.budget == frontier.chosen)}
+        | {"label": point.label + " (chosen)" * frontier.is_chosen(point)}
         for point in frontier.points
     ]
     cost = alt.X("cost:Q", title="measured cost, as % of the control's", scale=alt.Scale(zero=False, padding=60))
-    title = "quality against the control's; the line is the tolerance"
+    title = f"against the control{' at 4 bits' * (frontier.metric == 'agreement')}; the line is the tolerance"
     chart = alt.Chart(pl.DataFrame(rows), width=520, height=340, title="Caps on new tokens").encode(cost)
     points = chart.encode(alt.Y("quality:Q", title=title))
     layers = (

@@ -72,10 +72,15 @@ class ByteReport(Versioned):
 
 class Point(BaseModel):
     budget: int
+    risk_weight: Omitted[float] = None
     experiment: str
     cost_cut: float
     cost_interval: Interval
     quality: Scores
+
+    @property
+    def label(self) -> str:
+        return f"{self.budget:,}" + ("" if self.risk_weight is None else f", risk at {self.risk_weight:g}")
 
 
 class Frontier(Versioned):
@@ -83,4 +88,20 @@ class Frontier(Versioned):
     requests: int
     tolerance: float
     chosen: int | None
+    chosen_risk_weight: Omitted[float] = None
     points: list[Point]
+
+    def is_chosen(self, point: Point) -> bool:
+        return (point.budget, point.risk_weight) == (self.chosen, self.chosen_risk_weight)
+
+
+class Variation(BaseModel):
+    agreement: Rounded
+    quality: Omitted[Scores] = None  # by `Fidelity.metric`, against the logged answers
+
+
+class Fidelity(Versioned):
+    requests: int  # of each kind
+    metric: str
+    variations: dict[str, Variation]
+    divergence_bits_per_byte: float | None

@@ -6,7 +6,7 @@ from vocabx.config.layout import ADAPTED, SIDES, Layout
 from vocabx.config.stored import read_stored
 from vocabx.evaluation.intervals import ranged
 from vocabx.evaluation.verdict import METRIC_NAMES
-from vocabx.report.results import ByteReport, DraftReport, Evaluation, Frontier, InitScores
+from vocabx.report.results import ByteReport, DraftReport, Evaluation, Fidelity, Frontier, InitScores
 from vocabx.report.tables import show
 
 
@@ -85,25 +85,42 @@ def show_bytes(layout: Layout) -> None:
     show(title, ("", "bits per byte"), ((name, f"{bits:.3f}") for name, bits in rows), "\n".join(notes))
 
 
+def show_fidelity(layout: Layout) -> None:
+    result = read_stored(Fidelity, layout.fidelity)
+    rows = [
+        (kind.replace("_", " "), own.agreement, *((own.quality.adapted, own.quality.control) if own.quality else ()))
+        for kind, own in result.variations.items()
+    ]
+    metric, bits = METRIC_NAMES[result.metric], result.divergence_bits_per_byte
+    note = "" if bits is None else f"Sampled answers diverge from the control's by about {bits:.4f} bits a byte."
+    columns = "request", "same answer, %", f"{metric}, adapted", "control"
+    show(f"Beyond the logs, on {result.requests:,} held-out requests of each kind", columns, rows, note)
+
+
 SHOW = {"inits": show_inits, "evaluate": show_evaluation, "draft": show_draft, "bytes": show_bytes}
+SHOW["fidelity"] = show_fidelity
 
 
 def show_frontier(frontier: Frontier) -> None:
     rows = [
         (
-            f"{point.budget:,}",
+            point.label,
             f"{point.cost_cut:.1f} {ranged(point.cost_interval)}",
             f"{point.quality.adapted:.1f}",
             f"{point.quality.difference:+.1f} {ranged(point.quality.interval)}",
         )
         for point in frontier.points
     ]
-    within = f"within {frontier.tolerance:g} points of the control"
+    rival = "the control at 4 bits" if frontier.metric == "agreement" else "the control"
+    within, weight = f"within {frontier.tolerance:g} points of {rival}", frontier.chosen_risk_weight
+    command = f"vocabx run --set select.new_tokens={frontier.chosen}"
+    command += "" if weight is None else f" --set select.risk_weight={weight:g}"
+    chosen = next(filter(frontier.is_chosen, frontier.points), None)
     show(
         f"The frontier, on {frontier.requests:,} validation requests",
-        ("cap on new tokens", "cost cut, %", METRIC_NAMES[frontier.metric], "against the control"),
+        ("cap on new tokens", "cost cut, %", METRIC_NAMES[frontier.metric], f"against {rival}"),
         rows,
-        f"No vocabulary here is cheaper and {within}."
-        if (chosen := frontier.chosen) is None
-        else f"The cheapest {within} has a cap of {chosen:,}. To take it: vocabx run --set select.new_tokens={chosen}",
+        f"The cheapest {within} has a cap of {chosen.label}. To take it: {command}"
+        if chosen
+        else f"No vocabulary here is cheaper and {within}.",
     )

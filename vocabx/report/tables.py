@@ -86,6 +86,11 @@ def show_measurement(serving: ServingReport) -> None:
         f"prefix cache {'on' if options.prefix_cache else 'off'}, machine at {options.price_per_hour:g} an hour)"
     )
     cut = f"Measured cost cut {cost.cut:.1f}% {ranged(cost.interval)}; predicted {vocabulary.predicted_cost_cut:.1f}%."
+    if serving.drift:
+        cut += (
+            f"\n{serving.agreement:.1f}% of the answers are the control's own. Rounded to 4 bits, the control keeps "
+            f"{serving.drift['agreement'].control:.1f}%, on {serving.drift_requests:,} requests."
+        )
     show(title, ("", "adapted", "control", "change (95% CI)"), rows, cut)
 
 

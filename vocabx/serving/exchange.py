@@ -59,10 +59,15 @@ class Side(NamedTuple):
     requests: Sequence[Request]
 
 
+def answer_limit(codec: Codec, conversations: Sequence[Conversation]) -> int:
+    """Well above the longest logged answer, in this vocabulary's tokens."""
+    answers = codec.tokenizer.encode_batch_fast([own.answer for own in conversations], add_special_tokens=False)
+    return int(1.25 * (max(map(len, answers)) + 1)) + 8
+
+
 def requests_for(codec: Codec, conversations: Sequence[Conversation], max_tokens: int | None) -> list[Request]:
-    """Unless given, the limit is well above the longest logged answer, in this vocabulary's tokens."""
     examples = codec.examples(conversations)
-    max_tokens = max_tokens or int(1.25 * max(len(answer) for _, answer in examples)) + 8
+    max_tokens = max_tokens or answer_limit(codec, conversations)
     leads = [lead_of(conversation) for conversation in conversations]
     lead_ids = codec.tokenizer.encode_batch_fast(leads, add_special_tokens=False)
     return [

@@ -12,7 +12,6 @@ from transformers import DynamicCache, PreTrainedModel
 
 from vocabx.model.load import attention_span
 from vocabx.model.sampling import draw
-from vocabx.training.packing import common_opening
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,7 @@ class Decoded:
     answers: list[list[int]]  # each with its end token, if it reached one
     prefill_seconds: float
     decode_seconds: float
+    choices: list[list[tuple[list[int], list[float]]]]  # at each token: the likeliest, and their chances
 
 
 @torch.inference_mode()
@@ -29,7 +29,9 @@ def decode_greedily(
     end_ids: Collection[int],
     max_tokens: int,
     temperature: float = 0,
+    top: int = 0,
 ) -> Decoded:
+    """With `top`, it is greedy, and tells that many of the likeliest tokens at each step."""
     started = time.perf_counter()
     device = model.device
     cache = DynamicCache(config=model.config)
@@ -37,7 +39,7 @@ def decode_greedily(
     shared = 0
     # Padding after a shared opening would count against a sliding window.
     if len(prompts) > 1 and longest + max_tokens <= attention_span(model):
-        shared = common_opening(prompts)
+        shared = _common_opening(prompts)
     if shared:
         model(torch.tensor([prompts[0][:shared]], device=device), cache=cache, logits_to_keep=1)
         cache.batch_repeat_interleave(len(prompts))
@@ -46,12 +48,19 @@ def decode_greedily(
     mask = torch.tensor([[1] * shared + [0] * (longest - len(p)) + [1] * (len(p) - shared) for p in prompts])
     mask = mask.to(device)
     answers: list[list[int]] = [[] for _ in prompts]
+    choices: list[list[tuple[list[int], list[float]]]] = [[] for _ in prompts]
     running = list(range(len(prompts)))
     first_token_at = started
+    last = torch.tensor([-1], device=device)  # given a slice, torch would copy a frozen head for each request
     for step in range(max_tokens):
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-        output = model(ids, attention_mask=mask, position_ids=positions, cache=cache, logits_to_keep=1)
+        output = model(ids, attention_mask=mask, position_ids=positions, cache=cache, logits_to_keep=last)
         ids = draw(output.logits[:, -1], temperature)[:, None]
+        if top:
+            chances, likeliest = output.logits[:, -1].softmax(-1, dtype=torch.float32).topk(top)
+            ids = likeliest[:, :1]
+            for request, *choice in zip(running, likeliest.tolist(), chances.tolist(), strict=True):
+                choices[request].append((choice[0], choice[1]))
         chosen = ids[:, 0].tolist()  # waits for the device, so the clock is right on a GPU too
         if step == 0:
             first_token_at = time.perf_counter()
@@ -65,4 +74,13 @@ def decode_greedily(
             cache.batch_select_indices(rows)
             ids, mask, running = ids[rows], mask[rows], [running[row] for row in going]
         mask = torch.nn.functional.pad(mask, (0, 1), value=1)
-    return Decoded(answers, first_token_at - started, time.perf_counter() - first_token_at)
+    return Decoded(answers, first_token_at - started, time.perf_counter() - first_token_at, choices)
+
+
+def _common_opening(prompts: Sequence[Sequence[int]]) -> int:
+    """How many first tokens all prompts share, leaving each at least one of its own."""
+    limit = min(map(len, prompts)) - 1
+    for length, column in enumerate(zip(*prompts, strict=False)):
+        if length == limit or len(set(column)) > 1:
+            return length
+    return 0

@@ -1,9 +1,11 @@
 """Catch, before any work starts, the faults that params alone do not show."""
 
+from vocabx.common.errors import VocabxError
 from vocabx.config.layout import Layout
 from vocabx.config.params import Params, Probe, Resize
 from vocabx.config.settings import read_yaml
 from vocabx.corpus.readers.logs import first_records
+from vocabx.evaluation.own_metric import find_function
 from vocabx.serving.engines.programs import PROGRAMS, find_program
 from vocabx.tokenizer.base import Base
 
@@ -11,11 +13,15 @@ from vocabx.tokenizer.base import Base
 def check(params: Params) -> Base:
     if params.serve.engine in PROGRAMS:
         find_program(params.serve)
+    if params.serve.metric:
+        find_function(params.serve.metric)
     first_records(params.corpus, 1)  # before the model, which is slow to load
     base = Base(params.model.name)
     base.free_entries(params.select.new_tokens)
     [first] = first_records(params.corpus, 1, base.chat)
     base.chat.prompt(first.context)
+    if params.distills and not first.context:
+        raise VocabxError("the logs hold plain text, which has no request to answer; set finetune.objective to labels")
     if params.serve.engine == "llama.cpp" and base.config:
         from vocabx.serving.gguf import require_exportable  # slow to import
 
@@ -25,5 +31,10 @@ def check(params: Params) -> Base:
 
 def outgrown(params: Params, layout: Layout) -> bool:
     """Whether the params ask for something that this project's dvc.yaml would not run or watch."""
-    asks = params.select.probes or (params.resize, params.probe) != (Resize(), Probe())
-    return asks and "probe" not in read_yaml(layout.pipeline)["stages"]
+    probes = params.select.probes or (params.resize, params.probe) != (Resize(), Probe())
+    needed = {"probe": probes, "teach": params.distills or params.model.served}
+    return any(asked and not has_stage(layout, stage) for stage, asked in needed.items())
+
+
+def has_stage(layout: Layout, stage: str) -> bool:
+    return stage in read_yaml(layout.pipeline)["stages"]

@@ -6,6 +6,7 @@ from functools import cached_property
 from vocabx.config.layout import Layout
 from vocabx.config.params import Params
 from vocabx.corpus.splits import Splits
+from vocabx.corpus.taught import Taught
 from vocabx.tokenizer.base import Base
 
 
@@ -21,3 +22,8 @@ class Project:
     @property
     def splits(self) -> Splits:
         return Splits(self.layout.splits)
+
+    @property
+    def learned(self) -> Splits:
+        """The records that the vocabulary and the adapted model are made from."""
+        return Taught(self.layout.taught) if self.params.distills else self.splits

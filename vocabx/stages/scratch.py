@@ -25,6 +25,8 @@ def counted(
     probe: Location | None = None,
 ) -> Iterator[Project]:
     params = make_params({**settings, "corpus.path": os.fspath(corpus), "model.name": os.fspath(model)})
+    if params.distills:
+        raise VocabxError("finetune.objective distill needs the baseline's answers; use `vocabx run` in a project")
     if params.select.probes and probe is None:
         raise VocabxError(
             f"select.method {params.select.method} needs the table that the probe stage writes from the model's "

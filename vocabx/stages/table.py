@@ -2,12 +2,12 @@
 
 STAGES = (
     *("sample", "mine", "count", "estimate", "probe", "select", "budgets"),
-    *("resize", "fine-tune", "serve-benchmark", "report"),
+    *("resize", "fine-tune", "teach", "serve-benchmark", "report"),
 )
-OPTIONAL_STAGES = ("inits", "evaluate", "draft", "bytes")  # each is the last of stages/NAME/dvc.yaml
+OPTIONAL_STAGES = ("inits", "evaluate", "fidelity", "draft", "bytes")  # each is the last of stages/NAME/dvc.yaml
 _FOLDERS = {
     "main": ("fingerprint", *STAGES),
-    "studies": ("inits", "evaluate"),
+    "studies": ("inits", "evaluate", "fidelity"),
     "draft": ("regenerate", "proposer", "selector", "drafter", "draft"),
     "bytes": ("byte-texts", "patcher", "stage-a", "stage-b", "stage-c", "bytes"),
 }

@@ -1,110 +1,128 @@
-"""Token distillation (Dobler et al. 2025): fit the new rows so that the frozen model hardly notices the new split.
+"""Teach a model with new tokens to write what its baseline writes, as likely as the baseline does.
 
-Input rows learn to give the last hidden states that the old split gives, a new token aligned with its last piece.
-Output rows learn to predict the next token from those states. A tied row learns both.
-
-The states lie mostly along a few directions, in which a small step of an output row moves its logit by many nats. Both
-the steps and the states' error are therefore damped in those directions. Without that, the fit gains little.
+The baseline's chances are followed along the pieces of each new token. What leaves that path at a piece goes to the
+tokens that begin that way, taken together, or else to the longest token that the path has completed.
 """
 
-import math
 import random
-from collections import Counter
-from collections.abc import Sequence
-from itertools import accumulate
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import cast
 
 import torch
-from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
 
-from vocabx.model.load import is_tied, mixed_precision
-from vocabx.model.rows.mixtures import weighted
-from vocabx.model.rows.start import Rows, Start
-from vocabx.training.loop import Group, Pass, fit, ramp
+from vocabx.common.errors import VocabxError
+from vocabx.config.params import Distill, Finetune
+from vocabx.corpus.taught import Answer
+from vocabx.tokenizer.codec import Codec
+from vocabx.training.checkpoint import Checkpoint
+from vocabx.training.finetune import train
+from vocabx.training.loss import answer_logits
+from vocabx.training.packing import Example, Row
 
-SNIPPET_TOKENS = 96
-BATCH = 2
-RATE = 0.1  # at the first step, as a share of the rows' spread
-EPSILON = 5e-4  # Adam's; with its usual one, a token not yet seen is pushed down at the full rate
-STATE_WEIGHT = 10.0  # of the states' relative squared error, beside a loss in nats
-DAMPING = 3.0
-DAMPING_SNIPPETS = 12
-Snippets = Sequence[Sequence[int]]
-
-
-def distill(start: Start) -> Rows:
-    if not (snippets := _snippets(start)):
-        return weighted(start)
-    model, objective = start.prober.model, _Objective(start, snippets[:DAMPING_SNIPPETS])
-    inputs, outputs = (rows.to(model.device) for rows in weighted(start))
-    shifts = torch.nn.ParameterList(torch.zeros_like(rows) for rows in (inputs, outputs))
-
-    def fitted() -> Rows:
-        written = outputs + shifts[1] @ objective.damping
-        return Rows(written if is_tied(model) else inputs + shifts[0], written)
-
-    def passes_of(step: int) -> list[Pass]:
-        return [lambda: objective.loss(snippets[step * BATCH : (step + 1) * BATCH], fitted())]
-
-    steps, spreads = math.ceil(len(snippets) / BATCH), (table.float().std().item() for table in start.tables)
-    groups = [Group([shift], ramp(RATE * spread, steps, 0)) for shift, spread in zip(shifts, spreads, strict=True)]
-    advice = "choose another resize.init"
-    list(fit("distilling rows", [shifts], groups, passes_of, advice, max_norm=math.inf, betas=(0.5, 0.99), eps=EPSILON))
-    return Rows(*(rows.detach().cpu() for rows in fitted()))
+MIN_CHANCE = 1e-5  # a smaller one counts with all the tokens that the baseline did not list
+Ids = tuple[int, ...]
+Target = dict[Ids, float]  # the chance of each set of tokens
 
 
-class _Objective:
-    def __init__(self, start: Start, sample: Snippets) -> None:
-        self.pieces, self.start_id, self.model = start.pieces, start.prober.start_id, start.prober.model
-        device = self.model.device
-        self.slots = torch.full((len(start.pieces),), -1, device=device)  # each token's new row, if it has one
-        self.slots[start.new_ids] = torch.arange(len(start.new_ids), device=device)
-        self.firsts = torch.tensor([own[0] if own else 0 for own in start.pieces], device=device)
-        self.kept_head = self.model.get_output_embeddings().weight[self.firsts[self.slots < 0]]
-        states = self._old_states(sample)
-        powers, directions = torch.linalg.eigh(states.T @ states)
-        self.damping = directions * (1 + DAMPING * powers / powers.mean()).rsqrt() @ directions.T
-
-    def loss(self, snippets: Snippets, rows: Rows) -> torch.Tensor:
-        embed, ids, present = self.model.get_input_embeddings(), self._padded(snippets), self._present(snippets)
-        slots, embedded = self.slots[ids], embed(self.firsts[ids])
-        new_rows = rows.input[slots] * getattr(embed, "embed_scale", 1)
-        embedded = torch.where(slots[..., None] >= 0, new_rows.to(embedded.dtype), embedded)
-        embedded = torch.cat((embed(torch.full_like(ids[:, :1], self.start_id)), embedded), dim=1)
-        with mixed_precision(ids.device):
-            states = self.model.get_decoder()(inputs_embeds=embedded, use_cache=False).last_hidden_state
-            before = states[:, :-1][present].detach()
-            kept = (before @ self.kept_head.T).float().logsumexp(-1)
-        wanted = self._old_states(snippets) @ self.damping
-        error = (states[:, 1:][present].float() @ self.damping - wanted).square().sum() / wanted.square().sum()
-        # The kept rows are fixed, so together they are one more class.
-        logits = torch.cat((kept[:, None], before.float() @ rows.output.T), dim=1)
-        return STATE_WEIGHT * error + torch.nn.functional.cross_entropy(logits, slots[present] + 1)
-
-    def _old_states(self, snippets: Snippets) -> torch.Tensor:
-        """For each token, at its last piece."""
-        ids = self._padded([[self.start_id, *(p for t in own for p in self.pieces[t])] for own in snippets])
-        last_pieces = self._padded([list(accumulate(len(self.pieces[t]) for t in own)) for own in snippets])
-        with mixed_precision(ids.device):
-            states: torch.Tensor = self.model.get_decoder()(ids, use_cache=False).last_hidden_state
-        return states.take_along_dim(last_pieces[..., None], dim=1)[self._present(snippets)].float()
-
-    def _present(self, snippets: Snippets) -> torch.Tensor:
-        return self._padded([[1] * len(snippet) for snippet in snippets]) > 0
-
-    def _padded(self, rows: Snippets) -> torch.Tensor:
-        return pad_sequence([torch.tensor(row) for row in rows], batch_first=True).to(self.slots.device)
+@dataclass(frozen=True)
+class TaughtExample(Example):
+    targets: Sequence[Target]  # at each token of the answer
 
 
-def _snippets(start: Start) -> list[list[int]]:
-    """Stretches of the records, until each new token stands in enough of them or the text allowed is used up."""
-    cuts = (ids[first : first + SNIPPET_TOKENS] for ids in start.read() for first in range(0, len(ids), SNIPPET_TOKENS))
-    new, seen = set(start.new_ids), Counter[int]()
-    taken, room, shuffler = [], start.options.text_tokens, random.Random(0)
-    shuffler.shuffle(snippets := list(cuts))
-    for snippet in snippets:
-        if room > 0 and any(seen[token] < start.options.snippets for token in new.intersection(snippet)):
-            taken.append(snippet)
-            seen.update(set(snippet))
-            room -= sum(len(start.pieces[token]) for token in snippet)
-    shuffler.shuffle(taken)
-    return taken
+class Translator:
+    """From the baseline's ids and chances to the student's. `pieces` holds the base ids behind each of its tokens."""
+
+    def __init__(self, codec: Codec, pieces: Sequence[Sequence[int]]) -> None:
+        self.codec, self.pieces = codec, pieces
+        self.token = {tuple(own): token for token, own in reversed(list(enumerate(pieces))) if own}
+        self.beginning = defaultdict[Ids, Ids](tuple)
+        for own, token in self.token.items():
+            for length in range(1, len(own) + 1):
+                self.beginning[own[:length]] += (token,)
+
+    @property
+    def contested(self) -> list[int]:
+        """The new tokens, and their first pieces, which must give way to them."""
+        return sorted(token for start, own in self.beginning.items() if not start[1:] and own[1:] for token in own)
+
+    def example(self, answer: Answer, prompt: Sequence[int], given: int = 0) -> TaughtExample | None:
+        """The first `given` of the baseline's ids are a prefill. None if the student lacks one of its tokens."""
+        if any((piece,) not in self.token for piece in answer.ids):
+            return None
+        tokens, targets, start = self._split(answer.ids[given:]), [], given
+        for token in tokens:
+            targets.append(self.target(answer, start, token))
+            start += len(self.pieces[token])
+        return TaughtExample([*prompt, *self._split(answer.ids[:given])], tokens, targets)
+
+    def target(self, answer: Answer, start: int, token: int) -> Target:
+        """Where the student is to write `token`, in place of the baseline's ids from `start` on."""
+        target, width = defaultdict[Ids, float](float), len(answer.chances) // len(answer.ids)
+        reach, path, completed = 1.0, cast(Ids, ()), cast(Ids, ())
+        for first in range(start * width, len(answer.chances), width):
+            for other in range(first + 1, first + width):
+                if (chance := reach * answer.chances[other]) < MIN_CHANCE:
+                    break
+                if tokens := self.beginning.get((*path, answer.likeliest[other]), completed):
+                    target[tokens] += chance
+            reach, path = reach * answer.chances[first], (*path, answer.likeliest[first])
+            completed = (self.token[path],) if path in self.token else completed
+            if self.beginning.get(path, completed) == completed:  # no longer token begins this way
+                break
+        target[token,] += reach
+        return dict(target)
+
+    def _split(self, ids: Sequence[int]) -> list[int]:
+        """As the student's tokenizer splits their text; or one by one, if the baseline split it in a way of its own."""
+        plain = [self.token[piece,] for piece in ids]
+        end = plain[-1:] if plain[-1:] == [self.codec.end_id] else []
+        text = self.codec.text(plain[: len(plain) - len(end)])
+        own = [*self.codec.tokenizer.encode(text, add_special_tokens=False).ids, *end]
+        return own if [piece for token in own for piece in self.pieces[token]] == list(ids) else plain
+
+
+def taught_examples(translator: Translator, answers: Sequence[Answer], prefill_share: float) -> list[TaughtExample]:
+    draw, encoded = random.Random(0), translator.codec.examples([answer.conversation for answer in answers])
+    examples = (
+        translator.example(answer, prompt, draw.randrange(len(answer.ids)) if draw.random() < prefill_share else 0)
+        for answer, (prompt, _) in zip(answers, encoded, strict=True)
+    )
+    if taught := list(filter(None, examples)):
+        return taught
+    raise VocabxError("the vocabulary lacks tokens of every answer of the baseline; choose another select.method")
+
+
+def divergences(model: PreTrainedModel, row: Row) -> torch.Tensor:
+    """Terms whose sum is the divergence from the baseline, in nats, with each set of tokens as one outcome."""
+    targets = [target for example in row.examples for target in cast(TaughtExample, example).targets]
+    sets = [(place, tokens, chance) for place, target in enumerate(targets) for tokens, chance in target.items()]
+    members = [(number, place, token) for number, (place, tokens, _) in enumerate(sets) for token in tokens]
+    numbers, places, tokens = torch.tensor(members, device=model.device).T
+    logs = answer_logits(model, row).log_softmax(-1, dtype=torch.float32)
+    listed = logs[places, tokens].double().exp()
+    given = listed.new_zeros(len(sets)).index_add(0, numbers, listed)
+    wanted = listed.new_tensor([chance for _, _, chance in sets])
+    # All that is not listed at a place is one more outcome.
+    given_rest = 1 - listed.new_zeros(len(targets)).index_add(0, places, listed)
+    wanted_rest = listed.new_tensor([1 - sum(target.values()) for target in targets])
+    given = torch.cat((given.clamp(min=1e-300), given_rest.clamp(min=MIN_CHANCE)))
+    wanted = torch.cat((wanted, wanted_rest.clamp(min=0)))
+    return (torch.xlogy(wanted, wanted) - wanted * given.log()).float()
+
+
+def distill(
+    model: PreTrainedModel,
+    translator: Translator,
+    answers: Sequence[Answer],
+    shared: Finetune,
+    options: Distill,
+    checkpoint: Checkpoint | None = None,
+) -> Iterator[float]:
+    """The other rows stay as they are, so a word that the logs lack is read and written as before."""
+    own = options.model_dump(include={"epochs", "batch_size", "learning_rate", "new_row_rate"})
+    recipe = shared.model_copy(update=own | {"embedding_rate": 0.0, "row_warmup": 0})
+    examples = taught_examples(translator, answers, options.prefill_share)
+    return train(model, examples, translator.contested, recipe, checkpoint, "distilling", divergences)

@@ -1,9 +1,10 @@
 """Fine-tune a model on answers. The order of the examples follows from the seed alone, whatever the vocabulary."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+import torch
 from accelerate import PartialState
 from transformers import PreTrainedModel
 
@@ -12,7 +13,7 @@ from vocabx.model.load import attention_span
 from vocabx.training.checkpoint import Checkpoint
 from vocabx.training.loop import Group, Pass, fit, ramp
 from vocabx.training.loss import require_fit, token_losses
-from vocabx.training.packing import Example, pack
+from vocabx.training.packing import Example, Row, pack
 from vocabx.training.trainable import trainable
 
 Batches = list[list[Example]]
@@ -37,8 +38,9 @@ def train(
     recipe: Finetune,
     checkpoint: Checkpoint | None = None,
     name: str = "fine-tuning",
+    losses: Callable[[PreTrainedModel, Row], torch.Tensor] = token_losses,
 ) -> Iterator[float]:
-    """Take the steps one by one, yielding each one's loss per answer. `new_ids` are the tokens that the base lacks."""
+    """Take the steps one by one, yielding each one's loss per answer. The rows of `new_ids` have their own rate."""
     require_fit(model, examples)
     processes, row_tokens = PartialState(cpu=model.device.type == "cpu"), min(recipe.row_tokens, attention_span(model))
     warming, epochs = plan(examples, bool(new_ids), recipe)
@@ -48,7 +50,7 @@ def train(
         own = batches[step][processes.process_index :: processes.num_processes]
         # A process that the batch has nothing for must still join in sharing the gradients.
         rows, share = pack(own or batches[step][:1], row_tokens), bool(own) / len(batches[step])
-        return [partial(lambda row: share * token_losses(model, row).sum(), row) for row in rows]
+        return [partial(lambda row: share * losses(model, row).sum(), row) for row in rows]
 
     with trainable(model.train(), new_ids, recipe, alone=processes.num_processes == 1) as (body, tables, new_rows):
         groups = [
@@ -56,5 +58,5 @@ def train(
             Group(tables, [0.0] * len(warming) + ramp(recipe.embedding_rate, len(epochs))),
             Group(list(new_rows), [recipe.new_row_rate] * len(warming) + ramp(recipe.new_row_rate, len(epochs))),
         ]
-        advice, betas = "lower finetune.learning_rate", (0.9, 0.95)
+        advice, betas = f"lower {'finetune' if losses is token_losses else 'distill'}.learning_rate", (0.9, 0.95)
         yield from fit(name, (model, new_rows), groups, passes_of, advice, recipe.seed, checkpoint, betas=betas)

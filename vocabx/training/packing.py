@@ -1,4 +1,4 @@
-"""Pack several examples into one row that computes their common opening once.
+"""Pack several examples into one row that computes what their prompts begin alike with only once.
 
 Requests to one task mostly begin with the same system prompt. In a packed row it stands once, and the
 mask lets each example see that opening and itself, so the logits are those of the examples run apart.
@@ -8,8 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
-
-OPENING = -1
 
 
 @dataclass(frozen=True)
@@ -25,49 +23,55 @@ class Row:
     visible: torch.Tensor | None  # None: one example, under the model's own causal mask
     predicting: torch.Tensor  # the places whose next token is part of an answer
     targets: torch.Tensor
-
-
-def common_opening(prompts: Sequence[Sequence[int]]) -> int:
-    """How many first tokens all prompts share, leaving each at least one of its own."""
-    limit = min(map(len, prompts)) - 1
-    for length, column in enumerate(zip(*prompts, strict=False)):
-        if length == limit or len(set(column)) > 1:
-            return length
-    return 0
+    examples: Sequence[Example]
 
 
 def pack(examples: Sequence[Example], row_tokens: int) -> Iterator[Row]:
     """Rows of at most `row_tokens`; a longer example gets a row to itself."""
-    if not examples:
-        return
-    shared = common_opening([example.prompt for example in examples])
-    group: list[Example] = []
-    used = shared
+    packer = _Packer()
     for example in examples:
-        own = len(example.prompt) + len(example.answer) - 1 - shared
-        if group and used + own > row_tokens:
-            yield _row(group, shared)
-            group, used = [], shared
-        group.append(example)
-        used += own
-    yield _row(group, shared)
+        own = len(example.prompt) + len(example.answer) - 1 - len(packer.shared_with(example))
+        if packer.examples and len(packer.ids) + own > row_tokens:
+            yield packer.row()
+            packer = _Packer()
+        packer.add(example)
+    if packer.examples:
+        yield packer.row()
 
 
-def _row(examples: Sequence[Example], shared: int) -> Row:
-    ids = list(examples[0].prompt[:shared])
-    positions = list(range(shared))
-    owners = [OPENING] * shared
-    predicting: list[int] = []
-    targets: list[int] = []
-    for number, example in enumerate(examples):
-        own = [*example.prompt[shared:], *example.answer[:-1]]
-        ids += own
-        positions += range(shared, shared + len(own))
-        owners += [number] * len(own)
-        predicting += range(len(ids) - len(example.answer), len(ids))
-        targets += example.answer
-    visible = None
-    if len(examples) > 1:
-        owner = torch.tensor(owners)
-        visible = ((owner[:, None] == owner) | (owner == OPENING)).tril()[None, None]
-    return Row(torch.tensor([ids]), torch.tensor([positions]), visible, torch.tensor(predicting), torch.tensor(targets))
+class _Packer:
+    def __init__(self) -> None:
+        self.examples: list[Example] = []
+        self.ids: list[int] = []
+        self.paths: list[list[int]] = []  # the places of each example's tokens
+        self.places: dict[tuple[int, int], int] = {}  # of a prompt's token, by the place before it and its id
+
+    def shared_with(self, example: Example) -> list[int]:
+        """The places that hold the start of its prompt already. The last token always gets one of its own."""
+        path = [-1]
+        for token in example.prompt[:-1]:
+            if (path[-1], token) not in self.places:
+                break
+            path.append(self.places[path[-1], token])
+        return path[1:]
+
+    def add(self, example: Example) -> None:
+        path = self.shared_with(example)
+        for token in [*example.prompt, *example.answer[:-1]][len(path) :]:
+            if len(path) < len(example.prompt) - 1:
+                self.places[path[-1] if path else -1, token] = len(self.ids)
+            path.append(len(self.ids))
+            self.ids.append(token)
+        self.examples.append(example)
+        self.paths.append(path)
+
+    def row(self) -> Row:
+        size, several = len(self.ids), len(self.paths) > 1
+        positions, visible = torch.arange(size), torch.zeros((size, size) if several else 0, dtype=torch.bool)
+        for path in map(torch.tensor, self.paths) if several else ():
+            positions[path], visible[path[:, None], path] = torch.arange(len(path)), True
+        pairs = zip(self.paths, self.examples, strict=True)
+        predicting = torch.tensor([place for path, own in pairs for place in path[-len(own.answer) :]])
+        targets = torch.tensor([token for own in self.examples for token in own.answer])
+        mask = visible.tril()[None, None] if several else None
+        return Row(torch.tensor([self.ids]), positions[None], mask, predicting, targets, self.examples)

@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+import torch
+
 from vocabx.common.files import write_files
 from vocabx.common.hub import model_folder
 from vocabx.config.params import Params
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.excerpts import first_bytes
+from vocabx.model.load import is_tied
 from vocabx.model.probe import Sighting, prober_of
 from vocabx.model.resize import resize_model
 from vocabx.model.rows import focus, mixtures, rebuilt
@@ -16,15 +19,16 @@ from vocabx.model.rows.start import Rows, Start
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.codec import Codec
 from vocabx.tokenizer.origins import base_pieces
-from vocabx.training import distill
+from vocabx.training import row_distill
 
 # The values of `resize.init`.
 INITS: dict[str, Callable[[Start], Rows]] = {
     "random": mixtures.random,
     "mean": mixtures.mean,
     "weighted": mixtures.weighted,
+    "ends": mixtures.ends,
     "focus": focus.focus,
-    "distill": distill.distill,
+    "distill": row_distill.distill,
     "tokens2words": rebuilt.tokens2words,
     "fragmend": rebuilt.fragmend,
 }
@@ -41,6 +45,9 @@ def write_resized(
 ) -> None:
     """Write the base model with the vocabulary in `tokenizer_folder`."""
     codec, prober = Codec(tokenizer_folder), prober_of(base, params.probe)
+    if untie := params.distills and params.distill.untie and is_tied(prober.model):
+        head = prober.model.get_output_embeddings()
+        head.weight = torch.nn.Parameter(head.weight.clone(), requires_grad=False)
     rows = len(prober.model.get_input_embeddings().weight)
     pieces = [[piece for piece in own if piece < rows] for own in base_pieces(base, codec.tokenizer)]
 
@@ -52,5 +59,5 @@ def write_resized(
     started = INITS[params.resize.init if start.new_ids else "mean"](start)
     own = base.tokenizer.get_vocab()
     moved = {own[token]: number for token, number in codec.tokenizer.get_vocab().items() if token in own}
-    resize_model(model_folder(base.name, weights=True), pieces, moved, started, folder)
+    resize_model(model_folder(base.name, weights=True), pieces, moved, started, folder, untie=untie)
     write_files(tokenizer_folder.iterdir(), folder)

@@ -41,6 +41,12 @@ def weighted(start: Start) -> Rows:
     return start.rows(inputs, _mixed(start, start.tables.output, from_first))
 
 
+def ends(start: Start) -> Rows:
+    """Written as its first piece, so that it starts as likely as that is."""
+    firsts = start.tables.output[[start.pieces[number][0] for number in start.new_ids]].float()
+    return start.rows(weighted(start).input, firsts)
+
+
 def _mixed(start: Start, table: torch.Tensor, weigh: Callable[[Sequence[int]], list[float]]) -> torch.Tensor:
     rows = torch.empty(len(start.new_ids), table.shape[1])
     for row, number in enumerate(start.new_ids):

@@ -10,9 +10,9 @@ from vocabx.tokenizer.codec import Codec
 
 
 class InProcess:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, stock: bool = True) -> None:
         self.codec = Codec(folder)
-        self.model = load_model(folder, serving=True)
+        self.model = load_model(folder, serving=stock)
         self.end_ids = {self.codec.end_id, *end_ids(self.model)}
 
     def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:

@@ -1,38 +1,61 @@
-"""Train one side: `adapted` from the resized model, or `control` from the base, with one recipe."""
+"""Make one side: `adapted` from the resized model, or `control` from the base, which stays as it is if it is served."""
+
+from collections.abc import Sequence
+from pathlib import Path
 
 import polars as pl
 from accelerate import PartialState
 
-from vocabx.common.files import replacing_folder, write_text
+from vocabx.common.files import replacing_folder, write_files, write_text
 from vocabx.common.hub import WEIGHT_FILES, model_folder
-from vocabx.config.layout import ADAPTED
+from vocabx.config.layout import ADAPTED, CONTROL
+from vocabx.corpus.taught import Taught
 from vocabx.model.load import load_model, save_model
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
+from vocabx.tokenizer.origins import base_pieces
 from vocabx.training import launch
 from vocabx.training.checkpoint import resuming
+from vocabx.training.distill import Translator, distill
 from vocabx.training.finetune import train
 from vocabx.training.packing import Example
 
 
 def run(project: Project, side: str) -> None:
-    launch.relaunch("stages.fine_tune", side)
-    params, layout, recipe = project.params, project.layout, project.params.finetune
-    start = layout.resized if side == ADAPTED else model_folder(params.model.name, weights=True)
-    codec = Codec(start)
-    records = project.splits.records("train", params.sample.finetune_records)
-    examples = [Example(*pair) for pair in codec.examples([record.conversation for record in records])]
-    new_ids = codec.ids_beyond(Codec(model_folder(params.model.name)))
-    if recipe.mode == "rows" and not new_ids:
-        print(f"{side}: finetune.mode is rows, and there are no new ones, so the model stays as it is.")
+    start = project.layout.resized if side == ADAPTED else model_folder(project.params.model.name, weights=True)
+    if side == CONTROL and project.params.model.served:
+        with replacing_folder(project.layout.models / side) as folder:
+            write_files(filter(Path.is_file, start.iterdir()), folder)
+        _write_curve(project, side, [])
+    else:
+        launch.relaunch("stages.fine_tune", side)
+        _train(project, side, start)
 
-    files = [*sorted(start.glob(WEIGHT_FILES[0])), *layout.fingerprints.glob("fine-tune.json")]
+
+def _train(project: Project, side: str, start: Path) -> None:
+    params, layout, recipe, codec = project.params, project.layout, project.params.finetune, Codec(start)
+    source = project.learned if side == ADAPTED else project.splits
+    files = [*sorted(start.glob(WEIGHT_FILES[0])), start / "tokenizer.json", *sorted(source.folder.iterdir())]
+    files += layout.fingerprints.glob("fine-tune.json")
     model = load_model(start, device=PartialState().device if launch.is_launched() else None)
-    with resuming(layout, side, files, recipe, new_ids, examples) as checkpoint:
-        losses = list(train(model, examples, new_ids, recipe, checkpoint, f"fine-tuning {side}"))
+    with resuming(layout, side, files, recipe, params.distill, params.sample.finetune_records) as checkpoint:
+        if isinstance(source, Taught):
+            translator = Translator(codec, base_pieces(project.base, codec.tokenizer))
+            losses = list(distill(model, translator, source.answers(), recipe, params.distill, checkpoint))
+        else:
+            records = source.records("train", params.sample.finetune_records)
+            examples = [Example(*pair) for pair in codec.examples([record.conversation for record in records])]
+            new_ids = codec.ids_beyond(Codec(model_folder(params.model.name)))
+            if recipe.mode == "rows" and not new_ids:
+                print(f"{side}: finetune.mode is rows, and there are no new ones, so the model stays as it is.")
+            losses = list(train(model, examples, new_ids, recipe, checkpoint, f"fine-tuning {side}"))
         if PartialState().is_main_process:
             with replacing_folder(layout.models / side) as folder:
                 save_model(model, start, codec.end_id, folder)
-            curve = pl.DataFrame({"loss": losses}).with_row_index("step", offset=1)
-            write_text(layout.training / f"{side}.csv", curve.write_csv(float_precision=4))
+            _write_curve(project, side, losses)
         PartialState().wait_for_everyone()  # the checkpoint goes only once the model is saved
+
+
+def _write_curve(project: Project, side: str, losses: Sequence[float]) -> None:
+    curve = pl.DataFrame({"loss": losses}, {"loss": pl.Float64}).with_row_index("step", offset=1)
+    write_text(project.layout.training / f"{side}.csv", curve.write_csv(float_precision=4))

@@ -5,6 +5,7 @@ may be on the hub; and the machine.
 """
 
 import ast
+import sys
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
@@ -15,7 +16,7 @@ from vocabx.common.files import digest_of, write_json
 from vocabx.common.hardware import describe_hardware
 from vocabx.common.hub import DESCRIPTION_FILES, WEIGHT_FILES
 from vocabx.corpus.readers.paths import log_files
-from vocabx.stages.preflight import check, outgrown
+from vocabx.stages.preflight import check, has_stage, outgrown
 from vocabx.stages.project import Project
 from vocabx.stages.table import MODULES
 
@@ -33,7 +34,10 @@ def run(project: Project) -> None:
     if outgrown(params, project.layout):
         raise VocabxError("dvc.yaml is older than these params; use `vocabx run` once, which adds what it lacks")
     for stage in MODULES:
-        write_json(folder / f"{stage}.json", code_of(stage))
+        own = _own_metric(params.serve.metric) if stage == "serve-benchmark" else {}
+        write_json(folder / f"{stage}.json", code_of(stage) | own)
+    if has_stage(project.layout, "teach"):
+        write_json(project.layout.untaught, "Stands in for data/distill in dvc.yaml.")
     write_json(folder / "logs.json", logs := _logs(params.corpus.path))
     write_json(folder / "probing.json", params.select.probes)  # one table serves all the methods that probe
     # A fault in the inputs of an optional stage is that stage's to report.
@@ -50,6 +54,11 @@ def run(project: Project) -> None:
         weights = base.name  # the hub's commit, so that nothing is downloaded before a stage needs it
     write_json(folder / "weights.json", weights)
     write_json(folder / "hardware.json", describe_hardware())
+
+
+def _own_metric(name: str | None) -> dict[str, str]:
+    file = name and getattr(sys.modules[name.partition(":")[0]], "__file__", None)  # the preflight has imported it
+    return {"metric": digest_of([Path(file)])} if file else {}
 
 
 def _logs(path: str) -> dict[str, str]:

@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from vocabx.common.files import replacing, replacing_folder, write_json
 from vocabx.corpus.privacy import Screen
+from vocabx.corpus.taught import Taught
 from vocabx.stages.project import Project
 from vocabx.tokenizer.edit import tokenizer_of
 from vocabx.tokenizer.folder import write_tokenizer
@@ -19,9 +20,11 @@ from vocabx.vocabulary.selection.problem import Problem
 
 def problem_of(project: Project) -> Problem:
     params, layout, base = project.params, project.layout, project.base
-    inputs = project.splits, Mined(layout.candidates), Counts(layout.counts), Estimates(layout.estimates)
+    learned = project.learned
+    inputs = learned, Mined(layout.candidates), Counts(layout.counts), Estimates(layout.estimates)
     tariff, screen = Tariff.of(params.prices, base), Screen.of(params.protect)
-    return Problem(base, *inputs, params.select, tariff, screen, probed_items(layout.probe))
+    choices = learned.choices if isinstance(learned, Taught) else None
+    return Problem(base, *inputs, params.select, tariff, screen, probed_items(layout.probe), choices)
 
 
 def run(project: Project) -> Prediction:

@@ -1,24 +1,58 @@
-"""Both models on the same held-out requests, to measured cost and quality."""
+"""Both models on the same held-out requests, to measured cost, quality and agreement."""
 
-import json
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
 
+from vocabx.common.errors import VocabxError
 from vocabx.common.files import write_json, write_text
 from vocabx.common.hardware import describe_hardware
-from vocabx.config.layout import SIDES
+from vocabx.config.layout import CONTROL, SIDES
 from vocabx.config.stored import read_stored
+from vocabx.corpus.conversation import Conversation
+from vocabx.corpus.held_out import held_out, requests_of, trained_on
 from vocabx.evaluation.benchmark import headline, run_benchmark
-from vocabx.evaluation.results import ServingReport
+from vocabx.evaluation.likelihood import example_bits
+from vocabx.evaluation.results import Answered, ServingReport
+from vocabx.model.load import load_model
 from vocabx.stages.project import Project
+from vocabx.tokenizer.codec import Codec
+from vocabx.training.packing import Example
 from vocabx.vocabulary.prediction import VocabularyReport
 
 
 def run(project: Project) -> None:
-    options, layout = project.params.serve, project.layout
-    records = project.splits.records(options.split, max(options.timed_requests, options.quality_requests))
-    folders = {side: layout.models / side for side in SIDES}
-    details, answers = run_benchmark(folders, [record.conversation for record in records], options)
+    options, layout, references = project.params.serve, project.layout, project.params.has_references
+    conversations, folders = _unseen(project), {side: layout.models / side for side in SIDES}
+    details, answers = run_benchmark(folders, conversations, options, references=references, baseline=True)
+    _add_confidence(folders[CONTROL], conversations, answers)
 
-    write_text(layout.answers, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in answers))
+    write_text(layout.answers, "".join(answer.model_dump_json() + "\n" for answer in answers.values()))
     vocabulary, hardware = read_stored(VocabularyReport, layout.vocabulary), describe_hardware()
     write_json(layout.serving, ServingReport(hardware=hardware, serve=options, vocabulary=vocabulary, **dict(details)))
     write_json(layout.metrics, headline(details, vocabulary))
+
+
+def _unseen(project: Project) -> list[Conversation]:
+    options, requests = project.params.serve, requests_of(project.splits)
+    trained = trained_on(requests)
+    if leaked := len(trained.intersection(requests.filter(trained=False)["request"])):
+        print(f"{leaked:,} requests of the test file stand in the training logs too, and are not scored.")
+    unseen = held_out(project.splits, trained, [options.split])
+    if records := list(islice(unseen, max(options.timed_requests, options.quality_requests))):
+        return [record.conversation for record in records]
+    raise VocabxError("every request of the test file stands in the training logs too; remove the file, or replace it")
+
+
+def _add_confidence(control: Path, conversations: Sequence[Conversation], answers: Mapping[int, Answered]) -> None:
+    """A change matters most where the control was sure. Plain text has no answer of its own to be sure of."""
+    changed = {n: own for n, own in answers.items() if own.adapted != own.control and conversations[n].context}
+    if not changed:
+        return
+    model, written = load_model(control), [conversations[n]._replace(answer=own.control) for n, own in changed.items()]
+    positions = model.config.get_text_config().max_position_embeddings  # which a runaway answer may pass
+    pairs = zip(changed.values(), Codec(control).examples(written), strict=True)
+    fitting = [(own, Example(prompt, answer)) for own, (prompt, answer) in pairs if len(prompt + answer) <= positions]
+    if fitting:
+        for (own, _), bits in zip(fitting, example_bits(model, [example for _, example in fitting]), strict=True):
+            own.confidence = float(f"{2**-bits:.3g}")

@@ -19,8 +19,10 @@ from vocabx.config.params import Mine, Protect
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import SURVEYED_RECORDS, find_protection
 from vocabx.corpus.splits import Splits
+from vocabx.corpus.taught import Taught
 from vocabx.tokenizer.base import Base
 from vocabx.vocabulary.candidates.miners import MINERS, View
+from vocabx.vocabulary.risk import mark_doubts
 from vocabx.vocabulary.text import Text
 from vocabx.vocabulary.words import Splitter, Word, split_shard, word_table
 from vocabx.vocabulary.workers import map_shards
@@ -96,6 +98,9 @@ def write_mined(base: Base, splits: Splits, protect: Protect, miners: Mine, min_
     _subwords(words, uses, min_records).write_parquet(folder / "subwords.parquet")
 
     mined = Mined(folder)
+    if isinstance(splits, Taught):
+        [file] = mined.shard_files
+        mark_doubts(base, splits.choices, words, Text.load(file)).save(file)
     # One shard of several cannot tell what recurs over the whole, so there any repeat is proposed.
     threshold = min_records if len(mined.shard_files) == 1 else min(min_records, 2)
     job = _Job(words, [name for name in MINERS if getattr(miners, name)], threshold, protection.numbers)

@@ -9,7 +9,7 @@ from vocabx.vocabulary.cost import cut
 from vocabx.vocabulary.prediction import Prediction
 from vocabx.vocabulary.selection.methods import METHODS, PROBING
 from vocabx.vocabulary.selection.problem import Problem
-from vocabx.vocabulary.selection.prune import pruned
+from vocabx.vocabulary.selection.prune import in_known_scripts, pruned
 
 
 def chosen_edit(problem: Problem) -> Edit:
@@ -25,7 +25,10 @@ def prune(problem: Problem, edit: Edit) -> Edit:
     base = problem.base
     usage = edit.usage or measure_usage(tokenizer_of(base, edit), base.chat, problem.records())
     copied = problem.mined.words["tokens"].filter(problem.counts.words["violations"] > 0).explode().drop_nulls()
-    return pruned(base, edit, usage, problem.tariff, {base.tokens[token] for token in copied} & set(edit.tokens))
+    kept = {base.tokens[token] for token in copied}
+    if not problem.prunes_freely:
+        kept |= in_known_scripts(base, problem.mined.words["text"])
+    return pruned(base, edit, usage, problem.tariff, kept & set(edit.tokens))
 
 
 def held_out_usage(problem: Problem, tokenizer: Tokenizer, split: str) -> Usage:

@@ -8,6 +8,7 @@ import polars as pl
 
 from vocabx.common.arrays import Floats
 from vocabx.config.params import Select
+from vocabx.corpus.conversation import USER
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import Protection
 from vocabx.corpus.splits import Record, Splits, records_of
@@ -46,6 +47,7 @@ class Problem:
     tariff: Tariff
     screen: Screen
     probed: pl.DataFrame | None = None  # the probe stage's table
+    choices: pl.DataFrame | None = None  # the teach stage's
     _worked_out: dict[str, Any] = field(default_factory=dict)  # shared with the problems that `choosing` makes
 
     def choosing(self, **options: Any) -> Self:
@@ -57,10 +59,17 @@ class Problem:
         return self.base.free_entries(self.options.new_tokens)
 
     @property
+    def prunes_freely(self) -> bool:
+        return self.options.prune and self.choices is None
+
+    @property
     def role_prices(self) -> Floats:
         """The price of a token in each role, for a head of about the size that the result will have."""
-        kept = self.mined.words["tokens"].explode().n_unique() if self.options.prune else len(self.base.tokens)
-        return self.tariff.by_role(rows=kept + self.budget)
+        kept = self.mined.words["tokens"].explode().n_unique() if self.prunes_freely else len(self.base.tokens)
+        prices = self.tariff.by_role(rows=kept + self.budget)
+        if self.choices is not None:
+            prices[USER] = 0  # a request reads as the baseline read it, since no risk is known for what is only read
+        return prices
 
     @property
     def words(self) -> pl.DataFrame:

@@ -4,8 +4,9 @@ Every byte, every added token and the merges that kept tokens need all stay, so 
 made of kept tokens splits as before.
 """
 
+import unicodedata
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
@@ -29,6 +30,16 @@ def essential_tokens(base: Base) -> set[str]:
     # Gemma's decoder turns its space mark back into a space before it joins fallback bytes, not after.
     fixed = {*base.family.byte_tokens, *base.added, *base.chat.named_tokens.values(), SPACE_MARK}
     return (fixed | {base.spec["model"]["unk_token"]}) & base.ids.keys()
+
+
+def in_known_scripts(base: Base, words: Iterable[str]) -> set[str]:
+    """A model copies a name that the logs lack only in the split that it knows, so the logs' scripts keep theirs."""
+    known = _scripts("".join(words)) | {"LATIN"}
+    return {token for token in base.tokens if _scripts(base.family.bytes_of(token).decode(errors="ignore")) <= known}
+
+
+def _scripts(text: str) -> set[str]:
+    return {unicodedata.name(character, "").partition(" ")[0] for character in set(text) if character.isalpha()}
 
 
 def keeping(edit: Edit, kept: set[str]) -> Edit:

@@ -34,6 +34,7 @@ SHREDDED = 2  # base tokens a word
 def select(problem: Problem) -> Edit:
     options, budget = problem.options, problem.budget
     max_merges, max_macros = (budget if cap is None else cap for cap in (options.subwords, options.macros))
+    max_merges *= problem.choices is None  # only a macro's risk is priced
     work = workload(problem, DISCOUNT)
     parse = work.parse
     layer: MergeLayer = Subwords(problem, work)
@@ -42,7 +43,7 @@ def select(problem: Problem) -> Edit:
     for number, (share, excess) in enumerate(ROUNDS):
         # An entry must also pay for its row of the head, which every written token reads.
         floor = problem.tariff.row(layer.written())
-        if number == crossing_round and may_cross(problem, work):
+        if number == crossing_round and max_merges and may_cross(problem, work):
             layer = Crossing(problem, work)
         size, spare = math.ceil(share * budget), math.ceil(share * budget * excess)
         wanted = size - int(parse.chosen.sum())

@@ -31,7 +31,7 @@ class Subwords(MergeLayer):
         work = self.work
         merger = self.start(np.ones(len(self.lengths), bool), work.uncovered(work.word_prices))
         merges = merger.learn(limit, floor, self._penalty)
-        np.multiply(work.prices, self.costs(merges, wanted)[work.text.words], out=work.parse.plain)
+        np.subtract(work.prices * self.costs(merges, wanted)[work.text.words], work.refunds, out=work.parse.plain)
         return merges
 
     def written(self) -> float:

@@ -9,6 +9,7 @@ import polars as pl
 from vocabx.common.arrays import Flags, Floats, Ragged
 from vocabx.corpus.conversation import ROLE_NAMES
 from vocabx.vocabulary.candidates.count import count_macros
+from vocabx.vocabulary.risk import bits_of
 from vocabx.vocabulary.selection.parse import Parse, new_parse
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.text import BREAK, ROLE, Text
@@ -26,6 +27,7 @@ class Workload:
     word_prices: Floats  # each word's summed price over the training set; 0 for words that count as unseen
     role_prices: Floats
     exact: bool  # whether `text` is the whole training set
+    refunds: Floats | float  # what a word that no macro covers is paid back, for the risk that it spares
 
     @cached_property
     def _present(self) -> Floats:
@@ -54,17 +56,23 @@ def workload(problem: Problem, discount: float) -> Workload:
     word_prices = priced(problem.counts.words, role_prices)
     if gains == "sample":
         word_prices *= np.bincount(text.words, minlength=len(word_prices)) > 0
-    if gains == "estimator":
+    if gains == "estimator" and problem.choices is None:  # a stand-in would have no risk
         weights = shares["share"].to_numpy() * ~shares["seen"].to_numpy()
         text = Text.joined([text, _stand_ins(Ragged.of(macros), counts, weights)])
 
     trie = build_trie(Ragged.of(macros))
     prices = role_prices[text.marks & ROLE] * text.copies[text.records]
     parse = new_parse(text, trie, prices.copy(), problem.options.min_records if gains == "exact" else 0, discount)
+    refunds: Floats | float = 0.0
+    if problem.choices is not None:
+        weights = problem.options.risk_weight * text.copies[text.records]
+        inside, following = bits_of(problem.base, problem.choices, problem.mined.words, text)
+        refunds = weights * (inside + following)
+        np.subtract(prices, weights * following, out=parse.prices)
     if gains != "exact":
         present = count_macros(text, trie, parse.longest)[:, : len(ROLE_NAMES)] @ role_prices
         np.divide(priced(counts, role_prices), present, out=parse.scales, where=present > 0)
-    return Workload(macros, parse, text, prices, word_prices, role_prices, gains == "exact")
+    return Workload(macros, parse, text, prices, word_prices, role_prices, gains == "exact", refunds)
 
 
 def _stand_ins(macros: Ragged, counts: pl.DataFrame, shares: Floats) -> Text:

@@ -14,19 +14,27 @@ LOOP = 16  # runs longer than this that overlap themselves are a loop, not a phr
 LANES = 16  # fixed, so that the order of the result does not follow the number of cores
 
 
-def repeated_runs(words: Ints, walls: Flags, records: Ints, min_records: int, max_length: int) -> Longs:
-    """Rows of (a start, length, occurrences) for runs of two words or more that pass no wall."""
+def repeated_runs(
+    words: Ints, walls: Flags, records: Ints, min_records: int, max_length: int, doubts: Flags | None = None
+) -> Longs:
+    """Rows of (a start, length, occurrences) for runs of two words or more that pass no wall.
+
+    A run need not be maximal where it begins at one of the `doubts`, or ends before one.
+    """
+    edges = np.append(walls if doubts is None else walls | doubts, True)
     lanes = (words % LANES).astype(np.uint8)
 
     def in_lane(lane: int) -> Longs:
-        return _runs_from(np.flatnonzero(lanes == lane), words, walls, records, min_records, max_length)
+        return _runs_from(np.flatnonzero(lanes == lane), words, walls, edges, records, min_records, max_length)
 
     with ThreadPoolExecutor(get_num_threads()) as pool:
         return np.concatenate(list(pool.map(in_lane, range(LANES))))
 
 
 @njit(cache=True, nogil=True)
-def _runs_from(places: Longs, words: Ints, walls: Flags, records: Ints, min_records: int, max_length: int) -> Longs:
+def _runs_from(
+    places: Longs, words: Ints, walls: Flags, edges: Flags, records: Ints, min_records: int, max_length: int
+) -> Longs:
     """Those that begin at `places`, which are all the places of some words."""
     size = len(words)
     keys = np.empty(len(places), np.int64)
@@ -43,8 +51,8 @@ def _runs_from(places: Longs, words: Ints, walls: Flags, records: Ints, min_reco
             end = place + length
             following = words[end] if end < size and (length == 0 or not walls[end]) else -1
             keys[index] = (np.int64(following) << 32) + place
-            varied_after |= following < 0 or keys[index] >> 32 != keys[low] >> 32
-            varied_before |= walls[place] or place == 0 or words[place - 1] != words[first - 1]
+            varied_after |= edges[end] or keys[index] >> 32 != keys[low] >> 32
+            varied_before |= edges[place] or place == 0 or words[place - 1] != words[first - 1]
             overlaps += index > low and place - places[index - 1] < length
         last = length == max_length or (length >= LOOP and 2 * overlaps > high - low)
         if length > 1 and (length <= SHORT or (varied_before and (varied_after or last))):

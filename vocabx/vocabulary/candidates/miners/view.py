@@ -9,7 +9,7 @@ import polars as pl
 
 from vocabx.common.arrays import Flags, Longs
 from vocabx.vocabulary.candidates.miners.suffixes import repeated_runs
-from vocabx.vocabulary.text import BREAK, COPIED, DECISION_EDGE, Text
+from vocabx.vocabulary.text import BREAK, COPIED, DECISION_EDGE, DOUBTED, Text
 
 MAX_MACRO_WORDS = 1024
 
@@ -46,5 +46,5 @@ class View:
 
     @cached_property
     def repeats(self) -> Found:
-        text = self.text
-        return Found(*repeated_runs(text.words, self.walls, text.records, self.min_records, MAX_MACRO_WORDS).T)
+        text, doubts = self.text, self.text.marks & DOUBTED > 0
+        return Found(*repeated_runs(text.words, self.walls, text.records, self.min_records, MAX_MACRO_WORDS, doubts).T)

@@ -1,0 +1,148 @@
+"""A model that is served already: from `init --served`, through the gate, and back."""
+
+import json
+import random
+import shutil
+
+import pytest
+from transformers import AutoTokenizer
+
+from tests import samples, tiny
+from tests.commands import on_token_clock, ran, vocabx
+from vocabx.config.layout import Layout
+from vocabx.config.params import Finetune
+from vocabx.config.settings import load_params, make_params, save_settings
+from vocabx.model.load import load_model
+from vocabx.operating.authorship import other_flag
+from vocabx.stages.project import Project
+from vocabx.stages.studies import fidelity
+from vocabx.tokenizer.codec import Codec
+from vocabx.training.finetune import train
+from vocabx.training.packing import Example
+
+pytestmark = pytest.mark.slow
+SETTINGS = {
+    "sample.test_share": 0.3,
+    "select.new_tokens": 40,
+    "distill.epochs": 6,
+    "distill.learning_rate": 0.002,
+    "distill.new_row_rate": 0.01,
+    "evaluate.varied_requests": 20,
+    "promote.tolerance": 15,  # for 90 requests
+}
+
+
+def report(project, name):
+    return json.loads((project / "reports" / name).read_bytes())
+
+
+def files(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def routed(count, seed):
+    """The request decides the answer, so that a model can be sure of it."""
+    draw = random.Random(seed)
+    for number in range(count):
+        city, topic = draw.choice(list(zip(samples.CITIES[3:], samples.TOPICS, strict=False)))
+        yield samples.chat(f"Ticket {seed}-{number} from {city}", json.dumps({"version": "v2", "topic": topic}))
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """A fine-tuned model, as transformers 5 saves it."""
+    start, folder = tiny.write_model("smollm2", tmp_path_factory.mktemp("start")), tmp_path_factory.mktemp("served")
+    conversations = list(samples.read_log(samples.write_log(start / "log.jsonl", routed(600, 0))))
+    examples, model = [Example(*pair) for pair in Codec(start).examples(conversations)], load_model(start)
+    list(train(model, examples, [], Finetune(epochs=5, learning_rate=0.005, embedding_rate=0.005)))
+    for part in (model, AutoTokenizer.from_pretrained(start)):
+        part.save_pretrained(folder)
+    assert "Digits" not in (folder / "tokenizer.json").read_text()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def adapted(served, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("drop-in")
+    samples.write_log(folder / "log.jsonl", routed(300, 7))
+    settings = (f"--set={key}={value}" for key, value in SETTINGS.items())
+    ran(vocabx("init", "project", "--data=log.jsonl", "--served", served, *settings, cwd=folder))
+    assert "teach" in ran(vocabx("run", cwd=folder / "project"))
+    return folder / "project"
+
+
+@pytest.fixture
+def project(adapted, tmp_path):
+    return shutil.copytree(adapted, tmp_path / "project")
+
+
+@pytest.mark.slow
+def test_the_served_model_is_the_untouched_baseline_and_its_answers_are_kept(adapted, served):
+    assert files(adapted / "models/control") == files(served)
+    metrics = report(adapted, "metrics.json")
+    assert metrics["answer_tokens"] < metrics["control_answer_tokens"] / 2
+    assert (metrics["agreement"] > 70, "recovery" in metrics) == (True, False)
+    answers = list(map(json.loads, (adapted / "reports/answers.jsonl").read_bytes().splitlines()))
+    assert all(own["request"].startswith("Ticket") for own in answers)
+    assert all(("confidence" in own) == (own["adapted"] != own["control"]) for own in answers)
+    for name, side in (("agreement", "adapted"), ("rounded_agreement", "rounded")):
+        assert metrics[name] == round(100 * sum(own[side] == own["control"] for own in answers) / len(answers), 2)
+    assert "the model that you serve" in (adapted / "reports/report.html").read_text()
+
+
+def test_a_drifted_model_is_refused_and_a_faithful_one_promoted_and_rolled_back(project, served):
+    save_settings(project / "params.yaml", {"distill.epochs": 1, "distill.learning_rate": 0.05})
+    refused = on_token_clock("promote", cwd=project)
+    assert (refused.returncode, (project / "models/serving").exists()) == (3, False)
+    assert ("Likeness to the baseline" in refused.stdout, "vocabx frontier" in refused.stdout) == (True, True)
+
+    save_settings(project / "params.yaml", SETTINGS)
+    ran(promoted := on_token_clock("promote", cwd=project))
+    assert "Compared with the baseline" in promoted.stdout
+    assert files(project / "models/serving") == files(project / "models/adapted")
+    ran(vocabx("rollback", cwd=project))
+    assert files(project / "models/serving") == files(served)
+
+
+def test_a_users_metric_leads_and_a_change_to_its_code_reruns_the_benchmark(project):
+    (project / "scoring.py").write_text("def judge(request, answer, reference): return request.startswith('Ticket')")
+    assert ran(vocabx("run", "--set=serve.metric=scoring:judge", cwd=project)) == {"serve-benchmark", "report"}
+    assert (report(project, "metrics.json")["quality"], report(project, "metrics.json")["recovery"]) == (100, 100)
+    (project / "scoring.py").write_text("def judge(request, answer, reference): return 40")
+    assert ran(vocabx("run", "serve-benchmark", cwd=project)) == {"serve-benchmark"}
+    assert report(project, "metrics.json")["quality"] == 40
+
+
+def test_fidelity_is_whole_for_a_model_against_itself_and_not_for_another(project, served):
+    assert ran(run := vocabx("run", "fidelity", cwd=project)) == {"stages/fidelity/dvc.yaml:fidelity"}
+    assert "after a turn" in run.stdout
+    results = [report(project, "fidelity.json")]
+    for other in (served, tiny.write_model("resaved", project / "untrained")):
+        shutil.rmtree(project / "models/adapted")
+        shutil.copytree(other, project / "models/adapted")
+        fidelity.run(Project(load_params(project / "params.yaml"), Layout(project)))
+        results.append(report(project, "fidelity.json"))
+    own, same, untrained = results
+    assert [kind["agreement"] for kind in same["variations"].values()] == [100] * 6
+    assert [kind["agreement"] for kind in untrained["variations"].values()] == [0] * 6
+    bits = "divergence_bits_per_byte"
+    assert (same[bits], own[bits] < 0.1, untrained[bits] > 1) == (0, True, True)
+
+
+@pytest.mark.slow
+def test_init_wants_one_flag_and_warns_if_the_logs_suggest_the_other(served, adapted, logs, tmp_path):
+    both = vocabx("init", "new", "--data", logs["tickets"], "--model", served, "--served", served, cwd=tmp_path)
+    assert (both.returncode, "either --served" in both.stderr) == (1, True)
+    untrained = tiny.write_model("smollm2", tmp_path / "untrained")
+    run = vocabx("init", "new", "--data", logs["tickets"], "--served", untrained, cwd=tmp_path)
+    assert (run.returncode, "start again with --model" in run.stderr) == (0, True)
+
+    answers = map(json.loads, (adapted / "reports/answers.jsonl").read_bytes().splitlines())
+    samples.write_log(tmp_path / "own.jsonl", (samples.chat(a["request"], a["control"]) for a in answers))
+
+    def warning(model, is_served):
+        settings = {"corpus.path": "own.jsonl", "model.name": str(model), "model.served": is_served}
+        return other_flag(make_params(settings), tmp_path)
+
+    assert "start again with --served" in warning(served, False)
+    assert warning(served, True) is warning(untrained, False) is None

@@ -1,0 +1,83 @@
+"""From the baseline's chances to the student's targets, worked by hand and on tiny models."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests import tiny
+from vocabx.corpus.conversation import Conversation, Message
+from vocabx.corpus.taught import Answer
+from vocabx.model.load import load_model
+from vocabx.serving.teacher import Teacher
+from vocabx.training.distill import Translator, divergences, taught_examples
+from vocabx.training.packing import Example, pack
+
+# The base has 0 to 5. The student adds 6 for 1 2 3, 7 for 1 2 4, and 8 for 5 1.
+PIECES = [[0], [1], [2], [3], [4], [5], [1, 2, 3], [1, 2, 4], [5, 1]]
+REQUESTS = [Conversation((Message("user", text),), "") for text in ("the garden", "seven stones", "a")]
+
+
+def answer(*steps):
+    """Each step has its tokens' chances, the chosen one first."""
+    likeliest, chances = ([each for step in steps for each in part(step)] for part in (dict.keys, dict.values))
+    return Answer(REQUESTS[0], [next(iter(step)) for step in steps], likeliest, chances)
+
+
+def test_a_chance_goes_to_the_tokens_that_begin_that_way_or_to_the_longest_completed():
+    steps = answer(
+        {1: 0.5, 5: 0.25, 0: 0.125}, {2: 0.5, 0: 0.25, 3: 0.25}, {3: 0.5, 4: 0.25, 0: 0.25}, {0: 1, 1: 0, 2: 0}
+    )
+    target = Translator(None, PIECES).target(steps, 0, 6)
+    assert {frozenset(tokens): chance for tokens, chance in target.items()} == {
+        frozenset({5, 8}): 0.25,
+        frozenset({0}): 0.125,
+        frozenset({1}): 0.25 + 0.0625,
+        frozenset({7}): 0.0625,
+        frozenset({6}): 0.125,
+    }
+    assert Translator(None, PIECES).contested == [1, 5, 6, 7, 8]
+
+
+def test_a_longer_token_gets_its_chance_even_where_the_baseline_went_another_way():
+    steps = answer({5: 1, 0: 0}, {0: 0.75, 1: 0.25})
+    assert Translator(None, PIECES).target(steps, 0, 5) == {(5,): 0.75, (8,): 0.25}
+
+
+@given(st.lists(st.permutations(range(6)), min_size=1, max_size=4))
+def test_the_sets_of_a_target_are_apart_and_lose_no_chance(orders):
+    steps = answer(*(dict(zip(order, (0.4, 0.2, 0.1, 0.1, 0.1, 0.1), strict=True)) for order in orders))
+    token = max((n for n, own in enumerate(PIECES) if own == steps.ids[: len(own)]), key=lambda n: len(PIECES[n]))
+    target = Translator(None, PIECES).target(steps, 0, token)
+    members = [member for tokens in target for member in tokens]
+    assert (len(members), sum(target.values())) == (len(set(members)), pytest.approx(1))
+
+
+@pytest.mark.parametrize("family", ["smollm2", "gemma3"])
+@pytest.mark.parametrize("prefill_share", [0, 1])
+def test_a_model_does_not_diverge_from_itself_and_another_does(family, prefill_share, tmp_path, monkeypatch):
+    monkeypatch.setattr("vocabx.model.load.has_fast_bfloat16", lambda device: False)
+    teacher = Teacher(folder := tiny.write_model(family, tmp_path, initializer_range=0.3), 2, 6)
+    answers = teacher.answers(REQUESTS, "a test")
+    stock = load_model(folder, serving=True)
+    for own, (prompt, _) in zip(answers, teacher.codec.examples(REQUESTS), strict=True):
+        assert own.ids == stock.generate(torch.tensor([prompt]), max_new_tokens=6)[0, len(prompt) :].tolist()
+    translator = Translator(teacher.codec, [[token] for token in range(teacher.codec.tokenizer.get_vocab_size())])
+    [row] = pack(taught_examples(translator, answers, prefill_share), 640)
+    assert divergences(teacher.model, row).sum().item() == pytest.approx(0, abs=1e-3)
+    teacher.model.model.norm.weight.neg_().sub_(1)
+    assert divergences(teacher.model, row).sum() > 0.1
+
+
+@given(st.lists(st.tuples(*[st.lists(st.integers(0, 2), min_size=1, max_size=5)] * 2), min_size=2), st.integers(1, 30))
+def test_each_place_of_a_packed_row_sees_just_its_own_example(pairs, row_tokens):
+    seen = []
+    for row in pack([Example(*pair) for pair in pairs], row_tokens):
+        size = row.ids.shape[1]
+        assert size <= row_tokens or len(row.examples) == 1
+        visible = torch.ones(size, size, dtype=torch.bool).tril() if row.visible is None else row.visible[0, 0]
+        assert row.positions[0].tolist() == (visible.sum(1) - 1).tolist()
+        seen += zip(
+            (row.ids[0, visible[place]].tolist() for place in row.predicting), row.targets.tolist(), strict=True
+        )
+    assert seen == [(prompt + own[:number], token) for prompt, own in pairs for number, token in enumerate(own)]

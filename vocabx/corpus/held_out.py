@@ -1,0 +1,37 @@
+"""Find the requests that two models can fairly be compared on."""
+
+from collections.abc import Container, Iterator, Sequence
+from itertools import chain, zip_longest
+
+import polars as pl
+
+from vocabx.corpus.splits import Record, Splits, digest
+
+HELD_OUT = ("test", "validation")
+
+
+def requests_of(splits: Splits) -> pl.DataFrame:
+    """A hash of each `request`, which no seed or share changes, and whether it is `trained` on."""
+    records = ((record, split) for split in ("train", *HELD_OUT) for record in splits.records(split))
+    rows = [(digest(record.conversation.request), split not in HELD_OUT) for record, split in records]
+    return pl.DataFrame(rows, schema={"request": pl.Int64, "trained": pl.Boolean}, orient="row").unique().sort(pl.all())
+
+
+def trained_on(requests: pl.DataFrame) -> set[int]:
+    return set(requests.filter("trained")["request"])
+
+
+def held_out(
+    splits: Splits, excluded: set[int], names: Sequence[str] = HELD_OUT, old: Container[int] = ()
+) -> Iterator[Record]:
+    """One record for each held-out request, so that retries do not narrow an interval.
+
+    The splits take turns, and in each the requests that are not `old` come first, so a fixed test file cannot crowd
+    out new traffic.
+    """
+    keyed = ([(digest(record.conversation.request), record) for record in splits.records(name)] for name in names)
+    queues, seen = [sorted(own, key=lambda pair: pair[0] in old) for own in keyed], set(excluded)
+    for request, record in filter(None, chain.from_iterable(zip_longest(*queues))):
+        if request not in seen:
+            seen.add(request)
+            yield record

@@ -1,0 +1,39 @@
+"""Did the model write the logged answers? That tells whether `init` was given the right one of its two flags."""
+
+from pathlib import Path
+
+from vocabx.common.hub import WEIGHT_FILES, model_folder
+from vocabx.config.params import Params
+from vocabx.corpus.excerpts import first_bytes
+from vocabx.corpus.readers.logs import first_records
+from vocabx.tokenizer.codec import Codec
+
+RECORDS, READ_BYTES = 24, 6000
+# Shares of the answers' tokens that are the model's own first choice. One that sampled them stays between the two.
+STRANGER, AUTHOR = 0.7, 0.95
+
+
+def other_flag(params: Params, project: Path) -> str | None:
+    """A hub model is not fetched for this unless it is said to be served."""
+    folder = model_folder(params.model.name, weights=params.model.served)
+    corpus, codec = params.corpus.model_copy(update={"path": str(project / params.corpus.path)}), Codec(folder)
+    requests = first_bytes((own for own in first_records(corpus, RECORDS, codec.chat) if own.context), READ_BYTES)
+    if not requests or not any(folder.glob(WEIGHT_FILES[0])):
+        return None
+    share = _first_choices(folder, codec.examples(requests))
+    found = f"{share:.0%} of the tokens in the first logged answers are this model's own first choice"
+    if params.model.served and share < STRANGER:
+        return f"only {found}. If it has yet to learn the task, start again with --model."
+    if not params.model.served and share >= AUTHOR:
+        return f"{found}. If it is the one that you serve, start again with --served, which keeps its answers."
+    return None
+
+
+def _first_choices(folder: Path, pairs: list[tuple[list[int], list[int]]]) -> float:
+    from vocabx.model.load import load_model  # slow to import
+    from vocabx.training.loss import answer_logits
+    from vocabx.training.packing import Example, pack
+
+    model, rows = load_model(folder), list(pack([Example(*pair) for pair in pairs], 1))
+    first = sum(int((answer_logits(model, row).argmax(-1).cpu() == row.targets).sum()) for row in rows)
+    return first / sum(len(row.targets) for row in rows)

@@ -1,0 +1,45 @@
+"""The baseline's own answers to the training requests, and to some that the logs lack."""
+
+import random
+from itertools import islice
+from pathlib import Path
+
+from vocabx.common.errors import VocabxError
+from vocabx.common.files import replacing_folder
+from vocabx.config.layout import CONTROL
+from vocabx.corpus.taught import write_taught
+from vocabx.corpus.variations import KINDS, Varier
+from vocabx.serving.exchange import answer_limit
+from vocabx.stages.project import Project
+from vocabx.tokenizer.codec import Codec
+
+MIN_ENDED_SHARE = 0.5
+
+
+def run(project: Project) -> None:
+    with replacing_folder(project.layout.taught) as folder:
+        if project.params.distills:
+            _teach(project, folder)
+
+
+def _teach(project: Project, folder: Path) -> None:
+    from vocabx.serving.teacher import Teacher  # slow to import
+
+    options, serve, baseline = project.params.distill, project.params.serve, project.layout.models / CONTROL
+    logged = (record for record in project.splits.records("train") if record.conversation.context)  # not plain text
+    records = list(islice(logged, options.records))
+    conversations = [record.conversation for record in records]
+    limit = serve.max_answer_tokens or answer_limit(Codec(baseline), conversations)
+    teacher = Teacher(baseline, serve.batch_size, limit)
+    pairs = zip(records, teacher.answers(conversations, "the logs"), strict=True)
+    # An answer that never stops is no habit to hand down.
+    ended = [(record, answer) for record, answer in pairs if answer.ids[-1] in teacher.end_ids]
+    if len(ended) < MIN_ENDED_SHARE * len(records):
+        raise VocabxError(
+            f"the baseline ends only {len(ended):,} of {len(records):,} answers within {limit} tokens; raise "
+            "serve.max_answer_tokens or, if it has not learned this task, set model.served to false"
+        )
+    varier, draw, answered = Varier(held_out=False), random.Random(0), [answer.conversation for _, answer in ended]
+    count = round(options.varied_share * len(records))
+    varied = [varier.varied(KINDS[number % len(KINDS)], *draw.choices(answered, k=2)) for number in range(count)]
+    write_taught(project.splits, ended, teacher.answers(varied, "beyond the logs") if varied else [], folder)

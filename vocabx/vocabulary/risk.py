@@ -1,0 +1,54 @@
+"""A token's risk: the bits that the baseline spends on its pieces after the first.
+
+One position must then choose what the baseline chose over several. Over a whole text, the bits that tokens hide are all
+of its bits less those at the places where a token begins. So the search pays back the bits at each beginning.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from vocabx.common.arrays import Floats, Longs, Ragged
+from vocabx.corpus.conversation import ANSWER
+from vocabx.tokenizer.base import Base
+from vocabx.tokenizer.families import SPACE_MARK
+from vocabx.vocabulary.text import DOUBTED, ROLE, Text
+
+MIN_DOUBT = 0.05  # bits
+
+
+class Bits(NamedTuple):
+    """For each word of a text."""
+
+    inside: Floats  # of its tokens after the first
+    following: Floats  # of the next word's first token
+
+
+def bits_of(base: Base, choices: pl.DataFrame, words: pl.DataFrame, text: Text) -> Bits:
+    """`choices` is the teach stage's table, whose first rows are the records of `text`."""
+    choices = choices[: len(text.copies)]
+    tokens, chances = Ragged.of(choices["ids"]), choices["chances"].explode().to_numpy()
+    bits = -np.log2(chances[:: len(chances) // len(tokens.items)].astype(float))
+    # An id with no entry is a spare row of the head.
+    sizes = np.array([len(base.family.bytes_of(token)) for token in base.tokens] + [0] * base.rows)
+    token_starts = _starts(tokens.owners, sizes[tokens.items])
+
+    places = np.flatnonzero(text.marks & ROLE == ANSWER)
+    spelled = words["text"] if base.family.byte_level else words["text"].str.replace_all(SPACE_MARK, " ")
+    word_starts = _starts(text.records[places], spelled.str.len_bytes().to_numpy()[text.words[places]])
+    owners = np.searchsorted(word_starts, token_starts, side="right") - 1
+    opens = word_starts[owners] == token_starts
+    first, inside = (np.bincount(places[owners], bits * own, len(text.words)).astype(float) for own in (opens, ~opens))
+    return Bits(inside, np.append(first[1:], 0))
+
+
+def mark_doubts(base: Base, choices: pl.DataFrame, words: pl.DataFrame, text: Text) -> Text:
+    text.marks[1:][bits_of(base, choices, words, text).following[:-1] >= MIN_DOUBT] |= DOUBTED
+    return text
+
+
+def _starts(records: np.ndarray, sizes: np.ndarray) -> Longs:
+    """A number that rises with each item's record, and with its first byte's place in that record."""
+    before = np.cumsum(sizes, dtype=np.int64) - sizes
+    return np.asarray((records.astype(np.int64) << 32) + before - before[np.searchsorted(records, records)])
