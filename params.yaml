@@ -18,7 +18,7 @@ select:  # The vocabulary
   new_tokens: 100   # cap on all new entries, with any bytes that the base lacks
   subwords: null  # cap on new merges inside words; null lets the criterion decide
   macros: null  # cap on tokens for whole words and phrases; null likewise
-  risk_weight: 300.0  # distill: the price of each bit of the baseline's doubt that a token hides
+  risk_weight: 20.0  # distill: the price of each bit of choice that a token hides
   prune: true  # drop base tokens that save less than their rows cost
   min_records: 16 # a new token must stand in this many distinct fine-tuning records
 
@@ -67,6 +67,7 @@ distill:  # Learning from the baseline, if finetune.objective is distill
   records: null  # how many training requests the baseline answers; null for all
   varied_share: 0.1  # as many more with another system prompt, an earlier turn or another topic
   prefill_share: 0.1  # share of the answers that are learned from part-way through
+  label_weight: 0.5  # of the control's own labels beside its answers, unless model.served
   untie: true  # give the model a head of its own, apart from its embedding
   epochs: 2  # passes over the baseline's answers
   batch_size: 8  # answers a step

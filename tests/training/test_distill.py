@@ -10,7 +10,8 @@ from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.taught import Answer
 from vocabx.model.load import load_model
 from vocabx.serving.teacher import Teacher
-from vocabx.training.distill import Translator, divergences, taught_examples
+from vocabx.training.distill import TaughtExample, Translator, divergences, taught_examples, with_labels
+from vocabx.training.loss import token_losses
 from vocabx.training.packing import Example, pack
 
 # The base has 0 to 5. The student adds 6 for 1 2 3, 7 for 1 2 4, and 8 for 5 1.
@@ -67,6 +68,21 @@ def test_a_model_does_not_diverge_from_itself_and_another_does(family, prefill_s
     assert divergences(teacher.model, row).sum().item() == pytest.approx(0, abs=1e-3)
     teacher.model.model.norm.weight.neg_().sub_(1)
     assert divergences(teacher.model, row).sum() > 0.1
+
+
+@pytest.mark.parametrize(("label", "count"), [([7, 8], 1), ([7, 9], 2)])
+def test_a_label_adds_its_weighted_gradient_whether_or_not_the_baseline_wrote_it(label, count, tmp_path):
+    model = load_model(tiny.write_model("smollm2", tmp_path, initializer_range=0.3)).float()
+    weights = model.model.norm.weight.requires_grad_()
+    taught, labelled = TaughtExample([5, 6], [7, 8], [{(7,): 0.5, (3, 4): 0.25}, {(8,): 0.75}]), Example([5, 6], label)
+
+    def slope(losses, *examples):
+        return torch.autograd.grad(losses(model, next(pack(examples, 640))).sum(), weights)[0]
+
+    mixed = with_labels([taught], [labelled], 0.5)
+    wanted = slope(divergences, taught) + 0.5 * slope(token_losses, labelled)
+    assert len(mixed) == count
+    assert (slope(divergences, *mixed) - wanted).norm() < 0.03 * wanted.norm()  # some machines compute in 16 bits
 
 
 @given(st.lists(st.tuples(*[st.lists(st.integers(0, 2), min_size=1, max_size=5)] * 2), min_size=2), st.integers(1, 30))

@@ -141,7 +141,7 @@ class Select(Section):
     new_tokens: int = param(2000, "cap on all new entries, with any bytes that the base lacks", ge=0, le=MAX_NEW_TOKENS)
     subwords: NonNegativeInt | None = param(None, "cap on new merges inside words; null lets the criterion decide")
     macros: NonNegativeInt | None = param(None, "cap on tokens for whole words and phrases; null likewise")
-    risk_weight: Price = param(300.0, "distill: the price of each bit of the baseline's doubt that a token hides")
+    risk_weight: Price = param(20.0, "distill: the price of each bit of choice that a token hides")
     prune: bool = param(True, "drop base tokens that save less than their rows cost")
     min_records: PositiveInt = param(8, "a new token must stand in this many distinct fine-tuning records")
 
@@ -192,6 +192,7 @@ class Distill(Section):
     records: PositiveInt | None = param(None, "how many training requests the baseline answers; null for all")
     varied_share: Share = param(0.1, "as many more with another system prompt, an earlier turn or another topic")
     prefill_share: Share = param(0.1, "share of the answers that are learned from part-way through")
+    label_weight: float = param(0.5, "of the control's own labels beside its answers, unless model.served", ge=0, le=10)
     untie: bool = param(True, "give the model a head of its own, apart from its embedding")
     epochs: PositiveInt = param(2, "passes over the baseline's answers")
     batch_size: PositiveInt = param(8, "answers a step")

@@ -30,6 +30,7 @@ Target = dict[Ids, float]  # the chance of each set of tokens
 @dataclass(frozen=True)
 class TaughtExample(Example):
     targets: Sequence[Target]  # at each token of the answer
+    weight: float = 1.0
 
 
 class Translator:
@@ -95,9 +96,25 @@ def taught_examples(translator: Translator, answers: Sequence[Answer], prefill_s
     raise VocabxError("the vocabulary lacks tokens of every answer of the baseline; choose another select.method")
 
 
+def with_labels(taught: Sequence[TaughtExample], labelled: Sequence[Example], weight: float) -> list[TaughtExample]:
+    """A label that is the baseline's answer too joins that example, which gives the same gradient in one pass."""
+    examples = list(taught)
+    places = {(*own.prompt, None, *own.answer): place for place, own in enumerate(taught)}
+    for label in labelled:
+        if (place := places.pop((*label.prompt, None, *label.answer), None)) is None:
+            examples.append(TaughtExample(label.prompt, label.answer, [{(own,): 1.0} for own in label.answer], weight))
+            continue
+        targets = [{own: chance / (1 + weight) for own, chance in target.items()} for target in taught[place].targets]
+        for target, token in zip(targets, label.answer, strict=True):
+            target[token,] += weight / (1 + weight)
+        examples[place] = TaughtExample(label.prompt, label.answer, targets, 1 + weight)
+    return examples
+
+
 def divergences(model: PreTrainedModel, row: Row) -> torch.Tensor:
     """Terms whose sum is the divergence from the baseline, in nats, with each set of tokens as one outcome."""
-    targets = [target for example in row.examples for target in cast(TaughtExample, example).targets]
+    examples = cast(Sequence[TaughtExample], row.examples)
+    targets = [target for example in examples for target in example.targets]
     sets = [(place, tokens, chance) for place, target in enumerate(targets) for tokens, chance in target.items()]
     members = [(number, place, token) for number, (place, tokens, _) in enumerate(sets) for token in tokens]
     numbers, places, tokens = torch.tensor(members, device=model.device).T
@@ -110,13 +127,16 @@ def divergences(model: PreTrainedModel, row: Row) -> torch.Tensor:
     wanted_rest = listed.new_tensor([1 - sum(target.values()) for target in targets])
     given = torch.cat((given.clamp(min=1e-300), given_rest.clamp(min=MIN_CHANCE)))
     wanted = torch.cat((wanted, wanted_rest.clamp(min=0)))
-    return (torch.xlogy(wanted, wanted) - wanted * given.log()).float()
+    weights = [example.weight for example in examples for _ in example.targets]
+    scales = listed.new_tensor([weights[place] for place, _, _ in sets] + weights)
+    return (scales * (torch.xlogy(wanted, wanted) - wanted * given.log())).float()
 
 
 def distill(
     model: PreTrainedModel,
     translator: Translator,
     answers: Sequence[Answer],
+    labelled: Sequence[Example],
     shared: Finetune,
     options: Distill,
     checkpoint: Checkpoint | None = None,
@@ -124,5 +144,5 @@ def distill(
     """The other rows stay as they are, so a word that the logs lack is read and written as before."""
     own = options.model_dump(include={"epochs", "batch_size", "learning_rate", "new_row_rate"})
     recipe = shared.model_copy(update=own | {"embedding_rate": 0.0, "row_warmup": 0})
-    examples = taught_examples(translator, answers, options.prefill_share)
+    examples = with_labels(taught_examples(translator, answers, options.prefill_share), labelled, options.label_weight)
     return train(model, examples, translator.contested, recipe, checkpoint, "distilling", divergences)

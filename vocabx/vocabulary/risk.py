@@ -1,7 +1,9 @@
-"""A token's risk: the bits that the baseline spends on its pieces after the first.
+"""A token's risk: the bits that are spent on its pieces after the first.
 
 One position must then choose what the baseline chose over several. Over a whole text, the bits that tokens hide are all
 of its bits less those at the places where a token begins. So the search pays back the bits at each beginning.
+
+The baseline's own doubt misses the choices that it makes surely, by looking at the request. A fork's bits count those.
 """
 
 from typing import NamedTuple
@@ -16,6 +18,7 @@ from vocabx.tokenizer.families import SPACE_MARK
 from vocabx.vocabulary.text import DOUBTED, ROLE, Text
 
 MIN_DOUBT = 0.05  # bits
+FORK_CONTEXT = 3  # tokens
 
 
 class Bits(NamedTuple):
@@ -30,6 +33,7 @@ def bits_of(base: Base, choices: pl.DataFrame, words: pl.DataFrame, text: Text) 
     choices = choices[: len(text.copies)]
     tokens, chances = Ragged.of(choices["ids"]), choices["chances"].explode().to_numpy()
     bits = -np.log2(chances[:: len(chances) // len(tokens.items)].astype(float))
+    bits += _fork_bits(tokens)
     # An id with no entry is a spare row of the head.
     sizes = np.array([len(base.family.bytes_of(token)) for token in base.tokens] + [0] * base.rows)
     token_starts = _starts(tokens.owners, sizes[tokens.items])
@@ -46,6 +50,13 @@ def bits_of(base: Base, choices: pl.DataFrame, words: pl.DataFrame, text: Text) 
 def mark_doubts(base: Base, choices: pl.DataFrame, words: pl.DataFrame, text: Text) -> Text:
     text.marks[1:][bits_of(base, choices, words, text).following[:-1] >= MIN_DOUBT] |= DOUBTED
     return text
+
+
+def _fork_bits(tokens: Ragged) -> Floats:
+    """Each token's bits to someone who sees the few before it in the answer, but not the request."""
+    before = {str(back): pl.col("token").shift(back).over("record") for back in range(1, FORK_CONTEXT + 1)}
+    table = pl.DataFrame({"token": tokens.items, "record": tokens.owners}).with_columns(**before)
+    return table.select((pl.len().over(*before) / pl.len().over(*before, "token")).log(2)).to_series().to_numpy()
 
 
 def _starts(records: np.ndarray, sizes: np.ndarray) -> Longs:

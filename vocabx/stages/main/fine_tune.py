@@ -36,24 +36,29 @@ def _train(project: Project, side: str, start: Path) -> None:
     params, layout, recipe, codec = project.params, project.layout, project.params.finetune, Codec(start)
     source = project.learned if side == ADAPTED else project.splits
     files = [*sorted(start.glob(WEIGHT_FILES[0])), start / "tokenizer.json", *sorted(source.folder.iterdir())]
-    files += layout.fingerprints.glob("fine-tune.json")
+    files += [*layout.fingerprints.glob("fine-tune.json"), *sorted(layout.splits.iterdir())]
     model = load_model(start, device=PartialState().device if launch.is_launched() else None)
     with resuming(layout, side, files, recipe, params.distill, params.sample.finetune_records) as checkpoint:
         if isinstance(source, Taught):
             translator = Translator(codec, base_pieces(project.base, codec.tokenizer))
-            losses = list(distill(model, translator, source.answers(), recipe, params.distill, checkpoint))
+            labelled = _labelled(project, codec) if params.distill.label_weight and not params.model.served else []
+            losses = list(distill(model, translator, source.answers(), labelled, recipe, params.distill, checkpoint))
         else:
-            records = source.records("train", params.sample.finetune_records)
-            examples = [Example(*pair) for pair in codec.examples([record.conversation for record in records])]
             new_ids = codec.ids_beyond(Codec(model_folder(params.model.name)))
             if recipe.mode == "rows" and not new_ids:
                 print(f"{side}: finetune.mode is rows, and there are no new ones, so the model stays as it is.")
-            losses = list(train(model, examples, new_ids, recipe, checkpoint, f"fine-tuning {side}"))
+            losses = list(train(model, _labelled(project, codec), new_ids, recipe, checkpoint, f"fine-tuning {side}"))
         if PartialState().is_main_process:
             with replacing_folder(layout.models / side) as folder:
                 save_model(model, start, codec.end_id, folder)
             _write_curve(project, side, losses)
         PartialState().wait_for_everyone()  # the checkpoint goes only once the model is saved
+
+
+def _labelled(project: Project, codec: Codec) -> list[Example]:
+    """The records that the control learns from. No side sees another label."""
+    records = project.splits.records("train", project.params.sample.finetune_records)
+    return [Example(*pair) for pair in codec.examples([record.conversation for record in records])]
 
 
 def _write_curve(project: Project, side: str, losses: Sequence[float]) -> None:

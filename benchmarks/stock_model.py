@@ -1,0 +1,59 @@
+"""Make what a user has before vocabx: a model fine-tuned with peft and Trainer, and logs of its own answers."""
+
+import json
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import peft
+import torch
+import typer
+from transformers import AutoModelForCausalLM, AutoTokenizer, DataCollatorForSeq2Seq, Trainer, TrainingArguments
+
+from benchmarks.cells import read_log
+from vocabx.config.params import Model
+from vocabx.corpus.conversation import Conversation
+from vocabx.model.load import keep_freed_memory
+from vocabx.serving.exchange import answer_limit
+from vocabx.serving.teacher import Teacher
+from vocabx.tokenizer.codec import Codec
+
+BASE = Model().name
+
+
+def fine_tune(base: str, conversations: Sequence[Conversation], folder: Path) -> None:
+    keep_freed_memory()
+    (tokenizer := AutoTokenizer.from_pretrained(base)).save_pretrained(folder)
+    pairs = Codec(folder).examples(conversations)
+    records = [{"input_ids": prompt + answer, "labels": [-100] * len(prompt) + answer} for prompt, answer in pairs]
+    torch.manual_seed(0)
+    adapter = peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear")
+    model = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(base), adapter, autocast_adapter_dtype=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        recipe = {"learning_rate": 1e-3, "per_device_train_batch_size": 4, "num_train_epochs": 1, "warmup_steps": 5}
+        quiet = {"save_strategy": "no", "report_to": "none", "remove_unused_columns": False}
+        arguments = TrainingArguments(scratch, bf16=True, use_cpu=not torch.cuda.is_available(), **recipe, **quiet)
+        Trainer(model, arguments, DataCollatorForSeq2Seq(tokenizer), records).train()
+    model.merge_and_unload().save_pretrained(folder)
+
+
+def write_traffic(model: Path, requests: Sequence[Conversation], log: Path) -> None:
+    answers = Teacher(model, 128, answer_limit(Codec(model), requests)).answers(requests, log.name)
+    with log.open("w", encoding="utf-8") as file:
+        for own in (answer.conversation for answer in answers):
+            turns = [*((turn.role, turn.content) for turn in own.context), ("assistant", own.answer)]
+            print(json.dumps({"messages": [{"role": role, "content": text} for role, text in turns]}), file=file)
+
+
+def main(corpus: Path, out: Path, base: str = BASE, labelled: int = 480, requests: int = 2400, test: bool = True) -> None:
+    """CORPUS has train.jsonl.gz and test.jsonl.gz. The traffic is requests that the model was not tuned on."""
+    conversations, model, logs = list(read_log(corpus / "train.jsonl.gz")), out / "model", out / "logs"
+    fine_tune(base, conversations[:labelled], model)
+    logs.mkdir(exist_ok=True)
+    write_traffic(model, conversations[labelled : labelled + requests], logs / "train.jsonl")
+    if test:
+        write_traffic(model, list(read_log(corpus / "test.jsonl.gz")), logs / "test.jsonl")
+
+
+if __name__ == "__main__":
+    typer.run(main)
