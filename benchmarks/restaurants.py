@@ -28,7 +28,15 @@ SIGNS = {
     "near": r"near|close to|next to",
 }
 SPELLED = ("name", "near", "food", "eatType")  # whose very value must stand in the description
-NEW_NAMES = ("Okonomi House", "The Rusty Anchor", "Bellaqua", "Mama Zofia", "The Quince Tree", "Tandoor Nights", "Vesper")
+NEW_NAMES = (
+    "Okonomi House",
+    "The Rusty Anchor",
+    "Bellaqua",
+    "Mama Zofia",
+    "The Quince Tree",
+    "Tandoor Nights",
+    "Vesper",
+)
 NEW_CUISINES = ("Ethiopian", "Peruvian", "Korean", "Lebanese", "Vietnamese", "Greek", "Moroccan", "Polish")
 NOVEL_REQUESTS = 56
 EXTRACTION = "List the restaurant's attributes in JSON."

@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, DataCollatorForSeq
 from benchmarks.cells import read_log
 from vocabx.config.params import Model
 from vocabx.corpus.conversation import Conversation
-from vocabx.model.load import keep_freed_memory
+from vocabx.model.load import best_device, has_fast_bfloat16, keep_freed_memory
 from vocabx.serving.exchange import answer_limit
 from vocabx.serving.teacher import Teacher
 from vocabx.tokenizer.codec import Codec
@@ -28,13 +28,14 @@ def fine_tune(base: str, conversations: Sequence[Conversation], folder: Path) ->
     records = [{"input_ids": prompt + answer, "labels": [-100] * len(prompt) + answer} for prompt, answer in pairs]
     torch.manual_seed(0)
     adapter = peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear")
-    model = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(base), adapter, autocast_adapter_dtype=True)
+    model = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32), adapter)
     with tempfile.TemporaryDirectory() as scratch:
         recipe = {"learning_rate": 1e-3, "per_device_train_batch_size": 4, "num_train_epochs": 1, "warmup_steps": 5}
         quiet = {"save_strategy": "no", "report_to": "none", "remove_unused_columns": False}
-        arguments = TrainingArguments(scratch, bf16=True, use_cpu=not torch.cuda.is_available(), **recipe, **quiet)
+        machine = {"bf16": has_fast_bfloat16(best_device()), "use_cpu": not torch.cuda.is_available()}
+        arguments = TrainingArguments(scratch, **recipe, **quiet, **machine)
         Trainer(model, arguments, DataCollatorForSeq2Seq(tokenizer), records).train()
-    model.merge_and_unload().save_pretrained(folder)
+    model.merge_and_unload().to(torch.bfloat16).save_pretrained(folder)
 
 
 def write_traffic(model: Path, requests: Sequence[Conversation], log: Path) -> None:
@@ -45,7 +46,9 @@ def write_traffic(model: Path, requests: Sequence[Conversation], log: Path) -> N
             print(json.dumps({"messages": [{"role": role, "content": text} for role, text in turns]}), file=file)
 
 
-def main(corpus: Path, out: Path, base: str = BASE, labelled: int = 480, requests: int = 2400, test: bool = True) -> None:
+def main(
+    corpus: Path, out: Path, base: str = BASE, labelled: int = 480, requests: int = 2400, test: bool = True
+) -> None:
     """CORPUS has train.jsonl.gz and test.jsonl.gz. The traffic is requests that the model was not tuned on."""
     conversations, model, logs = list(read_log(corpus / "train.jsonl.gz")), out / "model", out / "logs"
     fine_tune(base, conversations[:labelled], model)
