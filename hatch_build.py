@@ -1,13 +1,15 @@
 """Put the files that `vocabx init` copies into the wheel. An editable install reads them from the checkout."""
 
+from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-TEMPLATE = ("dvc.yaml", ".gitignore", "models/README.md", "stages", "flows")
+TEMPLATE = ("dvc.yaml", ".gitignore", "models/README.md", "stages/**/*.py", "stages/*/dvc.yaml", "flows/*.py")
 
 
 class TemplateHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "standard":
-            build_data["force_include"] |= {name: f"vocabx/project/{name}" for name in TEMPLATE}
+            names = (path.relative_to(self.root).as_posix() for own in TEMPLATE for path in Path(self.root).glob(own))
+            build_data["force_include"] |= {name: f"vocabx/project/{name}" for name in names}

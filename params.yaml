@@ -1,5 +1,5 @@
 # The demo's settings. docs/reference/params.md has the defaults and limits.
-format: 1  # which defaults the keys that are missing here take
+format: 2  # which defaults the keys that are missing here take
 
 corpus:  # Your logs
   path: data/intents  # the logs: a file, a glob, or a folder, in which `test` is held out

@@ -20,7 +20,6 @@ from vocabx.bytelevel.folder import load_adapter
 from vocabx.bytelevel.scores import byte_bits
 from vocabx.bytelevel.symbols import plan
 from vocabx.common.arrays import Floats
-from vocabx.common.hub import model_folder
 from vocabx.config.layout import Layout
 from vocabx.config.settings import load_params, parse_settings
 from vocabx.corpus.conversation import Conversation
@@ -28,6 +27,7 @@ from vocabx.corpus.readers.questions import Question, read_questions
 from vocabx.evaluation.choices import accuracy, guessing
 from vocabx.evaluation.likelihood import answer_bits, answer_bytes
 from vocabx.model.load import load_model, save_model
+from vocabx.model.weights import weights_folder
 from vocabx.stages.bytes.inputs import KNOWN, NEW, held_out, training_texts
 from vocabx.stages.main import resize, select
 from vocabx.stages.project import Project
@@ -90,7 +90,7 @@ def main() -> None:
     layout = Layout(options.project)
     project = Project(load_params(layout.params, parse_settings(options.set)), layout)
     name, questions, rows = project.params.model.name, read_questions(options.choices), []
-    weights = model_folder(name, weights=True)
+    weights = weights_folder(name)
 
     def add(title: str, seconds: float, folder: Path, bits_of: Callable[..., Floats] | None = None) -> None:
         bits_of = bits_of or partial(answer_bits, load_model(folder), Codec(folder))

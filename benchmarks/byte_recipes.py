@@ -11,11 +11,11 @@ from vocabx.bytelevel.folder import load_patcher
 from vocabx.bytelevel.old_tokens import OldTokens
 from vocabx.bytelevel.recipes import new_model, stage_a, stage_b
 from vocabx.bytelevel.scores import byte_bits
-from vocabx.common.hub import model_folder
 from vocabx.config.layout import Layout
 from vocabx.config.settings import load_params, parse_settings
 from vocabx.evaluation.likelihood import answer_bytes
 from vocabx.model.load import load_model
+from vocabx.model.weights import weights_folder
 from vocabx.stages.bytes.inputs import KNOWN, NEW, held_out, training_texts
 from vocabx.stages.project import Project
 
@@ -44,7 +44,7 @@ def main() -> None:
     size = answer_bytes(validation).sum()
     for name in arguments.recipes:
         options, started = project.params.bytes.model_copy(update=RECIPES[name]), time.perf_counter()
-        base = load_model(model_folder(project.params.model.name, weights=True))
+        base = load_model(weights_folder(project.params.model.name))
         model = new_model(load_patcher(layout.patcher, options, base.device), base, old_tokens, options)
         stage_a(model, new, known, options)
         row = {"recipe": name, "after A": f"{byte_bits(model, validation).sum() / size:.3f}"}

@@ -16,11 +16,11 @@ import polars as pl
 from benchmarks.cells import print_table, read_log
 from benchmarks.trials import change, trained, write_log
 from vocabx.common.files import read_json
-from vocabx.common.hub import model_folder
 from vocabx.config.params import Model
 from vocabx.config.settings import parse_settings
 from vocabx.corpus.excerpts import first_bytes, windows
 from vocabx.evaluation.likelihood import bits_per_byte
+from vocabx.model.weights import weights_folder
 from vocabx.stages.main import probe, resize, select
 from vocabx.stages.project import Project
 from vocabx.stages.scratch import counted
@@ -58,7 +58,7 @@ def rows(project: Project, options: argparse.Namespace) -> Iterator[dict[str, An
     if options.probe_only:
         yield counts
         return
-    weights = model_folder(options.model, weights=True)
+    weights = weights_folder(options.model)
     base = scored(project, weights, BASE_ALLOWANCE * options.tokens, options.scored_bytes)
     yield {"method": "base", "items found": "", "new tokens": 0, "times fewer": "1.00", **base}
     for method in options.methods:

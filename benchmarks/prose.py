@@ -11,11 +11,11 @@ import polars as pl
 
 from benchmarks.cells import print_table
 from benchmarks.trials import trained
-from vocabx.common.hub import model_folder
 from vocabx.config.params import Model
 from vocabx.config.settings import parse_settings
 from vocabx.corpus.excerpts import first_bytes
 from vocabx.evaluation.likelihood import answer_bytes, example_bits
+from vocabx.model.weights import weights_folder
 from vocabx.stages.main import resize, select
 from vocabx.stages.scratch import counted
 from vocabx.tokenizer.codec import Codec
@@ -48,7 +48,7 @@ def main() -> None:
             [Example(*pair) for pair in own.examples(texts)] for own in (codec, plain) for texts in (records, held_out)
         )
         size = answer_bytes(held_out).sum()
-        control, _ = trained(model_folder(options.model, weights=True), old_examples, [], recipe)
+        control, _ = trained(weights_folder(options.model), old_examples, [], recipe)
         adapted, _ = trained(start, examples, new_ids, recipe)
         split = [Example(own.prompt, [piece for token in own.answer for piece in pieces[token]]) for own in scored]
         ways = {"control": (control, old_scored), "adapted": (adapted, scored), "adapted, old split": (adapted, split)}

@@ -23,9 +23,9 @@ from transformers import (
 )
 
 from benchmarks.cells import read_log
-from vocabx.common.hub import model_folder
 from vocabx.config.params import Finetune, Model
 from vocabx.model.load import has_fast_bfloat16, load_model
+from vocabx.model.weights import weights_folder
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.finetune import train
 from vocabx.training.packing import Example
@@ -72,7 +72,7 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=8)
     parser.add_argument("--steps", type=int, default=10, help="timed in each of two turns")
     options = parser.parse_args()
-    folder = model_folder(options.model, weights=True)
+    folder = weights_folder(options.model)
     conversations = list(islice(read_log(options.log), options.batch_size * (options.steps + WARM_UP_STEPS)))
     examples = [Example(*pair) for pair in Codec(folder).examples(conversations)]
     seconds: dict[str, list[float]] = {"ours": [], "theirs": []}

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import Location, write_files
-from vocabx.common.hub import model_folder
 from vocabx.config.layout import BYTE_RECORD
 from vocabx.config.settings import make_params
 from vocabx.corpus.conversation import Conversation, Message
+from vocabx.model.weights import weights_folder
 from vocabx.vocabulary.prediction import Prediction
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def generate(
         from vocabx.bytelevel import writer
 
         return writer.answer(folder.resolve(), conversation, max_tokens, temperature, seed)
-    folder = model_folder(os.fspath(model), weights=True).resolve()
+    folder = weights_folder(os.fspath(model)).resolve()
     from vocabx.speculative.answer import answer
 
     own = None if drafter is None else Path(drafter).expanduser().resolve()

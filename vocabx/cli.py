@@ -1,6 +1,7 @@
 """The `vocabx` command."""
 
 import gc
+import json
 import os
 import shlex
 import sys
@@ -15,7 +16,7 @@ from vocabx.common.errors import VocabxError, plain_errors
 from vocabx.common.files import replacing, write_json
 from vocabx.config.layout import ADAPTED, Layout
 from vocabx.config.params import Precision
-from vocabx.config.settings import load_params, parse_settings, save_settings
+from vocabx.config.settings import load_params, make_params, parse_settings, save_settings
 from vocabx.operating import pipeline, template
 from vocabx.report import studies, tables
 from vocabx.stages.table import OPTIONAL_STAGES, STAGES
@@ -66,6 +67,30 @@ def init(
         print(f"Fine-tuning is held to {records:,} records; raise sample.finetune_records before you rely on it.")
     if warning := other_flag(params, folder.expanduser()):
         print(f"warning: {warning}", file=sys.stderr)
+
+
+@app.command()
+def inspect(
+    logs: Corpus,
+    model: Model,
+    records: Annotated[int, Option(min=0, metavar="N", help="How many examples to show.")] = 3,
+    as_json: Annotated[bool, Option("--json", help="Print one object: records, left_out, unread, examples.")] = False,
+    settings: Settings = None,
+) -> None:
+    """Show what is understood of the logs, and the first examples just as the model will read and write them."""
+    from vocabx.corpus.readers.logs import LogReader
+    from vocabx.operating import inspection
+    from vocabx.tokenizer.base import Base
+
+    options, base = make_params(parse_settings(settings or ()) | {"corpus.path": str(logs)}).corpus, Base(model)
+    found = inspection.inspect(LogReader(options, base.chat), base, records)
+    if as_json:
+        print(json.dumps(found.model_dump()))
+        return
+    print(found.summary)
+    for number, example in enumerate(found.examples, start=1):
+        print(f"\n--- {number}. The model reads:\n{tables.printable(example.prompt)}")
+        print(f"--- and writes:\n{tables.printable(example.answer + base.chat.end_token)}")
 
 
 @app.command()

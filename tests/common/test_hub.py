@@ -5,6 +5,7 @@ from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.hub import model_folder
+from vocabx.model.weights import weights_folder
 
 DESCRIPTION = {"tokenizer.json": "{}", "config.json": "{}"}
 SHARDS = {"model-00001-of-00002.safetensors": "a", "model-00002-of-00002.safetensors": "b"}
@@ -33,7 +34,7 @@ def hub(tmp_path, monkeypatch):
 def test_weights_are_fetched_only_when_wanted(hub, weights):
     hub.update(DESCRIPTION | weights | {"pytorch_model.bin": "never"})
     assert {file.name for file in model_folder("own/model").iterdir()} == set(DESCRIPTION)
-    assert {file.name for file in model_folder("own/model", weights=True).iterdir()} == set(DESCRIPTION | weights)
+    assert {file.name for file in weights_folder("own/model").iterdir()} == set(DESCRIPTION | weights)
 
 
 def test_a_model_that_the_hub_lacks_is_named(hub):
@@ -41,4 +42,4 @@ def test_a_model_that_the_hub_lacks_is_named(hub):
     with pytest.raises(VocabxError, match="other/model is not a folder, and the hub does not give it"):
         model_folder("other/model")
     with pytest.raises(VocabxError, match=r"own/model has no config\.json and model\.safetensors"):
-        model_folder("own/model", weights=True)
+        weights_folder("own/model")

@@ -11,8 +11,8 @@ from tokenizers.pre_tokenizers import Split
 from transformers import AutoTokenizer
 
 from tests import samples
-from vocabx.corpus.chat import encode
 from vocabx.corpus.conversation import Conversation, Message
+from vocabx.corpus.encoding import encode
 from vocabx.tokenizer.base import load_tokenizer
 from vocabx.tokenizer.patterns import longest_of
 from vocabx.tokenizer.seams import MAX_SEAMS, across

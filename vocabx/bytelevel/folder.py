@@ -13,11 +13,11 @@ from vocabx.bytelevel.old_tokens import OldTokens
 from vocabx.bytelevel.patcher import Patcher
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import write_json
-from vocabx.common.hub import model_folder
 from vocabx.config.layout import BYTE_RECORD
 from vocabx.config.params import Bytes
 from vocabx.config.stored import Versioned, read_stored
 from vocabx.model.identity import identity_of, reading_weights
+from vocabx.model.weights import weights_folder
 from vocabx.tokenizer.base import Base
 
 PATCHER, ADAPTER, ATTENTION = "patcher.safetensors", "adapter.safetensors", "attention.safetensors"
@@ -35,7 +35,7 @@ class Record(Versioned):
     def of(cls, base: str, options: Bytes, *, attention: bool) -> "Record":
         name = str(Path(base).expanduser().resolve()) if Path(base).expanduser().is_dir() else base
         shape = options.model_dump(include={"width", "layers", "token_rows"})
-        digests = identity_of(model_folder(base, weights=True))
+        digests = identity_of(weights_folder(base))
         return cls(base=name, digests=digests, attention=attention, **shape)
 
 
@@ -62,7 +62,7 @@ def base_of(folder: Path) -> Path:
     """The folder of the base that the adapter names. Refuses one that it was not trained on."""
     record = read_stored(Record, folder / BYTE_RECORD)
     try:
-        weights = model_folder(record.base, weights=True)
+        weights = weights_folder(record.base)
     except VocabxError as error:
         raise VocabxError(f'{error}. If it has moved, change "base" in {folder / BYTE_RECORD}') from None
     if changed := [part for part, digest in identity_of(weights).items() if record.digests.get(part) != digest]:

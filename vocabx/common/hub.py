@@ -1,28 +1,92 @@
 """Find a model's files: in a folder, or on the Hugging Face hub."""
 
+import hashlib
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from vocabx.common.errors import VocabxError
-from vocabx.common.files import read_json
+from vocabx.common.files import digest_of, file_times, read_json, replacing_folder, write_files
 
-_TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"]
-DESCRIPTION_FILES = [*_TOKENIZER_FILES, "config.json", "generation_config.json"]
+NAMED_TEMPLATES = "additional_chat_templates/*.jinja"
+TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"]
+TOKENIZER_FILES += [NAMED_TEMPLATES.replace("*", "tool_use")]
+CONFIG_FILES = ["config.json", "generation_config.json"]
+DESCRIPTION_FILES = [*TOKENIZER_FILES, *CONFIG_FILES]
+# A server looks for these if the model also takes images.
+PROCESSOR_FILES = ["preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json"]
+PROCESSOR_FILES += ["chat_template.json"]
 SHARD_INDEX = "model.safetensors.index.json"
 WEIGHT_FILES = ["model*.safetensors", SHARD_INDEX]
+PICKLED_FILES = ["pytorch_model*.bin", "pytorch_model.bin.index.json"]
+ADAPTER_CONFIG, ADAPTER_FILES = "adapter_config.json", ["adapter_model.safetensors", "adapter_model.bin"]
 INDEXED_BY_TOKEN = re.compile(r"embed_tokens|embed_in|embed_out|lm_head|wte|word_embeddings|tok_embeddings")
 
 
-def model_folder(name: str, *, weights: bool = False) -> Path:
-    folder = Path(name).expanduser()
-    if not folder.is_dir():
-        folder = _download(name, weights)
+def model_folder(name: str) -> Path:
+    """Where its tokenizer and configs are. An adapter has its base's, but for a tokenizer of its own."""
+    folder = source_of(name)
+    if base := base_of(folder):
+        inherited = model_folder(base)
+        own = folder if (folder / "tokenizer.json").is_file() else inherited
+        if not (described := cached_for(folder, inherited) / "description").is_dir():
+            with replacing_folder(described) as temporary:
+                copy_files(inherited, CONFIG_FILES, temporary)
+                copy_files(own, TOKENIZER_FILES, temporary)
+                copy_files(folder, ["chat_template.jinja", "generation_config.json"], temporary)
+        return described
     if not (folder / "tokenizer.json").is_file():
         raise VocabxError(f"the model {name} has no tokenizer.json; save its fast tokenizer into that folder")
-    if weights and not ((folder / "config.json").is_file() and any(folder.glob(WEIGHT_FILES[0]))):
-        raise VocabxError(f"the model {name} has no config.json and model.safetensors; name one with its weights")
     return folder
+
+
+def source_of(name: str, *, weights: bool = False) -> Path:
+    """The folder as it was saved. From the hub, the weights are fetched only if they are wanted."""
+    folder = Path(name).expanduser()
+    return folder if folder.is_dir() else _download(name, weights)
+
+
+def base_of(folder: Path) -> str | None:
+    """The model that an adapter was trained on; None if the folder is not an adapter's."""
+    if not (folder / ADAPTER_CONFIG).is_file():
+        return None
+    if files_in(folder, [*WEIGHT_FILES, *PICKLED_FILES]):
+        raise VocabxError(f"{folder} holds both an adapter and a whole model; move out the one that you do not serve")
+    if not (name := read_json(folder / ADAPTER_CONFIG).get("base_model_name_or_path")):
+        raise VocabxError(f"{folder / ADAPTER_CONFIG} names no base model; set its base_model_name_or_path")
+    # A relative path is from wherever the training ran.
+    nearby = (parent / name for parent in (*folder.resolve().parents, Path.cwd()))
+    found = next((path.resolve() for path in nearby if (path / "config.json").is_file()), None)
+    if found == folder.resolve() or (not found and name.startswith(("/", "."))):
+        raise VocabxError(f"there is no base model at {name}; set base_model_name_or_path in {folder / ADAPTER_CONFIG}")
+    return str(found or name)
+
+
+def weights_identity(name: str) -> str:
+    """Nothing is downloaded for it: a hub folder is named after the model's commit."""
+    folder, kinds = source_of(name), WEIGHT_FILES
+    if not files_in(folder, kinds):
+        kinds = [*PICKLED_FILES, ADAPTER_CONFIG, *ADAPTER_FILES]
+    own = digest_of(files_in(folder, kinds)) if Path(name).expanduser().is_dir() else folder.name
+    return f"{own} on {weights_identity(base)}" if (base := base_of(folder)) else own
+
+
+def cached_for(*sources: Path) -> Path:
+    """Where what is made from these folders is kept, for as long as they stay the same."""
+    from huggingface_hub import cached_assets_path
+
+    state = ascii([file_times(source.resolve()) for source in sources])
+    return Path(cached_assets_path("vocabx", "models", hashlib.sha256(state.encode()).hexdigest()[:32]))
+
+
+def files_in(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
+
+
+def copy_files(source: Path, patterns: Iterable[str], target: Path) -> None:
+    for file in files_in(source, patterns):
+        write_files([file], target / file.parent.relative_to(source))
 
 
 def _download(name: str, weights: bool) -> Path:
@@ -30,15 +94,24 @@ def _download(name: str, weights: bool) -> Path:
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError
 
+    def fetched(file: str) -> bool:
+        with suppress(EntryNotFoundError):
+            hf_hub_download(name, file, revision=folder.name)
+        return (folder / file).is_file()
+
     try:
-        folder = Path(hf_hub_download(name, "tokenizer.json")).parent  # named after the model's commit
-        for file in DESCRIPTION_FILES + ["model.safetensors", SHARD_INDEX] * weights:
-            with suppress(EntryNotFoundError):
-                hf_hub_download(name, file, revision=folder.name)
-        if weights and (folder / SHARD_INDEX).is_file():
-            for shard in sorted(set(read_json(folder / SHARD_INDEX)["weight_map"].values())):
+        try:
+            folder = Path(hf_hub_download(name, "tokenizer.json")).parent
+        except EntryNotFoundError:
+            folder = Path(hf_hub_download(name, ADAPTER_CONFIG)).parent
+        for file in DESCRIPTION_FILES + PROCESSOR_FILES * weights:
+            fetched(file)
+        kinds = ["model.safetensors", SHARD_INDEX, "pytorch_model.bin", PICKLED_FILES[1]]
+        kinds = ADAPTER_FILES if not (folder / "config.json").is_file() and fetched(ADAPTER_CONFIG) else kinds
+        if weights and (found := next(filter(fetched, kinds), "")).endswith(".json"):
+            for shard in sorted(set(read_json(folder / found)["weight_map"].values())):
                 hf_hub_download(name, shard, revision=folder.name)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, EntryNotFoundError) as error:
         raise VocabxError(
             f"the model {name} is not a folder, and the hub does not give it ({type(error).__name__}); "
             "check the name and that it has a tokenizer.json, or run `hf auth login` if the model is gated"

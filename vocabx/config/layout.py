@@ -35,6 +35,7 @@ class Layout:
         self.resized = root / "models/resized"
         self.reports = root / "reports"
         self.vocabulary = root / "reports/vocabulary.json"
+        self.log_sizes = self.fingerprints / "log-sizes.json"
         self.new_tokens = root / "reports/new_tokens.csv"
         self.metrics = root / "reports/metrics.json"
         self.serving = root / "reports/serving.json"

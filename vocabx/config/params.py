@@ -15,7 +15,7 @@ Method = Literal["vocabx", "merges", "fvt", "mwt", "inplace", "inplace-crossword
 Init = Literal["random", "mean", "weighted", "ends", "focus", "distill", "tokens2words", "fragmend"]
 Precision = Literal["f16", "q8_0"]
 # To change a default, raise `Params.format`, and note here the value that each earlier format has, by dotted key.
-FORMER_DEFAULTS: dict[int, dict[str, Any]] = {1: {}}
+FORMER_DEFAULTS: dict[int, dict[str, Any]] = {1: {"corpus.turns": "last", "corpus.part_separator": ""}}
 MAX_NEW_TOKENS = 200_000
 SECRET_IN_PARAMS = "params are committed, so they cannot hold a key; put it in OPENAI_API_KEY"
 Gains = Literal["auto", "exact", "sample", "estimator"]
@@ -75,14 +75,17 @@ class Section(BaseModel):
 class Corpus(Section):
     path: str = param("data/intents", "the logs: a file, a glob, or a folder, in which `test` is held out")
     prompt_column: str | None = param(None, "for records of no known form: the request's column or key")
-    answer_column: str | None = param(None, "and the answer's; dots reach into objects")
+    answer_column: str | None = param(None, "and the answer's; dots reach into objects and lists")
     system_column: str | None = param(None, "the one that holds a system prompt, unless it is called system")
     user_column: str | None = param(None, "the one with a user's id; select.min_records then counts users")
     skip_share: Share = param(0.0, "share of the records that may be broken, and skipped")
+    turns: Literal["all", "last"] = param("all", "which of a chat's assistant turns are answers")
+    part_separator: str | None = param(None, "what your server joins a message's text parts with; null as vLLM does")
+    unanswered: bool = param(False, "records may be requests alone; needs model.served")
 
     @validator(mode="after")
     def _answer_is_named(self) -> Self:
-        if self.prompt_column and not self.answer_column:
+        if self.prompt_column and not (self.answer_column or self.unanswered):
             raise ValueError("corpus.prompt_column is set without corpus.answer_column; set both")
         return self
 
@@ -305,7 +308,7 @@ class Promote(Section):
 
 
 class Params(Section):
-    format: Literal[1] = param(1, "which defaults the keys that are missing here take")
+    format: Literal[1, 2] = param(2, "which defaults the keys that are missing here take")
     corpus: Corpus = param(Corpus(), "Your logs")
     model: Model = param(Model(), "Your model")
     select: Select = param(Select(), "The vocabulary")
@@ -343,7 +346,9 @@ class Params(Section):
         return own.model_copy(update={"decisions": decisions, "system": system})
 
     @validator(mode="after")
-    def _split_exists(self) -> Self:
+    def _sections_fit(self) -> Self:
+        if self.corpus.unanswered and (self.has_references or not self.distills):
+            raise ValueError("corpus.unanswered needs model.served, finetune.objective distill and no serve.references")
         if self.serve.split == "validation" and not self.sample.validation_share:
             raise ValueError("serve.split is validation, but sample.validation_share is 0; raise it, say to 0.05")
         return self

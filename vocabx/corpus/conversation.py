@@ -6,21 +6,31 @@ from typing import NamedTuple
 
 SYSTEM, USER, ANSWER = range(3)  # the roles that have a price of their own
 ROLE_NAMES = ("system", "user", "answer")
+# Roles beyond the template's. Each ends a prompt in mid-text.
+PREFILL = "prefill"  # the start of the answer, which the client wrote
+RAW = "raw"  # a plain completion's prompt, which no template wraps
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d|\d?\d:\d\d(?::\d\d(?:\.\d+)?)?")
 
 
 class Message(NamedTuple):
     role: str
     content: str
-    # JSON lists in OpenAI's form, or empty.
-    calls: str = ""
-    tools: str = ""  # on offer in the whole conversation; only its first message has them
+    calls: str = ""  # a JSON list in OpenAI's form
+    # These two are JSON as well. They hold for the whole conversation, and only its first message has them.
+    tools: str = ""
+    options: str = ""  # for the chat template
+    reasoning: str = ""
 
     @property
     def gist(self) -> str:
         """What stays the same in a retry: not letter case, spacing, or the time that a system prompt gives."""
         content = TIMESTAMP.sub("0", self.content) if self.role == "system" else self.content
         return " ".join((content + self.calls).casefold().split())
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a role and a content say it all to a chat server."""
+        return self.role not in (PREFILL, RAW) and not any(self[2:])
 
 
 class Conversation(NamedTuple):
@@ -34,8 +44,13 @@ class Conversation(NamedTuple):
         """What retries of one request share, whatever their answers."""
         return " ".join(filter(None, (turn.gist for turn in self.context))) or Message("assistant", self.answer).gist
 
+    @property
+    def prefill(self) -> str:
+        return self.context[-1].content if self.context and self.context[-1].role == PREFILL else ""
+
     def to_json(self) -> str:
-        context = [message if message.calls or message.tools else message[:2] for message in self.context]
+        # A record's place in the training order is a hash of this, so fields that it does not use are left off.
+        context = [turn if any(turn[4:]) else turn[:4] if any(turn[2:]) else turn[:2] for turn in self.context]
         return json.dumps([context, self.answer], ensure_ascii=False)
 
     @classmethod

@@ -5,9 +5,9 @@ import re
 from typing import NamedTuple
 
 WHOLE_ANSWER = "answer"
-WRAPPED_JSON = re.compile(r"\s*(?:<think>.*?</think>\s*)?(?:```\w*\s*)?([{\[].*[}\]])\s*(?:```\s*)?", re.DOTALL)
+WRAPPED_JSON = re.compile(r"\s*+(?:(?![{\[]).*?</think>\s*)?(?:```\w*\s*)?([{\[].*[}\]])\s*(?:```\s*)?", re.DOTALL)
 JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\],:]|[^\s{}\[\],:"]+', re.DOTALL)
-LABELLED_LINE = re.compile(r"^(\w[\w -]{0,39}): +(\S[^\r\n]*?)[ \r]*$", re.MULTILINE)
+LABELLED_LINE = re.compile(r"(?:^|(?<=\A ))(\w[\w -]{0,39}): +(\S[^\r\n]*?)[ \r]*$", re.MULTILINE)
 
 
 class Value(NamedTuple):

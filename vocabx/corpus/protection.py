@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from vocabx.common.errors import VocabxError
 from vocabx.config.params import Protect
 from vocabx.corpus.chat import Prompt, Span
 from vocabx.corpus.conversation import Conversation
+from vocabx.corpus.copies import places_of
 from vocabx.corpus.fields import Value, values_of
 
 SURVEYED_RECORDS = 5000
@@ -39,15 +40,16 @@ class Protection:
         found = Protected([], [], [(0, prompt.system_end)] if self.system else [], [])
         if not (self.decisions or self.copies):
             return found
-        for value in values_of(answer):
-            if not value.text or value.field in self.envelope:
-                continue
-            if value.field in self.decisions:
-                found.decisions.append(value)
-            elif self.copies:
-                sources = [span for within in prompt.contents for span in _occurrences(value.text, prompt.text, within)]
+        values = [value for value in values_of(answer) if value.text and value.field not in self.envelope]
+        found.decisions.extend(value for value in values if value.field in self.decisions)
+        others = [value for value in values if self.copies and value.field not in self.decisions]
+        copied = set[str]()
+        for within in prompt.contents if others else ():
+            for text, sources in places_of({value.text for value in others}, prompt.text, within).items():
                 found.sources.extend(sources)
-                (found.copied if sources else found.free).append((value.start, value.end))
+                copied.update([text] if sources else ())
+        for value in others:
+            (found.copied if value.text in copied else found.free).append((value.start, value.end))
         return found
 
 
@@ -76,10 +78,12 @@ def find_protection(conversations: Iterable[Conversation], options: Protect) -> 
     surveys: defaultdict[str, _Survey] = defaultdict(_Survey)
     for context, answer in conversations if options.decisions or options.copies else ():
         request = "\n".join(message.content for message in context if message.role != "system")
-        for value in values_of(answer):
+        values = values_of(answer)
+        sources = places_of({value.text for value in values}, request, (0, len(request)))
+        for value in values:
             survey = surveys[value.field]
             survey.uses += 1
-            survey.copied += any(_occurrences(value.text, request, (0, len(request))))
+            survey.copied += bool(sources.get(value.text))
             survey.by_position[value.path].add(value.text)
     if isinstance(options.decisions, list):
         decisions = {name for wanted in options.decisions for name in _named(wanted, list(surveys))}
@@ -97,22 +101,3 @@ def _named(wanted: str, fields: Sequence[str]) -> list[str]:
         f"protect.decisions names the field {wanted!r}, which the answers lack; "
         f"choose from {', '.join(sorted(fields)[:50])}"
     )
-
-
-def _occurrences(value: str, text: str, within: Span) -> Iterator[Span]:
-    """Where `value` stands in `text`, in any letter case and not as part of a longer word or number."""
-    if not value or len(value) > within[1] - within[0]:
-        return
-    # lower() changes the length of one letter only.
-    value, part = (s.replace("İ", "i").lower() for s in (value, text[slice(*within)]))
-    start = part.find(value)
-    while start >= 0:
-        end = start + len(value)
-        if not _joined(part[start - 1 : start], value[0]) and not _joined(value[-1], part[end : end + 1]):
-            yield within[0] + start, within[0] + end
-        start = part.find(value, end)
-
-
-def _joined(left: str, right: str) -> bool:
-    """Scripts without letter case often lack spaces too, so there a value may begin anywhere."""
-    return (left.islower() and right.islower()) or (left.isdigit() and right.isdigit())

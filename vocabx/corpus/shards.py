@@ -18,21 +18,23 @@ from vocabx.common.errors import VocabxError
 from vocabx.common.files import write_json
 from vocabx.config.params import Sample
 from vocabx.corpus.readers.logs import Entry, LogReader
+from vocabx.corpus.readers.paths import LogFiles
 from vocabx.corpus.splits import digest, earlier_requests
 
 MIN_TRAIN_RECORDS = 10
 MAX_HELD_OUT_REQUESTS = 10_000
 GREETING_CHARACTERS = 16
-INDEX_COLUMNS = ("request", "source", "record", "greeting", "offset", "size")
+INDEX_COLUMNS = ("request", "source", "record", "greeting", "implied", "offset", "size")
 
 
-def write_splits(reader: LogReader, test: Path | None, options: Sample, folder: Path) -> None:
-    train_files, test_files, _ = reader.files()
+def write_splits(
+    reader: LogReader, test: Path | None, options: Sample, folder: Path, logs: LogFiles | None = None
+) -> None:
+    files = (logs or reader.files()).splits
     if test is not None:
-        train_files += [path for path in test_files if path.resolve() != test.resolve()]
-        test_files = [test]
+        others = (path for path in files.get("test", ()) if path.resolve() != test.resolve())
+        files |= {"train": [*files["train"], *others], "test": [test]}
     with tempfile.TemporaryFile(dir=folder) as spool:
-        files = {"train": train_files} | ({"test": test_files} if test_files else {})
         parts = {split: _index(reader.entries(own), spool, options.seed) for split, own in files.items()}
         reader.finish()
         if empty := [path for split, index in parts.items() if index.is_empty() for path in files[split]]:
@@ -53,24 +55,24 @@ def write_splits(reader: LogReader, test: Path | None, options: Sample, folder: 
         }
         for split, index in parts.items():
             _write_shards(index, spool, options.shard_megabytes * 2**20, folder / split)
-    counts = {"vouchers": int(parts["train"]["voucher"].to_numpy().max()) + 1, "skipped": reader.skipped}
+    counts = {"vouchers": int(parts["train"]["voucher"].to_numpy().max()) + 1, "skipped": reader.tally.skipped}
     write_json(folder / "sizes.json", {split: len(index) for split, index in parts.items()} | counts)
 
 
 def _index(entries: Iterable[Entry], spool: IO[bytes], seed: int) -> pl.DataFrame:
     """Spool the records, and list the distinct ones in shuffled order."""
     rows, links = array("q"), array("q")
-    for conversation, user, _ in entries:
+    for conversation, user, _, implied in entries:
         text, request = conversation.to_json(), digest(conversation.request, seed)
         record = digest(text, seed)
         rows.extend((request, request if user is None else digest(ascii(user), seed), record))
         spoken = sum(len(turn.content) for turn in conversation.context if turn.role != "system")
-        rows.extend((spoken < GREETING_CHARACTERS, spool.tell()))
+        rows.extend((spoken < GREETING_CHARACTERS, implied, spool.tell()))
         rows.append(spool.write(text.encode()))
         for earlier in earlier_requests(conversation, seed):
             links.extend((record, earlier))
     firsts = pl.col("request", "greeting", "offset", "size").first()
-    folded = _table(rows, INDEX_COLUMNS).group_by("record").agg(firsts, pl.min("source"), copies=pl.len())
+    folded = _table(rows, INDEX_COLUMNS).group_by("record").agg(firsts, pl.min("source", "implied"), copies=pl.len())
     continued = _table(links, ("record", "earlier")).group_by("record").agg("earlier")
     index = folded.join(continued, on="record", how="left").sort("record")
     return index.with_columns(chat=_first_calls(index))
@@ -78,7 +80,9 @@ def _index(entries: Iterable[Entry], spool: IO[bytes], seed: int) -> pl.DataFram
 
 def _first_calls(index: pl.DataFrame) -> pl.Series:
     """For each record, the first request of its chat. A greeting, or a shot that was never a call, opens many chats."""
-    calls = index.filter(pl.col("greeting") == 0)["request"].implode()
+    continued = index.filter(implied=0).unique("request")["earlier"].explode().drop_nulls()
+    is_shot = (pl.col("implied") == 1) & pl.col("request").is_in(continued.filter(continued.is_duplicated()).implode())
+    calls = index.filter(pl.col("greeting") == 0, ~is_shot)["request"].implode()
     earlier = index.select("record", "earlier").explode("earlier").filter(pl.col("earlier").is_in(calls))
     firsts = index.select("record", "request").join(
         earlier.unique("record", keep="first"), on="record", how="left", maintain_order="left"

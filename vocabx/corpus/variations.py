@@ -7,7 +7,7 @@ import random
 from collections.abc import Sequence
 from datetime import date, timedelta
 
-from vocabx.corpus.conversation import Conversation, Message
+from vocabx.corpus.conversation import RAW, Conversation, Message
 
 KINDS = ("reworded", "dated", "after_a_turn", "general")
 OPENINGS = (
@@ -35,7 +35,9 @@ class Varier:
         if kind == "general":
             return Conversation((Message("user", self._pick(QUESTIONS).format(self._pick(TOPICS))),), "")
         first, *others = conversation.context
-        turns = [first._replace(tools=""), *others]
+        if first.role == RAW:  # it has no system prompt and no turns
+            return conversation
+        turns = [first._replace(tools="", options=""), *others]
         system = [turns.pop(0).content] if first.role == "system" else []
         if kind == "after_a_turn":
             turns[:0] = Message("user", earlier.context[-1].content), Message("assistant", earlier.answer)
@@ -43,7 +45,7 @@ class Varier:
             parts = (self._reworded if kind == "reworded" else self._dated)("".join(system))
             system = [" ".join(filter(None, parts))]
         opening, *rest = *(Message("system", text) for text in system), *turns
-        return conversation._replace(context=(opening._replace(tools=first.tools), *rest))
+        return conversation._replace(context=(opening._replace(tools=first.tools, options=first.options), *rest))
 
     def _reworded(self, text: str) -> Sequence[str]:
         """With a word left out, and a sentence added."""

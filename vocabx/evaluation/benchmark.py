@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from vocabx.common.errors import VocabxError
 from vocabx.common.progress import tracked
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES
 from vocabx.config.params import Serve
-from vocabx.corpus.conversation import Conversation
+from vocabx.corpus.conversation import PREFILL, Conversation
 from vocabx.evaluation import timing
 from vocabx.evaluation.intervals import difference_interval
 from vocabx.evaluation.own_metric import own_score
@@ -61,7 +62,7 @@ def run_benchmark(
 
     # Where the control failed there is nothing to compare with. Scoring it 0 would flatter the adapted model.
     scored = [number for number, reply in enumerate(replies[CONTROL]) if not reply.failure]
-    adapted, control = ([replies[name][number] for number in scored] for name in SIDES)
+    adapted, control = ([_whole(conversations[n], replies[name][n]) for n in scored] for name in SIDES)
     answers = [_answered(conversations[n], *pair) for n, *pair in zip(scored, adapted, control, strict=True)]
     scores = _quality(adapted, control, answers, options.metric)
     for answer, own, rival in zip(answers, *next(iter(scores.values())), strict=True):
@@ -85,6 +86,7 @@ def run_benchmark(
     if baseline:
         asked = scored if needs_drift(references, scores) else scored[:ROUNDED_REQUESTS]
         rounded = _rounded_answers(folders[CONTROL], [requests[number] for number in asked], options)
+        rounded = [_whole(conversations[number], reply) for number, reply in zip(asked, rounded, strict=True)]
         details.drift, details.drift_requests = _drift(adapted, rounded, wanted)
         for answer, reply in zip(answers, rounded, strict=False):
             answer.rounded = reply.text
@@ -115,9 +117,14 @@ def compare(own: Floats, rival: Floats) -> Scores:
     return Scores(adapted=own.mean(), control=rival.mean(), difference=(own - rival).mean(), interval=interval)
 
 
+def _whole(conversation: Conversation, reply: Reply) -> Reply:
+    """An answer is scored with its prefill, without which it may not be JSON."""
+    return replace(reply, text=conversation.prefill + reply.text)
+
+
 def _answered(conversation: Conversation, adapted: Reply, control: Reply) -> Answered:
-    lead = lead_of(conversation)
-    request, reference = conversation.context[-1].content if conversation.context else lead, conversation.answer
+    lead, reference = lead_of(conversation), conversation.prefill + conversation.answer
+    request = next((turn.content for turn in reversed(conversation.context) if turn.role != PREFILL), lead)
     return Answered(request=request, reference=reference.removeprefix(lead), adapted=adapted.text, control=control.text)
 
 

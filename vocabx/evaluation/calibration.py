@@ -16,15 +16,15 @@ import numpy as np
 from sklearn.linear_model import LinearRegression
 
 from vocabx.common.errors import VocabxError
-from vocabx.common.hub import model_folder
 from vocabx.common.progress import tracked
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES
 from vocabx.config.params import Params, Prices, Serve
 from vocabx.config.settings import make_params
-from vocabx.corpus.chat import encode
 from vocabx.corpus.conversation import Conversation, Message
+from vocabx.corpus.encoding import encode
 from vocabx.evaluation.results import Calibration, Probe
 from vocabx.evaluation.timing import timed
+from vocabx.model.weights import weights_folder
 from vocabx.serving.engines.table import ENGINES
 from vocabx.serving.exchange import Request, Served
 from vocabx.tokenizer.base import Base, text_config
@@ -47,9 +47,9 @@ def calibrate(params: Params, base: Base, conversations: Sequence[Conversation],
     options = params.serve
     with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
         if options.engine == "openai":  # only the heads that the user serves are at hand
-            folders = {side: model_folder(str(models / side), weights=True) for side in SIDES}
+            folders = {side: weights_folder(str(models / side)) for side in SIDES}
         else:
-            folders = {ADAPTED: _small_headed(base, Path(scratch)), CONTROL: model_folder(base.name, weights=True)}
+            folders = {ADAPTED: _small_headed(base, Path(scratch)), CONTROL: weights_folder(base.name)}
         probes = list(_probes(base, folders, conversations, options))
     return fit(probes, options)
 

@@ -10,7 +10,7 @@ from vocabx.evaluation.intervals import ranged
 from vocabx.evaluation.results import OWN_METRIC, Benchmark, Scores
 
 METRIC_NAMES = {"exact_match": "exact match", "field_f1": "field F1", "valid_json": "valid JSON", "chrf": "chrF"}
-METRIC_NAMES |= {"agreement": "agreement", OWN_METRIC: "your metric"}
+METRIC_NAMES |= {"tool_calls": "tool calls", "agreement": "agreement", OWN_METRIC: "your metric"}
 MAX_ADVISED_REQUESTS = 10_000  # no more are held out
 
 

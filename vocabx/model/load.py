@@ -2,17 +2,17 @@
 
 import ctypes
 import platform
-import shutil
 import sys
 from pathlib import Path
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
+from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig, PreTrainedModel
 from transformers.utils import logging
 
+from vocabx.common.files import read_json, scratch_in, write_json
+from vocabx.common.hub import DESCRIPTION_FILES, NAMED_TEMPLATES, PROCESSOR_FILES, WEIGHT_FILES, copy_files, files_in
 from vocabx.model import attention
 
-TOKENIZER_FILES = ("tokenizer*.json", "special_tokens_map.json", "chat_template.jinja", "plain_tokenizer.py")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
@@ -48,13 +48,44 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 
 def save_model(model: PreTrainedModel, start: Path, end_id: int, folder: Path) -> None:
-    """Save `model` with the number type and the tokenizer of the folder that it started from."""
+    """Save `model` with the number type, the configs and the tokenizer of the folder that it started from."""
+    # They are copied: loading and saving would drop what older readers need, and could rebuild the tokenizer.
+    copy_files(start, [*DESCRIPTION_FILES, *PROCESSOR_FILES, NAMED_TEMPLATES, "*.py"], folder)
+    file = folder / "generation_config.json"
+    generation = read_json(file) if file.is_file() else model.generation_config.to_diff_dict()
     # Answers were trained to end with this token, which the base's config may not list.
-    model.generation_config.eos_token_id = sorted({end_id, *end_ids(model)})
-    model.to(AutoConfig.from_pretrained(start).dtype or torch.float32).save_pretrained(folder)
-    for pattern in TOKENIZER_FILES:
-        for file in start.glob(pattern):
-            shutil.copyfile(file, folder / file.name)  # loading and saving it could rebuild its pipeline
+    generation |= {} if end_id in end_ids(model) else {"eos_token_id": sorted({end_id, *end_ids(model)})}
+    write_json(file, generation)
+    save_weights(model.to(AutoConfig.from_pretrained(start).dtype or torch.float32), folder)
+
+
+def save_weights(model: PreTrainedModel, folder: Path) -> None:
+    """Into a folder that has the configs, of which only a size or a tie that no longer holds is changed."""
+    config, text = read_json(folder / "config.json"), model.config.get_text_config()
+    generation, model.generation_config = model.generation_config, GenerationConfig()  # saving refuses many that load
+    with scratch_in(folder) as scratch:
+        model.save_pretrained(scratch)
+        for file in files_in(Path(scratch), WEIGHT_FILES):
+            file.rename(folder / file.name)
+        if (saved := read_json(Path(scratch, "config.json")))["model_type"] != config.get("model_type"):
+            config = saved  # just its text model was loaded
+    model.generation_config = generation
+    if (own := config.get("text_config") or config).get("vocab_size", text.vocab_size) != text.vocab_size:
+        own["vocab_size"] = text.vocab_size
+    if not is_tied(model) and config.get("tie_word_embeddings", getattr(model.config, "tie_word_embeddings", False)):
+        config["tie_word_embeddings"] = False
+    write_json(folder / "config.json", config)
+
+
+def layers_of(model: PreTrainedModel) -> torch.nn.ModuleList:
+    return next(own for own in model.get_decoder().children() if isinstance(own, torch.nn.ModuleList))
+
+
+def mask_for(model: PreTrainedModel, visible: torch.Tensor | None) -> torch.Tensor | None:
+    """Eager attention adds its mask to the scores, so it cannot take one of truth values."""
+    if visible is not None and model.config._attn_implementation == "eager":
+        visible = torch.where(visible, 0.0, torch.finfo(torch.bfloat16).min).to(model.dtype)
+    return None if visible is None else visible.to(model.device)
 
 
 def token_tables(model: PreTrainedModel) -> list[torch.nn.Parameter]:

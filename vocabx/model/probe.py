@@ -14,10 +14,10 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache, PreTrainedModel
 
-from vocabx.common.hub import model_folder
 from vocabx.common.progress import tracked
 from vocabx.config.params import Probe
 from vocabx.model.load import load_model, mixed_precision, token_tables
+from vocabx.model.weights import weights_folder
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.codec import Codec
 
@@ -134,6 +134,6 @@ class Prober:
 
 
 def prober_of(base: Base, options: Probe) -> Prober:
-    model = load_model(model_folder(base.name, weights=True))
+    model = load_model(weights_folder(base.name))
     spellings = [base.family.bytes_of(token) for token in base.tokens[: base.own_size]]
     return Prober(model, spellings, Codec(base.folder).start_id, options.mapped)

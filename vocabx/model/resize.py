@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import read_json, write_json
-from vocabx.common.hub import INDEXED_BY_TOKEN, SHARD_INDEX
+from vocabx.common.hub import INDEXED_BY_TOKEN, PROCESSOR_FILES, SHARD_INDEX, copy_files
 from vocabx.model.rows.start import Rows
 
 INPUT_TABLE = re.compile(r"(embed_tokens|embed_in|wte|word_embeddings|tok_embeddings)\.weight$")
@@ -54,6 +54,7 @@ def resize_model(
     if (base / SHARD_INDEX).is_file():
         write_json(folder / SHARD_INDEX, index | {"metadata": {"total_size": total_bytes}})
 
+    copy_files(base, PROCESSOR_FILES, folder)
     (config.get("text_config") or config).setdefault("vocab_size", len(pieces))
     for part in (config, config.get("text_config", {})) if untie else ():
         part["tie_word_embeddings"] = False

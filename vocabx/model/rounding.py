@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from vocabx.common.files import write_files
-from vocabx.common.hub import INDEXED_BY_TOKEN, WEIGHT_FILES
+from vocabx.common.hub import INDEXED_BY_TOKEN, NAMED_TEMPLATES, WEIGHT_FILES, copy_files
 
 Q4_0 = gguf.GGMLQuantizationType.Q4_0
 
@@ -16,6 +16,7 @@ def write_rounded(model: Path, folder: Path) -> Path:
     """An ordinary folder, which any engine serves. The token tables are spared, which makes it harder to match."""
     weights, block = sorted(model.glob(WEIGHT_FILES[0])), gguf.GGML_QUANT_SIZES[Q4_0][0]
     write_files((file for file in model.iterdir() if file.is_file() and file not in weights), folder)
+    copy_files(model, [NAMED_TEMPLATES], folder)
     for file in weights:
         tensors = load_file(file)
         for name, tensor in tensors.items():

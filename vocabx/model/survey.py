@@ -18,7 +18,9 @@ def write_survey(base: Base, prober: Prober, words: Iterable[str], limit: int, f
     """Write the accepted items of the first `limit` split `words`, and count what was asked and accepted."""
 
     def ids_of(text: str) -> list[int]:
-        return list(base.tokenizer.encode(text, add_special_tokens=False).ids)
+        return list(
+            (base.mid_text if base.family.prefix else base.tokenizer).encode(text, add_special_tokens=False).ids
+        )
 
     encoded = ((word, ids_of(word)) for word in words if len(word) <= MAX_WORD_CHARACTERS)
     split = dict(islice(((w, ids) for w, ids in encoded if ids[1:] and prober.spelled(ids) == w.encode()), limit))

@@ -6,6 +6,7 @@ from vocabx.common.hub import WEIGHT_FILES, model_folder
 from vocabx.config.params import Params
 from vocabx.corpus.excerpts import first_bytes
 from vocabx.corpus.readers.logs import first_records
+from vocabx.model.weights import weights_folder
 from vocabx.tokenizer.codec import Codec
 
 RECORDS, READ_BYTES = 24, 6000
@@ -15,9 +16,11 @@ STRANGER, AUTHOR = 0.7, 0.95
 
 def other_flag(params: Params, project: Path) -> str | None:
     """A hub model is not fetched for this unless it is said to be served."""
-    folder = model_folder(params.model.name, weights=params.model.served)
+    folder = (weights_folder if params.model.served else model_folder)(params.model.name)
     corpus, codec = params.corpus.model_copy(update={"path": str(project / params.corpus.path)}), Codec(folder)
-    requests = first_bytes((own for own in first_records(corpus, RECORDS, codec.chat) if own.context), READ_BYTES)
+    requests = first_bytes(
+        (own for own in first_records(corpus, RECORDS, codec.chat) if own.context and own.answer), READ_BYTES
+    )
     if not requests or not any(folder.glob(WEIGHT_FILES[0])):
         return None
     share = _first_choices(folder, codec.examples(requests))

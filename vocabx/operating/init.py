@@ -9,12 +9,13 @@ from pathlib import Path
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import scratch_in, write_text
 from vocabx.common.hardware import describe_hardware
-from vocabx.common.hub import model_folder
 from vocabx.config.layout import Layout
 from vocabx.config.params import Params, Select
 from vocabx.config.settings import load_params, make_params, write_params
 from vocabx.corpus.readers.logs import LogReader
-from vocabx.corpus.readers.paths import LOG_NAME, LogFiles
+from vocabx.corpus.readers.paths import LOG_NAME, LogFiles, stored_suffix
+from vocabx.model.weights import weights_folder
+from vocabx.operating.inspection import inspect
 from vocabx.operating.pipeline import dvc
 from vocabx.operating.template import TEMPLATE, hide_unused, template_files
 from vocabx.stages.preflight import check
@@ -31,12 +32,14 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
     _require_room(folder, [*map(Path, MADE), *copied, Layout().params, *Layout().outputs])
     model = str(Path(model).expanduser().resolve()) if Path(model).expanduser().is_dir() else model
     given = {**settings, "corpus.path": str(data), "model.name": model}
-    params = make_params(given)
-    reader = LogReader(params.corpus, check(params).chat)
-    model_folder(model, weights=params.model.served)
-    files = reader.files()
-    sizes = [len(entry.conversation.to_json()) for entry in reader.entries([*files.train, *files.test])]
-    reader.finish()
+    if given.get("model.served") and given.setdefault("finetune.objective", "distill") == "distill":
+        given.setdefault("corpus.unanswered", given.get("serve.references") is not True)
+    base = check(params := make_params(given))
+    reader = LogReader(params.corpus, base.chat)
+    files, found = reader.files(), inspect(reader, base, must_fit=True)
+    print(found.summary)
+    if params.model.served:
+        weights_folder(model)
 
     folder.mkdir(parents=True, exist_ok=True)
     with scratch_in(folder) as scratch:
@@ -47,7 +50,7 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
         # So that each run records the logs that it read.
         watching = f"{ALWAYS_CHANGED}    deps: [{Layout().logs.as_posix()}]\n"
         write_text(layout.pipeline, layout.pipeline.read_text(encoding="utf-8").replace(ALWAYS_CHANGED, watching, 1))
-        starting = _starting_settings(sizes, bool(files.test), params)
+        starting = _starting_settings(found.sizes, bool(files.test), params)
         starting["schedule.source"] = os.path.abspath(data)  # noqa: PTH100
         write_params(layout.params, HEADING, starting | given | {"corpus.path": Layout().logs.as_posix()})
         layout.logs.mkdir(parents=True)
@@ -74,9 +77,7 @@ def _starting_settings(sizes: list[int], has_test_file: bool, given: Params) -> 
     settings: dict[str, object] = {"sample.validation_share": 0.1 * has_test_file}
     affordable = max(200, round(CPU_CHARACTERS * len(sizes) // sum(sizes), -2))
     on_gpu = describe_hardware()["gpus"]
-    if given.model.served:
-        settings["finetune.objective"] = "distill"
-    if given.model.served or given.distills:
+    if given.distills:
         # Each new token is one more thing to learn, so only the common ones are worth it.
         common = min(max(len(sizes) // 100, Select().min_records), 16)
         settings |= {"select.new_tokens": 200, "select.min_records": common, "resize.init": "ends"}
@@ -100,9 +101,9 @@ def _stored_names(files: LogFiles) -> Iterator[tuple[Path, str]]:
     """Names that cannot collide in one folder, and that keep each file's kind and side."""
     for number, path in enumerate(files.train, start=1):
         yield path, f"{number:04}-{path.name}{'' if LOG_NAME.fullmatch(path.name.lower()) else '.jsonl'}"
-    for number, path in enumerate(files.test, start=1):
-        kind = path.name.split(".")[1].partition("-")[0]
-        yield path, path.name if len(files.test) == 1 else f"test.{kind}.{number}"
+    for split, own in ("test", files.test), ("validation", files.validation):
+        for number, path in enumerate(own, start=1):
+            yield path, f"{split}{f'-{number:04}' if own[1:] else ''}{stored_suffix(path)}"
 
 
 def _put_under_version_control(folder: Path) -> None:

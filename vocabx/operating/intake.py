@@ -14,7 +14,7 @@ from xopen import xopen
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import replacing
 from vocabx.config.params import Params
-from vocabx.corpus.readers.logs import Entry, LogReader
+from vocabx.corpus.readers.logs import Logged, LogReader
 from vocabx.corpus.readers.paths import NoLogsError
 from vocabx.corpus.splits import digest
 
@@ -30,18 +30,18 @@ def take_in(params: Params) -> int:
         files = reader.files(params.schedule.source).train
     except NoLogsError:
         return 0
-    known = Counter(map(_identity, own.entries(own.files().train)))
+    known = Counter(map(_identity, own.records(own.files().train)))
 
-    def is_new(entry: Entry) -> bool:
-        known[identity := _identity(entry)] -= 1
-        return known[identity] < 0
+    def is_new(logged: Logged) -> bool:
+        known[identity := _identity(logged)] -= 1
+        return known[identity] < 0 and not logged.reading.refusal
 
-    new, taken = filter(is_new, reader.entries(files)), 0
+    new, taken = filter(is_new, reader.records(files)), 0
     # Not .jsonl, beside which the older logs of other kinds would be in doubt.
     with replacing(logs / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.ndjson.gz", optional=True) as temporary:
         with xopen(temporary, "wb", threads=0) as file:
-            for entry in new:
-                file.write(json.dumps(entry.record, ensure_ascii=False, default=str).encode(errors="replace") + b"\n")
+            for logged in new:
+                file.write(json.dumps(logged.record, ensure_ascii=False, default=str).encode(errors="replace") + b"\n")
                 taken += 1
         reader.finish()
         if not taken:
@@ -49,5 +49,5 @@ def take_in(params: Params) -> int:
     return taken
 
 
-def _identity(entry: Entry) -> int:
-    return digest(ascii(entry.user) + entry.conversation.to_json())
+def _identity(logged: Logged) -> int:
+    return digest(ascii((logged.user, *logged.reading[1:])))

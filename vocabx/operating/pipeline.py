@@ -1,12 +1,15 @@
 """Run DVC on the project in the current folder."""
 
 import os
+import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
 
 from vocabx.common.errors import VocabxError
@@ -15,6 +18,7 @@ from vocabx.config.layout import Layout
 from vocabx.stages.table import OPTIONAL_STAGES, STAGES
 
 Log = Callable[[str], object]
+ENDING_SECONDS = 20  # for a stage to stop its servers and clear its scratch folders
 
 
 def dvc(*arguments: str, log: Log | None = None, folder: Path | None = None) -> int:
@@ -23,14 +27,36 @@ def dvc(*arguments: str, log: Log | None = None, folder: Path | None = None) -> 
     path = os.pathsep.join((str(Path(sys.executable).parent), os.environ.get("PATH", "")))
     environment = {"DVC_NO_ANALYTICS": "1", **os.environ, "PATH": path, "PYTHONUNBUFFERED": "1"}
     command = [sys.executable, "-m", "dvc", *arguments]
-    if log is None:
-        return subprocess.run(command, cwd=folder, env=environment, check=False).returncode
-    with subprocess.Popen(
-        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
-    ) as process:
-        for line in filter(str.strip, process.stdout or ()):
-            log(line.rstrip())
-    return process.returncode
+    output, errors = (None, None) if log is None else (subprocess.PIPE, subprocess.STDOUT)
+    with subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=errors, errors="replace") as own:
+        try:
+            for line in filter(str.strip, own.stdout or ()):
+                (log or print)(line.rstrip())
+            return own.wait()
+        except BaseException:
+            _end_all_under(own.pid)
+            raise
+
+
+def _end_all_under(pid: int) -> None:
+    """A signal may have reached this process alone. A stage that lived on would overwrite what is put back."""
+    with suppress(psutil.NoSuchProcess):
+        (top := psutil.Process(pid)).suspend()  # so that it starts no other stage
+        processes = [top, *top.children(recursive=True)]
+        for number, seconds in (signal.SIGTERM, ENDING_SECONDS), (signal.SIGKILL, 1):
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.send_signal(number)
+                    process.resume()
+            deadline = time.monotonic() + seconds
+            while (processes := list(filter(_is_alive, processes))) and time.monotonic() < deadline:
+                time.sleep(0.05)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    return False
 
 
 def target_of(stage: str) -> str:
@@ -50,8 +76,18 @@ def reproduce(*arguments: str, log: Log | None = None) -> int:
         code = dvc("--wait-for-lock", "repro", *arguments, log=log)
     finally:
         if code:
-            dvc("checkout", "--allow-missing", "dvc.yaml", log=lambda _: None)
+            _put_back()
     return code
+
+
+def _put_back() -> None:
+    """By force: an output that DVC failed to cache, as on a full disk, is in no record and may be cut short."""
+    lines: list[str] = []
+    failed = dvc("checkout", "--force", "--allow-missing", "dvc.yaml", log=lines.append)
+    if failed and Path("dvc.lock").exists():
+        print("Not all outputs could be put back; free some space, then `dvc checkout`:", *lines, file=sys.stderr)
+    elif names := [line.split(maxsplit=1)[1] for line in lines if line.startswith(("A ", "M "))]:
+        print(f"The run could not finish and store {', '.join(names)}; the last version is back.", file=sys.stderr)
 
 
 @contextmanager

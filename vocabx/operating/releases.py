@@ -78,7 +78,9 @@ class Releases:
         if not os.path.lexists(link):
             return None
         if not link.is_symlink() or not link.is_dir():
-            raise VocabxError(f"{link} is not a link to a release in {self.layout.releases}; restore it, or remove it")
+            raise VocabxError(
+                f"{link} is not a link to a release in {self.layout.releases}; restore it, remove it, or roll back"
+            )
         return Release(self.layout.releases / link.readlink().parent.name)
 
     @property
@@ -115,17 +117,27 @@ class Releases:
         return event
 
     def roll_back(self) -> Release:
-        if not (current := self.serving):
+        if not (link := self.layout.serving_model).is_symlink() and not self.serving:
             raise VocabxError("no model has been promoted here; run this in the top folder of the project")
         with self._alone():
-            current = self.serving or current
-            if not (name := current.record.previous):
+            current = Release(self.layout.releases / link.readlink().parent.name)  # which may have been deleted
+            if not (name := self._before(current)):
                 raise VocabxError(f"release {current.name} is the first, so there is none to go back to")
             if not (earlier := Release(self.layout.releases / name)).model.is_dir():
                 raise VocabxError(f"{earlier.model} has been deleted; restore it to go back to it")
             self._serve(earlier)
             self._note(Event(outcome="rolled back", release=name, reasons=[f"By hand, from {current.name}."]))
         return earlier
+
+    def _before(self, release: Release) -> str | None:
+        """The one that it replaced. If its own record is gone, the history tells."""
+        if (release.folder / "release.json").is_file():
+            return release.record.previous
+        served = [event.release for event in self.history if event.release]
+        if release.name not in served or (place := served.index(release.name)) == 0:
+            older = (path.name for path in self.layout.releases.glob("[0-9]*") if path.name < release.name)
+            return max(older, default=None)
+        return served[place - 1]
 
     @property
     def _history_file(self) -> Path:

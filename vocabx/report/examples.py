@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tokenizers.decoders import DecodeStream
 
-from vocabx.corpus.chat import encode
 from vocabx.corpus.conversation import Conversation, Message
+from vocabx.corpus.encoding import encode
 from vocabx.corpus.privacy import Screen
 from vocabx.evaluation.results import Answered
 from vocabx.tokenizer.codec import Codec
@@ -68,7 +68,8 @@ def _masked(turn: Message, screen: Screen) -> Message:
 
         return text and json.dumps(walk(json.loads(text)))
 
-    return Message(turn.role, screen.masked(turn.content), within_json(turn.calls), within_json(turn.tools))
+    calls, tools, options = map(within_json, (turn.calls, turn.tools, turn.options))
+    return Message(turn.role, screen.masked(turn.content), calls, tools, options, screen.masked(turn.reasoning))
 
 
 def _coloured(ids: Sequence[int], codec: Codec, base: Codec) -> Coloured:

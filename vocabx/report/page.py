@@ -1,6 +1,5 @@
 """The report: one HTML page that needs nothing outside itself."""
 
-import csv
 import hashlib
 from base64 import b64encode
 from pathlib import Path
@@ -18,6 +17,7 @@ from vocabx.evaluation.results import ServingReport
 from vocabx.evaluation.verdict import METRIC_NAMES, Verdict, judge
 from vocabx.report import examples, plots
 from vocabx.tokenizer.codec import Codec
+from vocabx.vocabulary.token_table import read_token_table
 
 SHOWN_ANSWERS = 50
 CURVE = pl.Schema({"step": pl.Int64(), "loss": pl.Float64()})
@@ -43,8 +43,7 @@ def render_page(params: Params, layout: Layout) -> str:
     conversations = [record.conversation for record in records]
     codecs = Codec(model_folder(params.model.name)), Codec(layout.tokenizer)
     changed = examples.changed_answers(layout.answers)
-    with layout.new_tokens.open(encoding="utf-8", newline="") as file:
-        tokens = list(csv.DictReader(file))
+    tokens = read_token_table(layout.new_tokens)
     losses = {side: pl.read_csv(layout.training / f"{side}.csv", schema=CURVE) for side in SIDES}
     verdict = judge(serving, params)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)

@@ -1,8 +1,7 @@
 """Results as tables for the terminal."""
 
-import csv
+import re
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -17,6 +16,7 @@ from vocabx.evaluation.intervals import ranged
 from vocabx.evaluation.results import Calibration, ServingReport
 from vocabx.evaluation.verdict import METRIC_NAMES
 from vocabx.vocabulary.prediction import VocabularyReport
+from vocabx.vocabulary.token_table import read_token_table
 
 SHOWN_TOKENS = 10
 SHOWN_CHARACTERS = 48
@@ -122,12 +122,16 @@ def show_calibration(calibration: Calibration) -> None:
 
 
 def show_new_tokens(path: Path) -> None:
-    with path.open(encoding="utf-8", newline="") as file:
-        rows = [
-            (_quoted(row["text"]), row["base_tokens"], f"{float(row['uses']):.2f}", f"{float(row['saving']):.2f}")
-            for row in islice(csv.DictReader(file), SHOWN_TOKENS)
-        ]
+    rows = [
+        (_quoted(row["text"]), row["base_tokens"], f"{float(row['uses']):.2f}", f"{float(row['saving']):.2f}")
+        for row in read_token_table(path)[:SHOWN_TOKENS]
+    ]
     show("New tokens that save most, per held-out request", ("token", "replaces", "uses", "saving"), rows)
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
 
 
 def _quoted(text: str) -> str:

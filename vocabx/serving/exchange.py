@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
 from vocabx.corpus.conversation import Conversation, Message
+from vocabx.corpus.encoding import encode_answers
 from vocabx.tokenizer.codec import Codec
 
 SPARE_POSITIONS = 16
+UNANSWERED_TOKENS = 256  # the limit, if the logs hold requests alone
 
 
 class Request(NamedTuple):
@@ -61,8 +63,8 @@ class Side(NamedTuple):
 
 def answer_limit(codec: Codec, conversations: Sequence[Conversation]) -> int:
     """Well above the longest logged answer, in this vocabulary's tokens."""
-    answers = codec.tokenizer.encode_batch_fast([own.answer for own in conversations], add_special_tokens=False)
-    return int(1.25 * (max(map(len, answers)) + 1)) + 8
+    longest = max(map(len, encode_answers(codec.tokenizer, codec.chat, [own.answer for own in conversations])))
+    return int(1.25 * (longest + 1)) + 8 if longest else UNANSWERED_TOKENS
 
 
 def requests_for(codec: Codec, conversations: Sequence[Conversation], max_tokens: int | None) -> list[Request]:

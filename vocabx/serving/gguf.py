@@ -15,8 +15,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import replacing
-from vocabx.common.hub import model_folder
 from vocabx.config.stored import FORMAT
+from vocabx.model.weights import weights_folder
 from vocabx.tokenizer.codec import Codec
 from vocabx.tokenizer.families import llama_cpp_name
 
@@ -31,7 +31,7 @@ IDS_ONLY = (
 
 def export(model: Path, precision: str, folder: Path) -> Path:
     """Write `model` into `folder`. The file's name ends `.ids-only.gguf` if llama.cpp cannot tokenize for it."""
-    codec = Codec(model_folder(os.fspath(model), weights=True))
+    codec = Codec(weights_folder(os.fspath(model)))
     spec = json.loads(codec.tokenizer.to_str())
     _require_supported(model, AutoConfig.from_pretrained(model), spec)
     network = AutoModelForCausalLM.from_pretrained(model, dtype="auto")

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 from vocabx.common.progress import tracked
 from vocabx.model.decoder import Decoder
-from vocabx.model.load import attention_span
+from vocabx.model.load import attention_span, mask_for
 from vocabx.serving.exchange import Request, by_length
 from vocabx.serving.greedy import decode_greedily
 from vocabx.speculative.proposer import taps_of
@@ -75,7 +75,7 @@ def write_states(target: Decoder, examples: Sequence[Example], folder: Path) -> 
     left = (count for example in examples for count in reversed(range(len(example.answer))))
     rows = list(pack(examples, min(ROW_TOKENS, attention_span(target.model))))
     for number, row in enumerate(tracked(rows, "caching states", len(rows))):
-        mask = None if row.visible is None else row.visible.to(target.device)
+        mask = mask_for(target.model, row.visible)
         reading = target.run(target.embed(row.ids.to(target.device)), row.positions, mask, taps_of(target), None)
         final, tapped = (states.bfloat16() for states in reading)
         in_line = row.positions <= row.positions[0, row.predicting, None]

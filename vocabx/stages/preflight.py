@@ -18,6 +18,11 @@ def check(params: Params) -> Base:
     first_records(params.corpus, 1)  # before the model, which is slow to load
     base = Base(params.model.name)
     base.free_entries(params.select.new_tokens)
+    if quantised := base.config.get("quantization_config"):
+        raise VocabxError(
+            f"{base.name} is quantised ({quantised.get('quant_method', 'bitsandbytes')}), and such weights cannot be "
+            "refitted; name the 16-bit model that it was made from, and quantise the result"
+        )
     [first] = first_records(params.corpus, 1, base.chat)
     base.chat.prompt(first.context)
     if params.distills and not first.context:

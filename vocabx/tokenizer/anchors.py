@@ -15,7 +15,8 @@ import polars as pl
 
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.edit import Edit, Merge, Origin, splitting
-from vocabx.tokenizer.patterns import START, literal, longest_of
+from vocabx.tokenizer.patterns import END_OF_TEXT, NEVER, START, literal, longest_of
+from vocabx.tokenizer.pipeline import Step, cutting
 from vocabx.tokenizer.seams import Seam, across
 
 AFTER_DIGIT = r"(?<=\p{N})"
@@ -42,12 +43,15 @@ def anchored_edit(
 
     phrase = f"{longest_of(phrases + (_reached_only_whole(base) if seams else []))}(?:{boundary})"
     word = across(family.word, seams, phrase) if seams else family.word
-    alternatives = [*_anchored(anchors), f"(?!{_no_start(opening, digits_apart)}){phrase}", *never_reached(base), word]
+    no_start = _no_start(opening, START if base.opens_after_a_token else "", digits_apart)
+    alternatives = [*_anchored(anchors), f"(?!{no_start}){phrase}", *never_reached(base), word]
 
     spans_layout = any(layout in text for layout in "\n\t" for text in (*texts, *seams))
     return replace(
         Edit.of(base).with_merges(base, merges).with_entries(map(family.spelling, texts)),
-        pre_tokenizer=splitting(base, "|".join(alternatives)),
+        pre_tokenizer=splitting(base, "|".join(alternatives), then=chain_sparing(base, texts)),
+        keeps_cuts=True,
+        forced="|".join(_anchored(anchors.filter("forced"))) or NEVER,
         ignore_merges=True,
         origins={family.spelling(text): Origin("macro") for text in texts},
         absorbed=family.layout_tokens if spans_layout else frozenset(),
@@ -63,19 +67,41 @@ def _anchored(anchors: pl.DataFrame) -> Iterator[str]:
         yield behind + longest_of(texts) + (after and f"(?={after})")
 
 
-def _no_start(opening: Sequence[str], digits_apart: bool) -> str:
+def _no_start(opening: Sequence[str], before: str, digits_apart: bool) -> str:
     """No macro starts inside a number, nor where the end of a prompt and the start of an answer could share a word."""
     whole = "".join(opening)
     offsets = [0, *accumulate(map(len, opening))][:-1]
-    in_opening = [f"(?<={START}{literal(whole[:offset])}){literal(whole[offset:])}" for offset in offsets]
+    in_opening = [f"(?<={before}{literal(whole[:offset])}){literal(whole[offset:])}" for offset in offsets]
     return "|".join([*([] if digits_apart else [INSIDE_NUMBER]), LEADING_BLANKS, *in_opening])
 
 
 def never_reached(base: Base) -> Iterator[str]:
     """Cut the words that the base has an entry for but never reaches, lest `ignore_merges` reach it."""
+    return _first_pieces(base, base.family.boundary) if base.family.chain is None else iter(())
+
+
+def chain_sparing(base: Base, texts: Sequence[str]) -> list[Step]:
+    """The base's further steps, which leave whole a piece that is one of `texts`."""
+    if (chain := base.family.chain) is None:
+        return []
+    spelled = next((place for place, step in enumerate(chain) if step["type"] == "ByteLevel"), len(chain))
+    unreached = "|".join(_first_pieces(base, END_OF_TEXT))
+    steps = [*chain[:spelled], *[cutting(f"{START}(?:{unreached})")] * bool(unreached), *chain[spelled:]]
+    spared = []
+    for step in steps:
+        if step["type"] == "Split":
+            whole = f"{START}{longest_of(texts)}{END_OF_TEXT}"
+            spared.append(step | {"pattern": {"Regex": f"{whole}|(?:{step['pattern']['Regex']})"}})
+        else:
+            texts = list(map(base.family.spelling, texts)) if step["type"] == "ByteLevel" else texts
+            spared.append(step)
+    return spared
+
+
+def _first_pieces(base: Base, end: str) -> Iterator[str]:
     for text, first in () if base.spec["model"]["ignore_merges"] else base.unmerged_words:
         if text.startswith(first):
-            yield f"{literal(first)}(?={literal(text[len(first) :])}(?:{base.family.boundary}))"
+            yield f"{literal(first)}(?={literal(text[len(first) :])}(?:{end}))"
 
 
 def _reached_only_whole(base: Base) -> list[str]:

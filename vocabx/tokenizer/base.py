@@ -9,9 +9,10 @@ from tokenizers import Tokenizer
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import read_json
-from vocabx.common.hub import model_folder
+from vocabx.common.hub import NAMED_TEMPLATES, model_folder
 from vocabx.corpus.chat import ChatFormat
-from vocabx.tokenizer.families import recognise
+from vocabx.tokenizer.families import BYTE_SYMBOLS, recognise
+from vocabx.tokenizer.pipeline import SPACE_MARK, in_mid_text
 
 HEAD_SHARE_WITHOUT_CONFIG = 0.10
 
@@ -32,6 +33,11 @@ def tokenizer_config(folder: Path) -> dict[str, Any]:
     config = _optional_json(folder / "special_tokens_map.json") | _optional_json(folder / "tokenizer_config.json")
     if (template := folder / "chat_template.jinja").is_file():
         config["chat_template"] = template.read_text(encoding="utf-8-sig")
+        if others := sorted(folder.glob(NAMED_TEMPLATES)):
+            texts = {"default": template} | {file.stem: file for file in others}
+            config["chat_template"] = [
+                {"name": n, "template": f.read_text(encoding="utf-8-sig")} for n, f in texts.items()
+            ]
     return config
 
 
@@ -42,16 +48,29 @@ def text_config(folder: Path) -> dict[str, Any]:
 
 def chat_format(folder: Path, tokenizer: Tokenizer, name: str) -> ChatFormat:
     config = tokenizer_config(folder)
-    template = config.get("chat_template")
-    if isinstance(template, list):
-        template = {entry["name"]: entry["template"] for entry in template}.get("default")
+    templates = config.get("chat_template")
+    if not isinstance(templates, dict):
+        listed = templates if isinstance(templates, list) else [{"name": "default", "template": templates}]
+        templates = {entry["name"]: entry["template"] for entry in listed}
     named = {
         key: token["content"] if isinstance(token, dict) else token
         for key, token in config.items()
         if key.endswith("_token") and isinstance(token, str | dict)
     }
-    controls = [token.content for _, token in sorted(tokenizer.get_added_tokens_decoder().items()) if token.special]
-    return ChatFormat(name, template, named, controls)
+    if "eos_token" not in named and isinstance(end := text_config(folder).get("eos_token_id"), int):  # as GPT-2's
+        named |= {"eos_token": token} if (token := tokenizer.id_to_token(end)) else {}
+    controls = [token for _, token in sorted(tokenizer.get_added_tokens_decoder().items()) if token.special]
+    bare, whole = (tokenizer.encode("a", add_special_tokens=added) for added in (False, True))
+    return ChatFormat(
+        name,
+        templates.get("default"),
+        named,
+        [token.content for token in controls],
+        tool_template=templates.get("tool_use"),
+        start_tokens="".join(whole.tokens[: whole.special_tokens_mask.index(0)]) if bare.ids else "",
+        adds_space=bare.tokens[0].startswith((SPACE_MARK, BYTE_SYMBOLS[ord(" ")])) if bare.ids else False,
+        strips={token.content: (token.lstrip, token.rstrip) for token in controls if token.lstrip or token.rstrip},
+    )
 
 
 class Base:
@@ -66,9 +85,10 @@ class Base:
         self.added = {token["content"]: token for token in self.spec["added_tokens"]}
         ids = self.spec["model"]["vocab"] | {content: token["id"] for content, token in self.added.items()}
         self.missing_bytes = [token for token in self.family.byte_tokens if token not in ids]
-        self.tokens: list[str] = sorted(ids, key=ids.__getitem__)
-        if [ids[token] for token in self.tokens] != list(range(len(ids))):
-            raise VocabxError(f"the token ids of {name} have gaps or repeats, which is unsupported; use another model")
+        if len(by_id := {number: token for token, number in ids.items()}) < len(ids):
+            raise VocabxError(f"two tokens of {name} share an id; mend its tokenizer.json")
+        # No word is spelled with a space, so none reaches the entry that fills a gap.
+        self.tokens: list[str] = [by_id.get(number, f"<unused {number}>") for number in range(max(by_id) + 1)]
         self.own_size = len(self.tokens)
         self.tokens += self.missing_bytes
         self.ids = {token: number for number, token in enumerate(self.tokens)}
@@ -87,7 +107,26 @@ class Base:
         """The base tokenizer with the bytes that it would drop."""
         if not self.missing_bytes:
             return self.tokenizer
-        tokenizer = Tokenizer.from_str(json.dumps(self.spec | {"model": self.spec["model"] | {"vocab": self.ids}}))
+        return self._completed(self.spec)
+
+    @cached_property
+    def mid_text(self) -> Tokenizer:
+        """`complete`, for text that has no space added before it."""
+        return self._completed(in_mid_text(self.spec)) if self.family.prefix else self.complete
+
+    @cached_property
+    def opens_after_a_token(self) -> bool:
+        """Whether an added token stands between a request and its answer. If not, plain text opens the answer."""
+        return any(token in self.chat.closing for token in self.added if token not in self.family.layout_tokens)
+
+    def is_one_piece(self, word: str) -> bool:
+        """Whether the pre-tokenizer leaves it whole."""
+        if self.family.chain is None:
+            return bool(self.family.words.fullmatch(word))
+        return len(self.mid_text.pre_tokenizer.pre_tokenize_str(word)) == 1
+
+    def _completed(self, spec: dict[str, Any]) -> Tokenizer:
+        tokenizer = Tokenizer.from_str(json.dumps(spec | {"model": spec["model"] | {"vocab": self.ids}}))
         tokenizer.encode_special_tokens = True
         return tokenizer
 
@@ -99,17 +138,21 @@ class Base:
         split = [(token, pieces[0]) for token in self.tokens[: self.own_size] if (pieces := model.tokenize(token))[1:]]
         model.ignore_merges = self.spec["model"]["ignore_merges"]
         for token, piece in split:
-            text, first = (
-                self.tokenizer.decoder.decode([part]) if self.family.byte_level else part
-                for part in (token, piece.value)
-            )
-            if token not in self.added and self.family.words.fullmatch(text) and "\ufffd" not in text:
+            text, first = (self.family.text_of(own) if self.family.byte_level else own for own in (token, piece.value))
+            is_entry = token in self.spec["model"]["vocab"] and token not in self.added
+            if is_entry and self.is_one_piece(text) and "\ufffd" not in text:
                 found.append((text, first))
         return found
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return text_config(self.folder)
+        if "text_config" not in (config := text_config(self.folder)):
+            return config
+        from transformers import CONFIG_MAPPING  # slow to import
+
+        # A nested config lists only what differs from the defaults of its kind.
+        kind = config.get("model_type")
+        return (CONFIG_MAPPING[kind]().to_dict() if kind in CONFIG_MAPPING else {}) | config
 
     @property
     def rows(self) -> int:

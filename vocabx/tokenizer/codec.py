@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from vocabx.corpus.chat import encode
 from vocabx.corpus.conversation import Conversation
+from vocabx.corpus.encoding import encode
 from vocabx.tokenizer.base import chat_format, load_tokenizer
 
 

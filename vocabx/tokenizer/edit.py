@@ -1,13 +1,15 @@
 """A vocabulary as a change to its base, and the tokenizer that it becomes."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from tokenizers import Tokenizer
 
 from vocabx.tokenizer.base import Base
+from vocabx.tokenizer.patterns import NEVER
+from vocabx.tokenizer.pipeline import BYTES, Step, cutting, in_mid_text, sequence
 from vocabx.tokenizer.usage import Usage
 
 Run = tuple[int, ...]  # the base tokens that a symbol stands for
@@ -35,6 +37,8 @@ class Edit:
     absorbed: frozenset[str] = frozenset()
     usage: Usage | None = None  # on the training records, if the method knows it
     origins: Mapping[str, Origin] = field(default_factory=dict)  # of new tokens
+    keeps_cuts: bool = False  # the base's, wherever no new token stands
+    forced: str = NEVER  # but for the matches of this pattern
 
     @classmethod
     def of(cls, base: Base) -> Self:
@@ -49,18 +53,15 @@ class Edit:
         return replace(self, tokens=list(dict.fromkeys([*self.tokens, *tokens])))
 
 
-def splitting(base: Base, *patterns: str) -> dict[str, Any] | None:
+def splitting(base: Base, *patterns: str, then: Sequence[Step] = ()) -> Step | None:
     """A pre-tokenizer that cuts out the matches of each pattern in turn."""
-    steps: list[dict[str, Any]] = [
-        {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
-        for pattern in patterns
-    ]
-    if base.family.byte_level:
-        steps.append({"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False})
-    return {"type": "Sequence", "pretokenizers": steps} if steps else None
+    steps = [*base.family.lead, *map(cutting, patterns), *then]
+    if base.family.byte_level and not any(step["type"] == "ByteLevel" for step in steps):
+        steps.append(BYTES)
+    return sequence(steps)
 
 
-def tokenizer_of(base: Base, edit: Edit) -> Tokenizer:
+def tokenizer_of(base: Base, edit: Edit, *, mid_text: bool = False) -> Tokenizer:
     ids = {token: number for number, token in enumerate(edit.tokens)}
     # Added tokens stand in the model's vocabulary too: only then are their ids honoured.
     added = [token | {"id": ids[content]} for content, token in base.added.items() if content not in edit.absorbed]
@@ -72,7 +73,7 @@ def tokenizer_of(base: Base, edit: Edit) -> Tokenizer:
         "padding": padding and padding | {"pad_id": ids[padding["pad_token"]]},
         "model": base.spec["model"] | {"vocab": ids, "merges": edit.merges, "ignore_merges": edit.ignore_merges},
     }
-    return Tokenizer.from_str(json.dumps(spec))
+    return Tokenizer.from_str(json.dumps(in_mid_text(spec) if mid_text else spec))
 
 
 def _renumbered(processor: dict[str, Any] | None, ids: dict[str, int]) -> dict[str, Any] | None:
@@ -81,4 +82,6 @@ def _renumbered(processor: dict[str, Any] | None, ids: dict[str, int]) -> dict[s
     if processor and processor["type"] == "TemplateProcessing":
         specials = processor["special_tokens"].items()
         return processor | {"special_tokens": {k: s | {"ids": [ids[t] for t in s["tokens"]]} for k, s in specials}}
+    if processor and "cls" in processor:  # as RoBERTa's
+        return processor | {key: [processor[key][0], ids[processor[key][0]]] for key in ("cls", "sep")}
     return processor

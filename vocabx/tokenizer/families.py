@@ -1,21 +1,24 @@
-"""How each supported tokenizer family cuts text into words, the units that its BPE never merges across.
+"""How a tokenizer cuts text into words, the units that its BPE never merges across.
 
 A family gives two patterns. `word` finds the words. `boundary` holds only where, after a run of whole words, the
-base would cut too: a macro ends there, so the text after it keeps the base's split.
+base would cut too: a macro ends there, so the text after it keeps the base's split. The common pre-tokenizers have
+patterns written for them, which know every such place. Any other is probed.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import Any
 
 import regex
 
 from vocabx.common.errors import VocabxError
+from vocabx.tokenizer.cuts import between, clean_cuts, finds_every_piece
 from vocabx.tokenizer.patterns import END_OF_TEXT, literal
+from vocabx.tokenizer.pipeline import BYTES, SPACE_MARK, Step, cutting, pipeline_of, without_model
 
-SPACE_MARK = "▁"
 BYTE_TOKEN = regex.compile(r"<0x[0-9A-F]{2}>")
 _VISIBLE_BYTES = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _HIDDEN_BYTES = [byte for byte in range(256) if byte not in _VISIBLE_BYTES]
@@ -52,7 +55,11 @@ class Family:
     word: str
     boundary: str
     byte_level: bool
-    composes: bool = False  # normalises to NFC
+    # The base's steps that cut words further. None if there are none, and `boundary` holds after every word.
+    chain: list[Step] | None = None
+    normalizer: str = ""  # JSON; this and the next two are as `Pipeline` has them
+    prefix: str = ""
+    lead: list[Step] = field(default_factory=list)
     # Added tokens that are only line breaks or tabs. `word` finds them too, so a macro can span them.
     layout_tokens: frozenset[str] = frozenset()
 
@@ -61,8 +68,12 @@ class Family:
         return regex.compile(self.word)
 
     def normalised(self, text: str) -> str:
-        """`text` as the patterns see it, place for place (NFC is applied earlier, as it moves places)."""
+        """`text` as the patterns see it, place for place."""
         return text if self.byte_level else text.replace(" ", SPACE_MARK)
+
+    def composed(self, text: str) -> str:
+        """Under the rest of the normaliser, such as NFC, which moves places and so is applied first."""
+        return str(_normalizer(self.normalizer).normalize_str(text)) if self.normalizer and text else text
 
     def spelling(self, normalised: str) -> str:
         """How the BPE vocabulary writes this text."""
@@ -74,45 +85,75 @@ class Family:
             return b"".join(_SYMBOL_BYTES.get(symbol) or symbol.encode() for symbol in token)
         return bytes.fromhex(token[3:5]) if BYTE_TOKEN.fullmatch(token) else token.replace(SPACE_MARK, " ").encode()
 
+    def text_of(self, token: str) -> str:
+        """Not by the decoder, which may take a space off."""
+        return self.bytes_of(token).decode(errors="replace")
+
     @property
     def byte_tokens(self) -> list[str]:
         return [BYTE_SYMBOLS[byte] if self.byte_level else f"<0x{byte:02X}>" for byte in range(256)]
 
 
+@cache
+def _normalizer(described: str) -> Any:
+    return without_model(normalizer=json.loads(described)).normalizer
+
+
 def recognise(spec: dict[str, Any], name: str) -> Family:
     """The family of the tokenizer.json in `spec`, whose merges are pairs."""
-    model, normalizer = spec["model"], spec.get("normalizer")
-    pre_tokenizer = spec.get("pre_tokenizer") or {}
-    steps = pre_tokenizer.get("pretokenizers", [pre_tokenizer] if pre_tokenizer else [])
-    plain = not any(model.get(key) for key in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"))
-    plain &= not any(token.get(key) for token in spec["added_tokens"] for key in ("lstrip", "rstrip", "single_word"))
-    if model["type"] == "BPE" and plain:
-        byte_level = normalizer in (None, {"type": "NFC"}) and (spec.get("decoder") or {}).get("type") == "ByteLevel"
-        match steps:
-            case [
-                {"type": "Split", "pattern": {"Regex": word}, "behavior": "Isolated", "invert": False},
-                {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
-            ] if byte_level and word in _SPLIT_WORDS:
-                return Family(word, _SPLIT_BOUNDARY, byte_level=True, composes=bool(normalizer))
-            case [
-                {"type": "Digits", "individual_digits": True},
-                {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True},
-            ] if byte_level:
-                return Family(_SMOL_WORD, _SMOL_BOUNDARY, byte_level=True, composes=bool(normalizer))
-            case [{"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}] if byte_level:
-                return Family(_GPT2_WORD, _GPT2_BOUNDARY, byte_level=True, composes=bool(normalizer))
-            # Gemma's one splitting step looks for spaces after they have been replaced, so it never cuts.
-            case [] | [{"type": "Split", "pattern": {"String": " "}}] if model.get("byte_fallback") and normalizer == {
-                "type": "Replace",
-                "pattern": {"String": " "},
-                "content": SPACE_MARK,
-            }:
-                return _gemma(spec)
-    kind = f"{model['type']} with the pre-tokenizer {' + '.join(step['type'] for step in steps) or 'none'}"
-    raise VocabxError(
-        f"the tokenizer of {name} ({kind}) is not of a supported kind; "
-        "use a model that tokenizes as GPT-2, SmolLM2, Qwen3, Llama-3.1 or Gemma-3 does"
-    )
+    model, own = spec["model"], pipeline_of(spec)
+    byte_level = any(step["type"] == "ByteLevel" for step in own.cuts)
+    odd = [key for key in ("dropout", "continuing_subword_prefix", "end_of_word_suffix") if model.get(key)]
+    if model["type"] != "BPE" or odd or byte_level == bool(model.get("byte_fallback") and own.marks_spaces):
+        kind = f"BPE with {odd[0]}" if odd else "BPE without bytes"
+        raise VocabxError(
+            f"the tokenizer of {name} ({kind if model['type'] == 'BPE' else model['type']}) is not of a supported "
+            "kind; use a model with plain BPE, byte-level or with byte fallback"
+        )
+    family = _known(own.cuts) if byte_level else None if own.cuts else _without_words(spec)
+    family = family or _probed(spec, [step for cut in own.cuts for step in _as_splits(cut)], byte_level)
+    normalizer = json.dumps({"type": "Sequence", "normalizers": own.normalizers}) if own.normalizers else ""
+    return replace(family, normalizer=normalizer, prefix=own.prefix, lead=own.lead)
+
+
+def _known(steps: list[Step]) -> Family | None:
+    match steps:
+        case [
+            {"type": "Split", "pattern": {"Regex": word}, "behavior": behavior, "invert": invert},
+            {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
+        ] if word in _SPLIT_WORDS and (behavior, invert) in (("Isolated", False), ("Removed", True)):
+            return Family(word, _SPLIT_BOUNDARY, byte_level=True)
+        case [
+            {"type": "Digits", "individual_digits": True},
+            {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True},
+        ]:
+            return Family(_SMOL_WORD, _SMOL_BOUNDARY, byte_level=True)
+        case [{"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}]:
+            return Family(_GPT2_WORD, _GPT2_BOUNDARY, byte_level=True)
+    return None
+
+
+def _probed(spec: dict[str, Any], steps: list[Step], byte_level: bool) -> Family:
+    space, (first, *others) = " " if byte_level else SPACE_MARK, steps
+    if finds_every_piece(first, space):
+        return Family(first["pattern"]["Regex"], clean_cuts([first], space), byte_level, chain=others)
+    if byte_level:
+        return Family(between(cuts := clean_cuts(steps, space)), cuts, byte_level, chain=steps)
+    return replace(_without_words(spec), chain=steps)
+
+
+def _as_splits(step: Step) -> list[Step]:
+    """The same cuts by patterns, to which an exception can be added."""
+    match step:
+        case {"type": "ByteLevel", "add_prefix_space": False}:
+            return [cutting(_GPT2_WORD)] * step["use_regex"] + [BYTES]
+        case {"type": "Digits"}:
+            return [cutting(r"\p{N}" if step["individual_digits"] else r"\p{N}+")]
+        case {"type": "Punctuation"}:
+            return [cutting(rf"{_ASCII_MARK}|\p{{P}}", step["behavior"])]
+        case {"type": "Split", "pattern": {"String": text}}:
+            return [step | {"pattern": {"Regex": literal(text)}}]
+    return [step]
 
 
 def llama_cpp_name(spec: dict[str, Any]) -> str | None:
@@ -128,8 +169,8 @@ def llama_cpp_name(spec: dict[str, Any]) -> str | None:
     return names.get((*cuts, spec["model"]["ignore_merges"]))
 
 
-def _gemma(spec: dict[str, Any]) -> Family:
-    """Gemma has no words of its own. Cut at spaces, digits and punctuation, except where some merge crosses."""
+def _without_words(spec: dict[str, Any]) -> Family:
+    """Gemma and Llama 2 have none of their own. Cut at spaces, digits and punctuation, unless a merge crosses."""
     vocab, merges = spec["model"]["vocab"], spec["model"]["merges"]
     added = {token["content"] for token in spec["added_tokens"] if not token["special"]}
     layout: set[str] = set()

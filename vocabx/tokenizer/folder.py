@@ -22,6 +22,7 @@ STALE_SETTINGS = ("added_tokens_decoder", "auto_map", "vocab_size", "vocab_file"
 def write_tokenizer(base: Base, tokenizer: Tokenizer, folder: Path) -> None:
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
     config = {key: value for key, value in tokenizer_config(base.folder).items() if key not in STALE_SETTINGS}
+    config = dict(base.chat.named_tokens) | config  # the base's class may have known them without saying
     # Any other class name makes transformers rebuild the pipeline, or does not load in version 4.
     config |= {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
     if base.config.get("model_type", "").startswith(OVERRIDDEN_TYPES):

@@ -14,9 +14,9 @@ def base_pieces(base: Base, adapted: Tokenizer) -> list[list[int]]:
         token = adapted.id_to_token(number)
         if token in base.ids:
             ids = [base.ids[token]]
-        elif BROKEN in (text := adapted.decode([number])):  # part of a character
+        elif BROKEN in (text := base.family.text_of(token)):  # part of a character
             ids = [piece.id for piece in base.tokenizer.model.tokenize(token)]
         else:
-            ids = base.tokenizer.encode(text, add_special_tokens=False).ids
+            ids = base.mid_text.encode(text, add_special_tokens=False).ids
         pieces.append([piece for piece in ids if piece < base.own_size])
     return pieces

@@ -17,6 +17,8 @@ MAX_SEAMS = 255  # in one pre-token: Oniguruma gives up on a match that tries to
 
 def open_seams(base: Base, seams: Sequence[Seam], opening: str) -> list[bool]:
     """Whether the words around each seam may stay together. `opening` ends a prompt, and must not join its answer."""
+    if base.family.chain is not None:  # which would part them again
+        return [False] * len(seams)
     spelled = [(base.family.spelling(left), base.family.spelling(right)) for left, right in seams]
     near: dict[Seam, list[list[str]]] = {(left[-1], right[0]): [] for left, right in spelled}
     for merge in base.spec["model"]["merges"]:

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from vocabx.common.arrays import Floats, Ints, Longs
-from vocabx.corpus.chat import ChatFormat, encode
+from vocabx.corpus.chat import ChatFormat
 from vocabx.corpus.conversation import ANSWER, SYSTEM, USER
+from vocabx.corpus.encoding import encode
 from vocabx.corpus.splits import Record
 
 BATCH = 1000

@@ -15,6 +15,7 @@ from transformers import PreTrainedModel
 
 from vocabx.common.errors import VocabxError
 from vocabx.config.params import Distill, Finetune
+from vocabx.corpus.encoding import encode_answers
 from vocabx.corpus.taught import Answer
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.checkpoint import Checkpoint
@@ -81,7 +82,7 @@ class Translator:
         plain = [self.token[piece,] for piece in ids]
         end = plain[-1:] if plain[-1:] == [self.codec.end_id] else []
         text = self.codec.text(plain[: len(plain) - len(end)])
-        own = [*self.codec.tokenizer.encode(text, add_special_tokens=False).ids, *end]
+        own = [*encode_answers(self.codec.tokenizer, self.codec.chat, [text])[0], *end]
         return own if [piece for token in own for piece in self.pieces[token]] == list(ids) else plain
 
 

@@ -7,7 +7,7 @@ import torch
 from transformers import PreTrainedModel
 
 from vocabx.common.errors import VocabxError
-from vocabx.model.load import mixed_precision
+from vocabx.model.load import mask_for, mixed_precision
 from vocabx.training.packing import Example, Row
 
 CPU_CHUNK, GPU_CHUNK = 2**19, 2**26  # logits at a time; on a CPU, few enough to stay in its cache
@@ -20,7 +20,7 @@ def answer_logits(model: PreTrainedModel, row: Row) -> torch.Tensor:
         logits: torch.Tensor = model(
             row.ids.to(device),
             position_ids=row.positions.to(device),
-            attention_mask=None if row.visible is None else row.visible.to(device),
+            attention_mask=mask_for(model, row.visible),
             logits_to_keep=row.predicting.to(device),
             use_cache=False,
         ).logits

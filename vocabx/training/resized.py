@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 
 from vocabx.common.files import write_files
-from vocabx.common.hub import model_folder
 from vocabx.config.params import Params
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.excerpts import first_bytes
@@ -16,6 +15,7 @@ from vocabx.model.probe import Sighting, prober_of
 from vocabx.model.resize import resize_model
 from vocabx.model.rows import focus, mixtures, rebuilt
 from vocabx.model.rows.start import Rows, Start
+from vocabx.model.weights import weights_folder
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.codec import Codec
 from vocabx.tokenizer.origins import base_pieces
@@ -59,5 +59,5 @@ def write_resized(
     started = INITS[params.resize.init if start.new_ids else "mean"](start)
     own = base.tokenizer.get_vocab()
     moved = {own[token]: number for token, number in codec.tokenizer.get_vocab().items() if token in own}
-    resize_model(model_folder(base.name, weights=True), pieces, moved, started, folder, untie=untie)
+    resize_model(weights_folder(base.name), pieces, moved, started, folder, untie=untie)
     write_files(tokenizer_folder.iterdir(), folder)

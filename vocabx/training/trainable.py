@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import nn
-from transformers import PreTrainedModel
+from transformers import Conv1D, PreTrainedModel
 
 from vocabx.config.params import Finetune
-from vocabx.model.load import is_tied, token_tables
+from vocabx.model.load import is_tied, layers_of, token_tables
 
 
 class Trainable(NamedTuple):
@@ -21,7 +21,7 @@ class Trainable(NamedTuple):
 @contextmanager
 def trainable(model: PreTrainedModel, new_ids: Sequence[int], recipe: Finetune, *, alone: bool) -> Iterator[Trainable]:
     """Afterwards `model` is an ordinary one again, with any adapter merged. `alone`: no other process trains it."""
-    layers, embedding = model.get_decoder().layers, model.get_input_embeddings()
+    layers, embedding = layers_of(model), model.get_input_embeddings()
     frozen, tables = layers[: int(recipe.frozen_share * len(layers))], token_tables(model)
     model.requires_grad_(recipe.mode == "full")
     frozen.requires_grad_(False)
@@ -45,7 +45,7 @@ def trainable(model: PreTrainedModel, new_ids: Sequence[int], recipe: Finetune, 
 def _with_lora(model: PreTrainedModel, layers: nn.Module, rank: int) -> Any:
     import peft  # slow to import
 
-    linear = {module for module in layers.modules() if isinstance(module, nn.Linear)}
+    linear = {module for module in layers.modules() if isinstance(module, nn.Linear | Conv1D)}
     targets = [name for name, module in model.named_modules() if module in linear]
     return peft.get_peft_model(model, peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets))
 

@@ -3,7 +3,6 @@
 The base's own words will not do here: its pattern cuts a Hindi or Burmese word at every vowel sign.
 """
 
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -30,8 +29,7 @@ def lexicon(base: Base, records: Iterable[Record], screen: Screen) -> pl.DataFra
     for (context, answer), copies, voucher in records:
         turns = [(SYSTEM if turn.role == "system" else USER, turn.content) for turn in context]
         for role, text in (*turns, (ANSWER, answer)):
-            text = unicodedata.normalize("NFC", text) if base.family.composes else text
-            for word, count in Counter(WORD.findall(screen.masked(text))).items():
+            for word, count in Counter(WORD.findall(screen.masked(base.family.composed(text)))).items():
                 uses[word][role] += count * copies
                 if voucher > last_voucher.get(word, -1):
                     vouchers[word], last_voucher[word] = vouchers[word] + 1, voucher

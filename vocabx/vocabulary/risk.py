@@ -14,7 +14,7 @@ import polars as pl
 from vocabx.common.arrays import Floats, Longs, Ragged
 from vocabx.corpus.conversation import ANSWER
 from vocabx.tokenizer.base import Base
-from vocabx.tokenizer.families import SPACE_MARK
+from vocabx.tokenizer.pipeline import SPACE_MARK
 from vocabx.vocabulary.text import DOUBTED, ROLE, Text
 
 MIN_DOUBT = 0.05  # bits

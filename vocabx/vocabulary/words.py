@@ -1,12 +1,12 @@
 """Cut rendered requests into the base's words, and mark each with its role and its protection."""
 
-import unicodedata
 from array import array
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, count
+from itertools import accumulate, count, dropwhile
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ import regex
 
 from vocabx.common.arrays import Flags, Ints, Longs, Ragged
 from vocabx.corpus.chat import ChatFormat, Span
-from vocabx.corpus.conversation import ANSWER, USER, Conversation, Message
+from vocabx.corpus.conversation import ANSWER, USER
 from vocabx.corpus.fields import Value
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import Protection
@@ -23,6 +23,8 @@ from vocabx.corpus.splits import records_of
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.families import BYTE_TOKEN, Family
 from vocabx.tokenizer.patterns import START, literal, longest_of
+from vocabx.tokenizer.pipeline import SPACE_MARK
+from vocabx.tokenizer.view import as_cut, spaced
 from vocabx.vocabulary.text import BREAK, COPIED, DECISION_EDGE, QUOTED, ROLE, Text
 
 QUOTE_WORDS = 4  # a shared run this long is taken for a quotation, not for chance
@@ -38,6 +40,7 @@ class Anchored(NamedTuple):
     forced: bool = False  # cut out even if it gets no token of its own
     added: bool = False  # an added token, which is cut out before any pattern applies
     private: bool = False  # part of a personal detail; no new token holds it, even alone
+    opens: bool = False  # an answer
 
 
 Word = str | Anchored
@@ -50,11 +53,13 @@ class Splitter:
     protection: Protection
     screen: Screen
     added: Sequence[str]  # added tokens that are matched in any text, and that no macro can span
+    opens_after_a_token: bool
 
     @classmethod
     def of(cls, base: Base, protection: Protection, screen: Screen) -> "Splitter":
-        added = [text for text, token in base.added.items() if not token["special"]]
-        return cls(base.family, base.chat, protection, screen, sorted(set(added) - base.family.layout_tokens))
+        added = {text for text, token in base.added.items() if not token["special"]} - base.family.layout_tokens
+        added.update(base.chat.written_controls)
+        return cls(base.family, base.chat, protection, screen, sorted(added), base.opens_after_a_token)
 
     @property
     def digits_apart(self) -> bool:
@@ -73,8 +78,16 @@ class Splitter:
     @cached_property
     def opening(self) -> str:
         """The text between the last added token of a prompt and the answer, such as `assistant\\n`."""
+        if not self.opens_after_a_token:  # its first blanks may join the request's last word
+            return "".join(
+                dropwhile(lambda word: not word.strip(f"\r\n {SPACE_MARK}"), self.plain_words(self.chat.closing))
+            )
         tail: str = regex.split(longest_of([*self.chat.controls, *self.added]), self.chat.closing)[-1]
-        return self.family.normalised(tail)
+        return self.family.normalised(spaced(tail, self.family, self.added, first=False)[0])
+
+    @cached_property
+    def _opening_words(self) -> list[Word]:
+        return list(self.plain_words(self.opening))
 
     def plain_words(self, text: str) -> list[str]:
         return list(self._word.findall(self.family.normalised(text)))
@@ -91,10 +104,14 @@ class Splitter:
         for number, part in enumerate(self._added.split(text)):
             if number % 2:
                 words.append(Anchored(part, added=True))
-            elif self.opening and self.family.normalised(part).startswith(self.opening):
-                words += [Anchored(self.opening, before=START), *self.plain_words(part[len(self.opening) :])]
+            elif self.opens_after_a_token and self.opening and self.family.normalised(part).startswith(self.opening):
+                words += [Anchored(self.opening, START, opens=True), *self.plain_words(part[len(self.opening) :])]
             else:
                 words += self.plain_words(part)
+        if size := 0 if self.opens_after_a_token else len(self._opening_words):
+            for start in reversed([place for place, word in enumerate(words) if word == self._opening_words[0]]):
+                if words[start : start + size] == self._opening_words:
+                    words[start : start + size] = [Anchored(self.opening, after=self.family.boundary, opens=True)]
         return words
 
     def answer_words(self, answer: str, decisions: Sequence[Value]) -> list[Word]:
@@ -102,21 +119,20 @@ class Splitter:
         if not decisions:
             return words
         cuts = [0, *accumulate(len(text_of(word)) for word in words)]
-        words, done = [], 0
+        words, done, normalised = [], 0, self.family.normalised(answer)
         for value in decisions:
-            for start, word in self._anchors(answer, value, cuts):
+            for start, word in self._anchors(answer, normalised, value, cuts):
                 start = max(start, done)
                 words += [*self.words(answer[done:start]), word]
                 done = start + len(word.text)
         return words + self.words(answer[done:])
 
-    def _anchors(self, answer: str, value: Value, cuts: Sequence[int]) -> Iterator[tuple[int, Anchored]]:
+    def _anchors(self, answer: str, text: str, value: Value, cuts: Sequence[int]) -> Iterator[tuple[int, Anchored]]:
         """The words that give a score a token in its field alone, or part a decision from the marks around it."""
-        text = self.family.normalised(answer)
-        lead = max(value.lead, *(text.rfind(layout, 0, value.start) + 1 for layout in "\n\t"))
-        first = max(cut for cut in cuts if cut <= value.start)
+        lead = max(value.lead, *(text.rfind(layout, value.lead, value.start) + 1 for layout in "\n\t"))
+        first = cuts[bisect_right(cuts, value.start) - 1]
         fused_start = bool(answer[first : value.start].strip())
-        fused_end = value.end not in cuts and bool(answer[value.end].strip())
+        fused_end = cuts[bisect_right(cuts, value.end) - 1] != value.end and bool(answer[value.end].strip())
         decision = text[value.start : value.end]
         if (fused_start or fused_end) and answer[value.end : value.end + 1] == '"':
             if fused_start:
@@ -146,8 +162,7 @@ def split_shard(splitter: Splitter, shard: pl.DataFrame) -> tuple[list[Word], Te
         places[kind] += [(offset + start, offset + end) for start, end in spans]
 
     for conversation, _, _ in records_of(shard):
-        context, answer = _composed(conversation) if splitter.family.composes else conversation
-        prompt = splitter.chat.prompt(context)
+        prompt, answer = as_cut(conversation, splitter.chat, splitter.family, splitter.added)
         protected = splitter.protection.spans(prompt, answer)
         for start, text, control in prompt.pieces:
             if text not in seen:
@@ -176,11 +191,6 @@ def split_shard(splitter: Splitter, shard: pl.DataFrame) -> tuple[list[Word], Te
         origin = end
     marked = _marked(numbers, np.array(words, dtype=np.int32), places, shard)
     return list(numbers), marked
-
-
-def _composed(conversation: Conversation) -> Conversation:
-    context = tuple(Message(*(unicodedata.normalize("NFC", text) for text in turn)) for turn in conversation.context)
-    return Conversation(context, unicodedata.normalize("NFC", conversation.answer))
 
 
 def _marked(numbers: defaultdict[Word, int], words: Ints, places: dict[str, list[Span]], shard: pl.DataFrame) -> Text:
@@ -237,7 +247,7 @@ def word_table(base: Base, words: Sequence[Word]) -> pl.DataFrame:
     raw = table["text"] if base.family.byte_level else table["text"].str.replace_all("▁", " ")
     tokens = []
     for start in range(0, len(table), 50_000):
-        encodings = base.complete.encode_batch_fast(raw[start : start + 50_000].to_list(), add_special_tokens=False)
+        encodings = base.mid_text.encode_batch_fast(raw[start : start + 50_000].to_list(), add_special_tokens=False)
         tokens += [encoding.ids for encoding in encodings]
     for number in np.flatnonzero(table["added"].to_numpy()):
         tokens[number] = [base.ids[table["text"][int(number)]]]
@@ -249,6 +259,8 @@ def word_table(base: Base, words: Sequence[Word]) -> pl.DataFrame:
 def _splittable(base: Base, words: pl.DataFrame) -> pl.Series:
     """Whether merges may be learned inside each word."""
     free = ~words["anchored"] & ~words["text"].str.contains(r"\p{N}")
+    if base.family.chain:
+        free &= pl.Series(map(base.is_one_piece, words["text"]))
     if base.family.byte_level:
         return free
     # The decoder knows fallback bytes only one by one.

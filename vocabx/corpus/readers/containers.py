@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from io import BytesIO
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -19,9 +19,11 @@ from vocabx.corpus.readers.paths import kind_of
 MAX_RECORD_CHARACTERS = 4_000_000
 MAX_DEPTH = 64
 HEADER_LINES = 20  # a spreadsheet may have titles above its header
+MAX_BLANK_LINES = 1_100_000  # beyond one for each line of text; a spreadsheet may write all its 1,048,576 rows
 TOO_LONG = f"the record is over {MAX_RECORD_CHARACTERS:,} characters; split the record"
 TOO_DEEP = f"the record is nested too deeply, past {MAX_DEPTH} levels; flatten it"
 NOT_UTF8 = "not UTF-8 text; save the file as UTF-8 (in a spreadsheet, as CSV UTF-8), and unpack a .zip"
+OPEN_QUOTE = 'a " opens a cell that runs on over lines which look like rows; quote such cells, and double the " inside'
 DELIMITERS = ",;\t"
 NO_DELIMITER = "\x1f"  # a single column does not show which one its program leaves unquoted
 BLANK = DELIMITERS + " \r\n"
@@ -98,7 +100,11 @@ def _attempt(read: Callable[[Any], Any], source: Any) -> Any:
 
 def _lines(text: TextIO) -> Iterator[str]:
     """A line that is too long comes in parts."""
-    return iter(lambda: text.readline(MAX_RECORD_CHARACTERS + 1), "")
+    spare = MAX_BLANK_LINES
+    for number, line in enumerate(iter(lambda: text.readline(MAX_RECORD_CHARACTERS + 1), ""), start=1):
+        if (spare := spare + (1 if line.strip(BLANK + '"\ufeff') else -1)) < 0:
+            raise ValueError(f"line {number}: the file has over {MAX_BLANK_LINES:,} blank lines; remove them")
+        yield line
 
 
 def _json(text: TextIO) -> Iterator[Row]:
@@ -152,7 +158,8 @@ def _csv(text: TextIO, is_header: IsHeader) -> Iterator[Row]:
     if not "".join(first_lines).strip():
         return
     above, delimiter, names, spaced = _header(first_lines, is_header)
-    reader = csv.reader(chain(first_lines[above:], lines), delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    lines, spanned = tee(chain(first_lines[above:], lines))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
 
     def record(cells: list[str]) -> dict[str, str]:
         _checked("".join(cells))
@@ -163,8 +170,14 @@ def _csv(text: TextIO, is_header: IsHeader) -> Iterator[Row]:
     number = above + 1
     try:
         for cells in reader:
-            repeated_header = [cell.lstrip("\ufeff").strip().lower() for cell in cells] == names
-            if "".join(cells).strip(BLANK) and not repeated_header:
+            own = list(islice(spanned, above + reader.line_num + 1 - number))
+            if delimiter == "\t" and own[1:] and all(line.count("\t") == len(names) - 1 for line in own):
+                raise ValueError(f"line {number}: {OPEN_QUOTE}")
+            # Files that were joined end to end each bring their header, in any order of columns.
+            heads = [cell.lstrip("\ufeff").strip().lower() for cell in cells]
+            if heads == names or (len(set(filter(None, heads)).intersection(names)) > 1 and is_header(heads)):
+                names = heads
+            elif "".join(cells).strip(BLANK):
                 yield f"line {number}", _attempt(record, cells)
             number = above + reader.line_num + 1
     except csv.Error as error:
@@ -201,7 +214,7 @@ def _parquet(path: Path) -> Iterator[Row]:
         return list(map(without_nulls, value)) if isinstance(value, list) else value
 
     def record(row: dict[str, Any]) -> Any:
-        plain = without_nulls(_shallow(row))
+        plain = {key: without_nulls(value) for key, value in _shallow(row).items()}
         _checked(json.dumps(plain, ensure_ascii=False, default=str))
         return plain
 

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Container, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,11 @@ from vocabx.common.errors import VocabxError
 
 KINDS = {"jsonl": "json", "ndjson": "json", "json": "json", "csv": "csv", "tsv": "csv", "parquet": "parquet"}
 # Rotation leaves a number, a date or a time after the suffix.
-LOG_NAME = re.compile(rf"(?P<stem>.*)\.(?P<suffix>{'|'.join(KINDS)})(?:[.-][0-9][0-9t_:-]*)?(?:\.(?:gz|bz2|xz|zst))?")
+ROTATED = r"(?:[._-][0-9][0-9tz_:.-]*?)?"
+LOG_NAME = re.compile(rf"(?P<stem>.*)\.(?P<suffix>{'|'.join(KINDS)}){ROTATED}(?P<packed>\.(?:gz|bz2|xz|zst))?")
+# As Hugging Face names a split's files, such as test-00000-of-00001, or its folder.
+SPLIT_NAME = re.compile(r"(?:(?P<test>test)|(?P<validation>validation|valid|val))(?:[-_.]?[0-9].*)?")
+METADATA = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json"}
 
 
 class NoLogsError(VocabxError):
@@ -18,10 +22,20 @@ class NoLogsError(VocabxError):
 
 
 class LogFiles(NamedTuple):
-    train: list[Path]
-    test: list[Path]  # in a folder, those named `test`
+    train: Sequence[Path]
+    test: Sequence[Path] = ()
+    validation: Sequence[Path] = ()
+    others: Sequence[Path] = ()  # passed over
     # Files of other kinds beside JSON Lines, which may be notes on the logs and not logs.
     doubtful: frozenset[Path] = frozenset()
+
+    @property
+    def splits(self) -> dict[str, Sequence[Path]]:
+        return {split: files for split, files in zip(self._fields, self[:3], strict=False) if files or split == "train"}
+
+    def without(self, passed_over: Container[Path]) -> "LogFiles":
+        train, test, validation = ([file for file in files if file not in passed_over] for files in self[:3])
+        return LogFiles(train, test, validation, [*self.others, *(f for f in self.doubtful if f in passed_over)])
 
 
 def kind_of(path: Path) -> str:
@@ -30,26 +44,43 @@ def kind_of(path: Path) -> str:
 
 def log_files(corpus: Path) -> LogFiles:
     if corpus.is_file():
-        return LogFiles([corpus], [])
+        return LogFiles([corpus])
     if not corpus.is_dir():
-        matches = sorted(Path(name) for name in glob.glob(str(corpus), recursive=True))  # noqa: PTH207
-        if not (files := _logs(matches) or [path for path in matches if path.is_file()]):
+        matches = sorted(filter(Path.is_file, map(Path, glob.glob(str(corpus), recursive=True))))  # noqa: PTH207
+        if not (files := _logs(matches) or matches):
             raise VocabxError(f"{corpus} does not exist; name a log file, a folder of them, or a glob that has some")
-        return LogFiles(files, [])
-    nested = (path for path in corpus.rglob("*") if not any(p.startswith(".") for p in path.relative_to(corpus).parts))
-    files = _logs(corpus.iterdir()) or _logs(nested)
-    test = [path for path in files if _part(path, "stem") == "test"]
-    if len(test) == len(files):
+        return LogFiles(files, others=sorted({*matches} - {*files}))
+    found = [path for path in corpus.iterdir() if not path.name.startswith(".")]
+    if not (files := _logs(found)):
+        inside = (path for path in corpus.rglob("*") if path.is_file())
+        found = [path for path in inside if not any(part.startswith(".") for part in path.relative_to(corpus).parts)]
+        files = _logs(found)
+    train, test, validation = ([f for f in files if _split_of(f, corpus) == split] for split in LogFiles._fields[:3])
+    if not train:
         raise NoLogsError(f"{corpus} holds no .jsonl, .json, .csv or .parquet file to train on; add one, or name one")
+    return LogFiles(train, test, validation, sorted({*found} - {*files}), doubtful_among(files))
+
+
+def doubtful_among(files: Collection[Path]) -> frozenset[Path]:
     others = frozenset(path for path in files if _part(path, "suffix") != "jsonl")
-    train = [path for path in files if path not in test]
-    return LogFiles(train, test, others if len(others) < len(files) else frozenset())
+    return others if len(others) < len(files) else frozenset()
+
+
+def stored_suffix(path: Path) -> str:
+    """What a copy's name must end in, to be read in the same way."""
+    return f".{_part(path, 'suffix') or 'jsonl'}{_part(path, 'packed')}"
+
+
+def _split_of(path: Path, corpus: Path) -> str:
+    names = _part(path, "stem"), *(part.lower() for part in path.relative_to(corpus).parts[:-1])
+    return next((found.lastgroup or "" for name in names if (found := SPLIT_NAME.fullmatch(name))), "train")
 
 
 def _logs(paths: Iterable[Path]) -> list[Path]:
-    return sorted(path for path in paths if _part(path, "suffix") and not path.name.startswith(".") and path.is_file())
+    named = (path for path in paths if _part(path, "suffix") and path.name not in METADATA)
+    return sorted(path for path in named if not path.name.startswith(".") and path.is_file())
 
 
 def _part(path: Path, name: str) -> str:
     found = LOG_NAME.fullmatch(path.name.lower())
-    return found[name] if found else ""
+    return found[name] or "" if found else ""

@@ -1,6 +1,6 @@
 """Read multiple-choice questions: in Belebele's form, in SIB-200's, with their own choices, or as labelled logs."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,8 @@ from vocabx.common.errors import VocabxError
 from vocabx.config.params import Corpus
 from vocabx.corpus.conversation import Message
 from vocabx.corpus.readers.containers import rows_of
-from vocabx.corpus.readers.shapes import cell, fields_of, is_header, turns_of, unpacked
+from vocabx.corpus.readers.shapes import is_header, read_record
+from vocabx.corpus.readers.source import Source, plain_key
 
 MAX_CHOICES = 50
 MAX_QUESTIONS = 100_000
@@ -63,33 +64,32 @@ def _is_header(names: Collection[str]) -> bool:
 def _question(record: Any) -> Question:
     if isinstance(record, ValueError):
         raise record
-    fields = fields_of(record) if isinstance(record, dict) else {}
-    if "flores_passage" in fields:
-        passage, question, *choices, number = _texts(fields, BELEBELE)
+    source = Source(record)
+    fields = source.keys
+    if "florespassage" in fields:
+        passage, question, *choices, number = _texts(source, BELEBELE)
         if number.removesuffix(".0") not in ("1", "2", "3", "4"):
             raise ValueError(f'"correct_answer_num" is {number!r}; give 1, 2, 3 or 4')
         return Question((Message("user", f"{passage}\n\n{question}"),), tuple(choices), choices[int(number[0]) - 1])
     if "choices" in fields:
-        if (
-            not isinstance(listed := unpacked(fields["choices"], "choices"), list)
-            or not 2 <= len(listed) <= MAX_CHOICES
-        ):
+        listed = source.unpacked(fields["choices"], "choices")
+        if not isinstance(listed, list) or not 2 <= len(listed) <= MAX_CHOICES:
             raise ValueError(f'"choices" must be a list of 2 to {MAX_CHOICES} texts')
-        question, answer = _texts(fields, ("question", "answer"))
-        if answer not in (own := tuple(cell(choice, "a choice").strip() for choice in listed)):
+        question, answer = _texts(source, ("question", "answer"))
+        if answer not in (own := tuple(source.cell(choice, "a choice").strip() for choice in listed)):
             raise ValueError(f'"answer" is {answer!r}, which is not among the choices; give the right one\'s text')
         return Question((Message("user", question),), own, answer)
     if "category" in fields and "text" in fields:
-        text, category = _texts(fields, SIB)
+        text, category = _texts(source, SIB)
         return Question((Message("system", ""), Message("user", text)), (), category)  # the labels go in later
-    *context, last = turns_of(record, Corpus())
-    if not context or not last.content.strip():
+    *context, last = read_record(source, Corpus()).turns or [Message("user", "")]
+    if not context or last.role != "assistant" or not last.content.strip():
         raise ValueError("the record needs both a question and an answer")
     return Question(tuple(context), (), last.content.strip())
 
 
-def _texts(fields: Mapping[str, Any], keys: Collection[str]) -> list[str]:
-    texts = {key: cell(fields.get(key, ""), f'"{key}"').strip() for key in keys}
+def _texts(source: Source, keys: Collection[str]) -> list[str]:
+    texts = {key: source.cell(source.keys.get(plain_key(key), ""), f'"{key}"').strip() for key in keys}
     if empty := [key for key, text in texts.items() if not text]:
         raise ValueError(f'"{empty[0]}" is missing or empty')
     return list(texts.values())

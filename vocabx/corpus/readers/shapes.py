@@ -1,205 +1,234 @@
 """Know a record by its keys, and take out its turns. Every fault is a ValueError that names the cause."""
 
-import json
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
 
 from vocabx.config.params import Corpus
-from vocabx.corpus.conversation import Message
-from vocabx.corpus.readers.containers import parse_json, require_unicode
-
-Fields = Mapping[str, Any]
-ROLES = {
-    **{"system": "system", "developer": "system", "user": "user", "human": "user"},
-    **dict.fromkeys(("assistant", "gpt", "model", "function_call"), "assistant"),
-    **dict.fromkeys(("tool", "function", "observation"), "tool"),
-}
-SIDE_NAMES = {"prompt", "question", "input", "answer", "response", "completion", "output", "label", "target"}
-UNKNOWN = (
-    "are not those of a known form (messages, conversations, instruction and output, prompt and completion, request "
-    "and response, or text); for other names set corpus.prompt_column and corpus.answer_column"
+from vocabx.corpus.conversation import PREFILL, RAW, Message
+from vocabx.corpus.fields import json_span
+from vocabx.corpus.readers import exclusions
+from vocabx.corpus.readers.exchanges import (
+    CHATS,
+    Request,
+    Response,
+    is_request,
+    is_response,
+    read_request,
+    read_response,
 )
+from vocabx.corpus.readers.markup import is_marked_up, marked_up_turns
+from vocabx.corpus.readers.source import Keys, Source, first_of, keys_of, plain_key
+from vocabx.corpus.readers.turns import Turn, are_turns, read_content, read_tools
+
+SYSTEM = ("system", "systemprompt", "systemmessage", "systeminstruction", "systeminstructions", "instructions")
+ASKING = ("prompt", "request", "input", "question", "query")
+ANSWERING = ("completion", "response", "output", "answer", "chosen")
+UNKNOWN = (
+    "are not those of a known form (such as messages, prompt and completion, request and response, instruction and "
+    "output, or text); for other names set corpus.prompt_column and corpus.answer_column"
+)
+Sides = tuple[Request, Response | None]
+
+
+class Reading(NamedTuple):
+    form: str
+    turns: list[Message]  # the last is the logged answer, unless the request has none
+    faults: dict[int, str]  # why a turn is not to be learned from, by its place
+    refusal: str | None = None  # why none is
 
 
 def is_header(names: Collection[str], options: Corpus) -> bool:
-    if options.answer_column:
-        wanted = options.answer_column.strip().lower()
-        return wanted in names or wanted.partition(".")[0] in names
-    return any(all(key in names for key in keys) for keys in SHAPES)
+    keys = set(map(plain_key, names))
+    if named := options.answer_column or options.prompt_column:
+        return plain_key(named) in keys or plain_key(named.partition(".")[0]) in keys
+    return any(keys.issuperset(form) for form in _forms(options)) or "customid" in keys
 
 
-def turns_of(record: Any, options: Corpus) -> list[Message]:
-    """The last turn is the answer."""
-    if not isinstance(record, dict):
-        raise ValueError("the record is not a JSON object; write one object for each request")
-    fields = fields_of(record)
-    if options.answer_column:
-        turns = _from_columns(record, options)
-    elif keys := _shape_of(fields):
-        turns = SHAPES[keys](*(fields[key] for key in keys), fields)
-    else:
-        raise ValueError(f"the record's keys ({', '.join(list(fields)[:10])}) {UNKNOWN}")
-    if turns[-1].role != "assistant":
-        raise ValueError(f"the last message is the {turns[-1].role}'s; end each record with the assistant's answer")
-    if len(turns) > 1:
-        system = _column(record, options.system_column) if options.system_column else fields.get("system")
-        if system and isinstance(system, str | list) and turns[0].role != "system":
-            turns.insert(0, Message("system", _text(system, "the system prompt")))
-        turns[0] = turns[0]._replace(tools=turns[0].tools or _tools(fields))
-    return turns
+def read_record(source: Source, options: Corpus) -> Reading:
+    named = {plain_key(name) for name in (options.prompt_column, options.answer_column) if name}
+    keys = {key: value for key, value in source.keys.items() if key not in named} if named else source.keys
+    fault, refusal = exclusions.by_envelope(keys), exclusions.by_record(keys)
+    try:
+        form, (request, response) = _sides(source, options)
+    except ValueError:
+        if fault or refusal or exclusions.has_error(keys):
+            return Reading("", [], {}, refusal or fault or exclusions.FAILED)
+        raise
+    turns = [*_system(source, request, options), *request.turns]
+    if response:
+        turns = _answered(source, turns, response, request.keys)
+    messages = [turn.message(source) for turn in turns]
+    if len(messages) == 1 and messages[0].role == "assistant":  # plain text, whose label is no verdict
+        return Reading(form, messages, {0: fault} if fault else {})
+    messages[0] = messages[0]._replace(tools=_tools(source, request.keys), options=_options(source, request.keys))
+    faults = {place: exclusions.UNWEIGHTED for place, turn in enumerate(turns) if turn.unweighted}
+    if exclusions.has_error(keys) and (messages[-1].role != "assistant" or not any(messages[-1][1:3])):
+        fault = exclusions.FAILED
+    if fault := fault or (response and response.fault):
+        messages += [Message("assistant", "")] * (messages[-1].role != "assistant")
+        faults[len(messages) - 1] = fault
+    return Reading(form, messages, faults, refusal)
 
 
-def unread_side(record: Fields, options: Corpus) -> str | None:
-    """In a record that is read as plain text, a key that looks like its other side."""
-    return None if options.answer_column else next((key for key in fields_of(record) if key in SIDE_NAMES), None)
-
-
-def user_of(record: Fields, options: Corpus) -> str | None:
+def user_of(source: Source, options: Corpus) -> str | None:
     if options.user_column is None:
         return None
-    user = _column(record, options.user_column)
+    user = source.take(source.column(options.user_column))
     if not isinstance(user, str | int | float) or not str(user).strip():
         raise ValueError(f"{options.user_column} is empty; with corpus.user_column every record needs its user")
     return str(user).strip()
 
 
-def fields_of(record: Fields) -> Fields:
-    return {key.strip().lower(): value for key, value in record.items() if value is not None}
+def with_turns_unpacked(row: dict[str, Any], options: Corpus) -> dict[str, Any]:
+    """A table has no other way to hold a request's turns than as JSON text. Elsewhere such text is just text."""
+    asking, source = {*ASKING, plain_key(options.prompt_column or "prompt")}, Source(row)
+    cells = {key: source.perhaps_unpacked(cell) for key, cell in row.items() if plain_key(key) in asking}
+    return row | {key: cell for key, cell in cells.items() if is_request(cell)}
 
 
-def _shape_of(fields: Fields) -> tuple[str, ...] | None:
-    """In a table the columns of other forms are there too, but empty."""
-    present = [keys for keys in SHAPES if all(key in fields for key in keys)]
-    return next((keys for keys in present if fields[keys[0]]), present[0] if present else None)
+def _sides(source: Source, options: Corpus) -> tuple[str, Sides]:
+    if options.answer_column or options.prompt_column:
+        return "named columns", _from_columns(source, options)
+    keys, named = source.keys, {plain_key(key) for key in source.record}  # an answer may be null
+    present = [form for form in _forms(options) if form[0] in keys and named.issuperset(form)]
+    if not present:
+        raise ValueError(f"the record's keys ({', '.join(list(source.record)[:10])}) {UNKNOWN}")
+    # In a table the columns of other forms are there too, but empty.
+    form = min(present, key=lambda own: (not keys[own[0]], own in UNANSWERED_FORMS or not keys.get(own[-1])))
+    return " and ".join(form), FORMS.get(form, _unanswered)(source, *(keys.get(key) for key in form))
 
 
-def _column(record: Fields, name: str) -> Any:
-    """A top-level key, or a path with dots."""
-    fields, wanted = fields_of(record), name.strip().lower()
-    first, _, rest = wanted.partition(".")
-    if wanted in fields or not rest or not isinstance(inner := unpacked(fields.get(first), first), dict):
-        return fields.get(wanted)
-    return _column(inner, rest)
+def _from_columns(source: Source, options: Corpus) -> Sides:
+    values = [name and source.column(name) for name in (options.prompt_column, options.answer_column)]
+    for name, value in zip((options.prompt_column, options.answer_column), values, strict=True):
+        if name and value is None and plain_key(name) not in map(plain_key, source.record):
+            raise ValueError(f'"{name}" is missing; check the name, which may be a path such as choices.0.text')
+    if not options.answer_column:
+        return _unanswered(source, values[0])
+    if not options.prompt_column:
+        return _plain(source, source.cell(values[1], f'"{options.answer_column}"'))
+    return _pair(source, values[0], values[1], extras=False)
 
 
-def _from_columns(record: Fields, options: Corpus) -> list[Message]:
-    named = {"user": options.prompt_column, "assistant": options.answer_column}
-    return [Message(role, cell(_column(record, name), f'"{name}"')) for role, name in named.items() if name]
+def _chat(source: Source, _messages: Any) -> Sides:
+    """LiteLLM logs the response beside the messages."""
+    keys = source.keys
+    chat = {key: keys[key] for key in CHATS if key in keys}
+    if "calltype" in keys and isinstance(text := source.perhaps_unpacked(chat.get("messages")), str):
+        chat = {"prompt": text}
+    request = read_request(source, chat, wrapped=True)._replace(keys={})
+    answer = source.record if "choices" in keys or "candidates" in keys else first_of(keys, *ANSWERING)
+    if is_response(wrapped := source.perhaps_unpacked(answer)):
+        return request, read_response(source, wrapped)
+    if (last := request.turns[-1]).role != "assistant":
+        answered = any(plain_key(key) in ANSWERING for key in source.record)
+        return request, read_response(source, answer or None) if answered else None
+    # After an assistant's turn, bare text could be any note. It is the answer if it finishes that turn's JSON.
+    begun = "".join(last.texts)
+    finishes = isinstance(answer, str) and not json_span(begun) and json_span(begun + answer)
+    return request, read_response(source, answer) if finishes else None
 
 
-def unpacked(value: Any, name: str) -> Any:
-    """A table holds lists and objects as JSON text."""
-    try:
-        return parse_json(value) if isinstance(value, str) else value
-    except ValueError as error:
-        raise ValueError(f'"{name}" is {error}') from None
+def _pair(source: Source, asked: Any, answered: Any, *, extras: bool = True) -> Sides:
+    """Text that holds JSON is an envelope if the other side is one too. Alone, it may be what the request is about."""
+    inner_request, inner_response = source.perhaps_unpacked(asked), source.perhaps_unpacked(answered)
+    called = source.keys.get("type") == "GENERATION" or (not isinstance(answered, str) and is_response(answered))
+    if is_response(inner_response) and (called or is_request(inner_request) or not are_turns([inner_response])):
+        answered, called = inner_response, called or not are_turns(inner_response) or is_request(inner_request)
+    if called and (is_request(inner_request) or (isinstance(inner_request, dict) and "prompt" in inner_request)):
+        asked = inner_request
+    wrapped = called and any(key in keys_of(asked) for key in ("prompt", "input", "body"))
+    request = read_request(source, "" if asked is None else asked, wrapped=wrapped)
+    if extras and isinstance(asked, str):
+        notes = (source.keys.get(key) for key in ("context", "input"))
+        more = [source.text(note, '"context"') for note in notes if isinstance(note, str) and note not in asked]
+        request.turns[0].texts = ["\n\n".join((asked, *more))]
+    failing = bool(request.keys) and exclusions.has_error(keys_of(inner_response))
+    return request, read_response(source, inner_response if failing else answered, wrapped=failing)
 
 
-def _chat(messages: Any, _fields: Fields) -> list[Message]:
-    messages = unpacked(messages, "messages")
-    if not isinstance(messages, list) or not messages:
-        raise ValueError('the messages must be a list of turns, each with a "role" and a "content"')
-    return [_message(message, f"message {number}") for number, message in enumerate(messages, start=1)]
-
-
-def _message(message: Any, name: str) -> Message:
-    fields = fields_of(message) if isinstance(message, dict) else {}
-    if not isinstance(role := fields.get("role", fields.get("from")), str):
-        raise ValueError(f'{name} has no "role"; give each turn a "role" and a "content"')
-    if (role := role.strip().lower()) not in ROLES:
-        raise ValueError(f"{name} has the role {role!r}; use system, user, assistant or tool")
-    content = fields.get("content", fields.get("value", fields.get("refusal")))
-    calls = fields.get("tool_calls") or fields.get("function_call")
-    if role == "function_call":
-        content, calls = "", content
-    text = "" if calls and content is None else _text(content, f'the "content" of {name}')
-    return Message(ROLES[role], text, _functions(calls, "tool_calls"))
-
-
-def _alpaca(instruction: Any, output: Any, fields: Fields) -> list[Message]:
-    history = unpacked(fields.get("history") or [], "history")
+def _alpaca(source: Source, _instruction: Any, output: Any) -> Sides:
+    history = source.unpacked(source.keys.get("history") or [], "history")
     if not isinstance(history, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in history):
         raise ValueError('"history" must be a list of [request, answer] pairs')
-    parts = cell(instruction, '"instruction"'), cell(fields.get("input", ""), '"input"')
-    pairs = [*history, ("\n\n".join(filter(None, parts)), output)]
-    return [turn for request, answer in pairs for turn in _pair(request, answer, fields)]
+    parts = [source.cell(source.keys.get(key, ""), f'"{key}"') for key in ("instruction", "input", "context")]
+    said = (side for pair in history for side in zip(("user", "assistant"), pair, strict=True))
+    turns = [Turn(role, [source.cell(text, '"history"')]) for role, text in said]
+    return Request([*turns, Turn("user", ["\n\n".join(filter(None, parts))])]), read_response(source, output)
 
 
-def _pair(prompt: Any, completion: Any, fields: Fields) -> list[Message]:
-    def are_turns(value: Any) -> bool:
-        return isinstance(value, list) and any(isinstance(turn, dict) and "role" in turn for turn in value)
-
-    def side(value: Any, role: str, name: str) -> list[Message]:
-        return _chat(value, fields) if are_turns(value) else [Message(role, cell(value, name))]
-
-    # A table holds turns as JSON text. On one side alone, such text may be what the request is about.
-    if all(isinstance(cell, str) and cell.startswith("[") for cell in (prompt, completion)):
-        with suppress(ValueError):
-            if all(map(are_turns, cells := [parse_json(prompt), parse_json(completion)])):
-                prompt, completion = cells
-    return side(prompt, "user", "the prompt") + side(completion, "assistant", "the answer")
+def _completion(source: Source, prompt: Any, _choices: Any) -> Sides:
+    return read_request(source, prompt), read_response(source, source.record)
 
 
-def _exchange(request: Any, response: Any, fields: Fields) -> list[Message]:
-    """A call to OpenAI's API. Its batch files wrap each side in a `body`."""
-    if isinstance(request, str) and not request.lstrip().startswith("{"):
-        return _pair(request, response, fields)
-    sides = [unpacked(request, "request"), unpacked(response, "response")]
-    match [side.get("body", side) if isinstance(side, dict) else side for side in sides]:
-        case [{"messages": messages} as asked, {"choices": [{"message": dict(answer)}, *_]}]:
-            first, *others = _chat(messages, fields)
-            last = _message({"role": "assistant"} | answer, "the response")
-            return [first._replace(tools=_tools(asked)), *others, last]
-        case [{"prompt": str(prompt)}, {"choices": [{"text": text}, *_]}]:
-            return _pair(prompt, text, fields)
-    raise ValueError(
-        '"request" needs "messages", and "response" needs "choices" with a "message"; leave out failed calls'
+def _plain(source: Source, text: Any) -> Sides:
+    if isinstance(text, list):
+        return Request(read_content(source, text, "assistant", '"text"')), None
+    return Request(marked_up_turns(source.text(text, '"text"')) or [Turn("assistant", [text])]), None
+
+
+def _unanswered(source: Source, asked: Any) -> Sides:
+    return read_request(source, asked), None
+
+
+FORMS: dict[tuple[str, ...], Callable[..., Sides]] = {
+    **{(key,): _chat for key in CHATS[:2]},
+    ("instruction", "output"): _alpaca,
+    **{(asking, answering): _pair for asking in ASKING[:2] for answering in ANSWERING},
+    **{("instruction", answering): _alpaca for answering in ANSWERING},
+    **{(asking, answering): _pair for asking in ASKING[2:] for answering in ANSWERING},
+    ("prompt", "choices"): _completion,
+    ("text",): _plain,
+    **{(key,): _chat for key in CHATS[2:]},
+}
+UNANSWERED_FORMS = [(asking,) for asking in ASKING]
+
+
+def _forms(options: Corpus) -> list[tuple[str, ...]]:
+    return [*FORMS, *(UNANSWERED_FORMS if options.unanswered else ())]
+
+
+def _system(source: Source, request: Request, options: Corpus) -> list[Turn]:
+    if [turn.role for turn in request.turns] == ["assistant"] or request.turns[0].role == "system":
+        return []
+    config = keys_of(request.keys.get("config"))  # where Gemini's SDK has it
+    places = (first_of(keys, *SYSTEM) for keys in (request.keys, config, source.keys))
+    system = source.column(options.system_column) if options.system_column else next(filter(None, places), None)
+    system = keys_of(system).get("parts", system)
+    return (
+        read_content(source, system, "system", "the system prompt") if system and isinstance(system, str | list) else []
     )
 
 
-def _plain(text: Any, _fields: Fields) -> list[Message]:
-    return [Message("assistant", _text(text, '"text"'))]
+def _answered(source: Source, asked: list[Turn], response: Response, keys: Keys) -> list[Turn]:
+    last, answer = asked[-1], response.turns[-1]
+    if thought := source.keys.get("reasoningcontent"):
+        answer.thoughts = [source.text(thought, "the reasoning")]
+    if len(asked) == 1 and last.role == "user" and (response.completes or is_marked_up("".join(last.texts[:1]))):
+        last.role = RAW
+    elif last.role == "assistant" and (last.texts, last.calls) == (answer.texts, answer.calls):
+        asked.pop()  # the answer, logged twice
+    elif last.role == "assistant" and not last.calls and len(asked) > 1:
+        closed = {**source.keys, **keys}
+        last.role = last.role if closed.get("addgenerationprompt") is True else PREFILL
+    return asked + response.turns
 
 
-SHAPES: dict[tuple[str, ...], Callable[..., list[Message]]] = {
-    ("messages",): _chat,
-    ("conversations",): _chat,
-    ("instruction", "output"): _alpaca,
-    ("prompt", "completion"): _pair,
-    ("prompt", "response"): _pair,
-    ("request", "response"): _exchange,
-    ("text",): _plain,
-}
+def _layers(source: Source, request: Keys) -> list[Keys]:
+    """Where a call's settings may stand."""
+    layers = [request, source.keys]
+    for key in ("modelparameters", "config", "extrabody"):
+        layers += [keys_of(source.perhaps_unpacked(layer[key])) for layer in layers if key in layer]
+    return layers
 
 
-def _tools(fields: Fields) -> str:
-    return _functions(fields.get("tools") or fields.get("functions"), "tools")
+def _tools(source: Source, request: Keys) -> str:
+    offered = (first_of(layer, "tools", "functions") for layer in _layers(source, request))
+    return read_tools(source, next(filter(None, offered), None))
 
 
-def _functions(listed: Any, name: str) -> str:
-    """Calls or definitions, in one spelling: wrapped as OpenAI does, with arguments as objects and without ids."""
-    if not listed or not (listed := unpacked(listed, name)):
-        return ""
-    functions = []
-    for entry in listed if isinstance(listed, list) else [listed]:
-        function = entry.get("function", entry) if isinstance(entry, dict) else None
-        if not isinstance(function, dict) or not isinstance(function.get("name"), str):
-            raise ValueError(f'each of "{name}" must be a function with a "name"')
-        if name == "tool_calls":
-            function = {"name": function["name"], "arguments": unpacked(function.get("arguments") or {}, "arguments")}
-        functions.append({"type": "function", "function": function})
-    return _text(json.dumps(functions, ensure_ascii=False, default=str), f'"{name}"')
-
-
-def cell(value: Any, name: str) -> str:
-    """A label may be stored as a whole number."""
-    return str(value) if type(value) is int else _text(value, name)
-
-
-def _text(content: Any, name: str) -> str:
-    if isinstance(content, list) and all(isinstance(p, dict) and isinstance(p.get("text"), str) for p in content):
-        content = "".join(part["text"] for part in content)
-    if not isinstance(content, str):
-        raise ValueError(f"{name} is {'missing' if content is None else 'not text'}; make it a string or text parts")
-    return require_unicode(content, f"{name} holds half of a surrogate pair; remove or complete the \\u escape")
+def _options(source: Source, request: Keys) -> str:
+    given = next(filter(None, (layer.get("chattemplatekwargs") for layer in _layers(source, request))), None)
+    if given and not isinstance(given := source.unpacked(given, "chat_template_kwargs"), dict):
+        raise ValueError('"chat_template_kwargs" must be an object')
+    return source.as_json(dict(sorted(source.take(given).items())), '"chat_template_kwargs"') if given else ""

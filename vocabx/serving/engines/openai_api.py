@@ -64,8 +64,9 @@ class _Completions:
         body: dict[str, Any] = {"model": self.model, "max_tokens": request.max_tokens, "temperature": 0}
         body |= {"stream": True, "stream_options": {"include_usage": True}}
         body |= {"logit_bias": request.bias} if request.bias else {}
-        # A server would parse a tool call out of the answer, so such a request goes as ids.
-        as_ids = self.send_ids or any(message.calls or message.tools for message in request.context)
+        # A server would parse a tool call out of the answer, and may render more than roles and contents its own way.
+        plain = all(message.is_plain for message in request.context) and (self.codec.chat.template or request.lead)
+        as_ids = self.send_ids or not plain
         if request.context and not as_ids:
             turns = [{"role": message.role, "content": message.content} for message in request.context]
             path, body["messages"] = "chat/completions", turns

@@ -9,10 +9,10 @@ from vocabx.bytelevel.ngram import chances, runs_of
 from vocabx.bytelevel.scores import byte_bits, positions
 from vocabx.bytelevel.symbols import Text
 from vocabx.common.files import write_json
-from vocabx.common.hub import model_folder
 from vocabx.config.layout import BODY, NO_BODY
 from vocabx.evaluation.likelihood import answer_bits, answer_bytes, bits_per_byte, excess, per_byte
 from vocabx.model.load import load_model
+from vocabx.model.weights import weights_folder
 from vocabx.report.results import ByteReport
 from vocabx.stages.bytes.inputs import KNOWN, NEW, TASK, held_out, training_texts
 from vocabx.stages.project import Project
@@ -28,7 +28,7 @@ def run(project: Project) -> None:
     task = held_out(project, TASK) if project.params.bytes.task_corpus else []
 
     # All share one body, so the order matters: stage B changes it.
-    base, codec = load_model(weights := model_folder(name, weights=True)), Codec(weights)
+    base, codec = load_model(weights := weights_folder(name)), Codec(weights)
     bits, known_base = {"base": answer_bits(base, codec, new)}, bits_per_byte(base, codec, known)
     with (model := load_adapter(layout.stage_a / NO_BODY, base)).first_layers(0):
         bits["no_body"] = byte_bits(model, new)

@@ -6,16 +6,16 @@ from vocabx.bytelevel.folder import Record, load_patcher, save_adapter
 from vocabx.bytelevel.old_tokens import OldTokens
 from vocabx.bytelevel.recipes import new_model, stage_a
 from vocabx.common.files import replacing_folder
-from vocabx.common.hub import model_folder
 from vocabx.config.layout import NO_BODY
 from vocabx.model.load import load_model
+from vocabx.model.weights import weights_folder
 from vocabx.stages.bytes.inputs import KNOWN, NEW, resumable, training_texts
 from vocabx.stages.project import Project
 
 
 def run(project: Project, variant: str) -> None:
     name, options, layout = project.params.model.name, project.params.bytes, project.layout
-    base = load_model(model_folder(name, weights=True))
+    base = load_model(weights_folder(name))
     model = new_model(load_patcher(layout.patcher, options, base.device), base, OldTokens(project.base), options)
     with resumable(project, "stage-a", layout.patcher, variant=variant) as checkpoint:
         with model.first_layers(0) if variant == NO_BODY else nullcontext():

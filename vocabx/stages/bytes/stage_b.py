@@ -3,16 +3,16 @@
 from vocabx.bytelevel.folder import Record, load_adapter, save_adapter
 from vocabx.bytelevel.recipes import stage_b
 from vocabx.common.files import replacing_folder
-from vocabx.common.hub import model_folder
 from vocabx.config.layout import BODY
 from vocabx.model.load import load_model
+from vocabx.model.weights import weights_folder
 from vocabx.stages.bytes.inputs import NEW, resumable, training_texts
 from vocabx.stages.project import Project
 
 
 def run(project: Project) -> None:
     params, start = project.params, project.layout.stage_a / BODY
-    model = load_adapter(start, load_model(model_folder(params.model.name, weights=True)))
+    model = load_adapter(start, load_model(weights_folder(params.model.name)))
     with resumable(project, "stage-b", *start.iterdir()) as checkpoint:
         stage_b(model, training_texts(project, NEW), params.bytes, checkpoint)
         with replacing_folder(project.layout.stage_b) as folder:

@@ -3,15 +3,15 @@
 from vocabx.bytelevel.folder import Record, load_adapter, save_adapter
 from vocabx.bytelevel.recipes import stage_c
 from vocabx.common.files import replacing_folder
-from vocabx.common.hub import model_folder
 from vocabx.model.load import load_model
+from vocabx.model.weights import weights_folder
 from vocabx.stages.bytes.inputs import TASK, resumable, training_texts
 from vocabx.stages.project import Project
 
 
 def run(project: Project) -> None:
     params, start = project.params, project.layout.stage_b
-    model = load_adapter(start, load_model(model_folder(params.model.name, weights=True)))
+    model = load_adapter(start, load_model(weights_folder(params.model.name)))
     with resumable(project, "stage-c", *start.iterdir()) as checkpoint:
         if params.bytes.task_corpus:
             stage_c(model, training_texts(project, TASK), params.bytes, checkpoint)

@@ -6,11 +6,12 @@ from pathlib import Path
 import polars as pl
 from accelerate import PartialState
 
-from vocabx.common.files import replacing_folder, write_files, write_text
-from vocabx.common.hub import WEIGHT_FILES, model_folder
+from vocabx.common.files import replacing_folder, write_text
+from vocabx.common.hub import NAMED_TEMPLATES, WEIGHT_FILES, copy_files, model_folder
 from vocabx.config.layout import ADAPTED, CONTROL
 from vocabx.corpus.taught import Taught
 from vocabx.model.load import load_model, save_model
+from vocabx.model.weights import weights_folder
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
 from vocabx.tokenizer.origins import base_pieces
@@ -22,10 +23,10 @@ from vocabx.training.packing import Example
 
 
 def run(project: Project, side: str) -> None:
-    start = project.layout.resized if side == ADAPTED else model_folder(project.params.model.name, weights=True)
+    start = project.layout.resized if side == ADAPTED else weights_folder(project.params.model.name)
     if side == CONTROL and project.params.model.served:
         with replacing_folder(project.layout.models / side) as folder:
-            write_files(filter(Path.is_file, start.iterdir()), folder)
+            copy_files(start, [*WEIGHT_FILES, "*.json", "*.jinja", NAMED_TEMPLATES, "*.txt", "*.model", "*.py"], folder)
         _write_curve(project, side, [])
     else:
         launch.relaunch("stages.fine_tune", side)

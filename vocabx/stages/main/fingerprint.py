@@ -14,8 +14,9 @@ from pathlib import Path
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import digest_of, write_json
 from vocabx.common.hardware import describe_hardware
-from vocabx.common.hub import DESCRIPTION_FILES, WEIGHT_FILES
+from vocabx.common.hub import DESCRIPTION_FILES, weights_identity
 from vocabx.corpus.readers.paths import log_files
+from vocabx.corpus.readers.snapshot import digests_of, sizes_of
 from vocabx.stages.preflight import check, has_stage, outgrown
 from vocabx.stages.project import Project
 from vocabx.stages.table import MODULES
@@ -38,7 +39,8 @@ def run(project: Project) -> None:
         write_json(folder / f"{stage}.json", code_of(stage) | own)
     if has_stage(project.layout, "teach"):
         write_json(project.layout.untaught, "Stands in for data/distill in dvc.yaml.")
-    write_json(folder / "logs.json", logs := _logs(params.corpus.path))
+    write_json(project.layout.log_sizes, sizes := sizes_of(log_files(Path(params.corpus.path).expanduser())))
+    write_json(folder / "logs.json", logs := digests_of(sizes))
     write_json(folder / "probing.json", params.select.probes)  # one table serves all the methods that probe
     # A fault in the inputs of an optional stage is that stage's to report.
     write_json(folder / "inits-corpus.json", _if_there(params.inits.corpus) if params.inits.corpus else logs)
@@ -48,11 +50,7 @@ def run(project: Project) -> None:
     write_json(folder / "byte-corpora.json", [new if params.bytes.corpus else logs, known, task])
     described = (base / name for name in DESCRIPTION_FILES if (base / name).is_file())
     write_json(folder / "tokenizer.json", digest_of(described))
-    if Path(params.model.name).expanduser().is_dir():
-        weights = digest_of(sorted(path for pattern in WEIGHT_FILES for path in base.glob(pattern)))
-    else:
-        weights = base.name  # the hub's commit, so that nothing is downloaded before a stage needs it
-    write_json(folder / "weights.json", weights)
+    write_json(folder / "weights.json", weights_identity(params.model.name))
     write_json(folder / "hardware.json", describe_hardware())
 
 
@@ -61,14 +59,9 @@ def _own_metric(name: str | None) -> dict[str, str]:
     return {"metric": digest_of([Path(file)])} if file else {}
 
 
-def _logs(path: str) -> dict[str, str]:
-    train, test, _ = log_files(Path(path).expanduser())
-    return {"train": digest_of(train), "test": digest_of(test)}
-
-
 def _if_there(path: str) -> dict[str, str] | None:
     try:
-        return _logs(path)
+        return digests_of(sizes_of(log_files(Path(path).expanduser())))
     except (VocabxError, OSError):
         return None
 

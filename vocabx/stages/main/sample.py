@@ -2,12 +2,32 @@
 
 from pathlib import Path
 
-from vocabx.common.files import replacing_folder
+from vocabx.common.files import read_json, replacing_folder, scratch_in
 from vocabx.corpus.readers.logs import LogReader
+from vocabx.corpus.readers.paths import LogFiles, log_files
+from vocabx.corpus.readers.snapshot import as_they_were, digests_of, sizes_of
 from vocabx.corpus.shards import write_splits
 from vocabx.stages.project import Project
 
 
 def run(project: Project, *, test: Path | None = None) -> None:
+    """The result is cached under the hash that the fingerprint stage took, so it must hold just those logs."""
+    layout, corpus = project.layout, Path(project.params.corpus.path).expanduser()
+    if not layout.log_sizes.is_file():
+        _write(project, log_files(corpus), test)
+        return
+    sizes, hashed = read_json(layout.log_sizes), read_json(layout.fingerprints / "logs.json")
+    if sizes_of(files := log_files(corpus)) == sizes:
+        _write(project, files, test)
+        if digests_of(sizes_of(files)) == hashed:
+            return
+    with scratch_in(layout.splits.parent) as scratch:
+        if digests_of(sizes_of(files := as_they_were(sizes, Path(scratch)))) != hashed:
+            raise OSError(f"{corpus} was rewritten during the run; run again")
+        _write(project, files, test)
+
+
+def _write(project: Project, files: LogFiles, test: Path | None) -> None:
+    reader = LogReader(project.params.corpus, project.base.chat)
     with replacing_folder(project.layout.splits) as folder:
-        write_splits(LogReader(project.params.corpus, project.base.chat), test, project.params.sample, folder)
+        write_splits(reader, test, project.params.sample, folder, reader.sifted(files))

@@ -49,7 +49,8 @@ def _add_confidence(control: Path, conversations: Sequence[Conversation], answer
     changed = {n: own for n, own in answers.items() if own.adapted != own.control and conversations[n].context}
     if not changed:
         return
-    model, written = load_model(control), [conversations[n]._replace(answer=own.control) for n, own in changed.items()]
+    model, asked = load_model(control), [(conversations[n], own.control) for n, own in changed.items()]
+    written = [own._replace(answer=answer.removeprefix(own.prefill)) for own, answer in asked]
     positions = model.config.get_text_config().max_position_embeddings  # which a runaway answer may pass
     pairs = zip(changed.values(), Codec(control).examples(written), strict=True)
     fitting = [(own, Example(prompt, answer)) for own, (prompt, answer) in pairs if len(prompt + answer) <= positions]

@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 
 from vocabx.common.files import write_json
-from vocabx.common.hub import model_folder
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES
 from vocabx.corpus.excerpts import first_bytes
 from vocabx.corpus.readers.questions import read_questions
 from vocabx.evaluation.choices import accuracy, guessing
 from vocabx.evaluation.likelihood import answer_bits, answer_bytes, excess, per_byte
 from vocabx.model.load import load_model
+from vocabx.model.weights import weights_folder
 from vocabx.report.results import Evaluation, Likelihood
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
@@ -22,7 +22,7 @@ def run(project: Project) -> None:
     questions = read_questions(Path(options.choices).expanduser()) if options.choices else []
     questions = random.Random(0).sample(questions, min(options.questions, len(questions)))  # files come sorted by label
     held_out = first_bytes(project.splits.conversations(params.serve.split), options.scored_bytes)
-    folders = {side: layout.models / side for side in SIDES} | {"base": model_folder(params.model.name, weights=True)}
+    folders = {side: layout.models / side for side in SIDES} | {"base": weights_folder(params.model.name)}
     bits, models = {}, {}
     for name, folder in folders.items():
         model, codec = load_model(folder), Codec(folder)

@@ -5,12 +5,12 @@ import time
 from pathlib import Path
 
 from vocabx.common.files import scratch_in, write_json
-from vocabx.common.hub import model_folder
 from vocabx.config.params import Finetune, Params
 from vocabx.config.settings import changed, flattened
 from vocabx.corpus.excerpts import first_bytes
 from vocabx.evaluation.likelihood import bits_per_byte
 from vocabx.model.load import load_model
+from vocabx.model.weights import weights_folder
 from vocabx.report.plots import plot_inits
 from vocabx.report.results import InitScores
 from vocabx.stages.main import select
@@ -36,7 +36,7 @@ def run(project: Project) -> None:
         rates = params.finetune.model_dump(include={"new_row_rate", "row_tokens", "checkpointing", "seed"})
         recipe = Finetune(mode="rows", batch_size=math.ceil(len(examples) / STEPS), **rates)
 
-        untouched = load_model(model_folder(base.name, weights=True))
+        untouched = load_model(weights_folder(base.name))
         results = {"base": InitScores(start=bits_per_byte(untouched, plain, held_out))}
         del untouched
         for name in INITS:

@@ -30,6 +30,7 @@ from vocabx.vocabulary.workers import map_shards
 MAX_CANDIDATES = 1_000_000  # in each layer; those that could save most are kept
 MAX_CANDIDATE_WORDS = 12_000_000
 MAX_SUBWORD_TOKENS = 16
+MAX_TOKEN_CHARACTERS = 32_000  # about what a spreadsheet's cell holds
 
 
 class Tables:
@@ -121,7 +122,9 @@ def _mine_shard(job: _Job, text: Text) -> pl.DataFrame:
     tokens = np.concatenate(([0], np.cumsum(job.words["tokens"].list.len().to_numpy()[text.words], dtype=np.int64)))
     savings = occurrences * (tokens[starts + lengths] - tokens[starts] - 1)
     runs = pl.DataFrame({"start": starts, "length": lengths, "miner": miners, "saving": savings})
-    runs = _strongest(runs.filter(~view.copied[starts]), pl.col("length"))
+    sizes = np.concatenate(([0], np.cumsum(job.words["text"].str.len_chars().to_numpy()[text.words], dtype=np.int64)))
+    fits = sizes[starts + lengths] - sizes[starts] <= MAX_TOKEN_CHARACTERS
+    runs = _strongest(runs.filter(~view.copied[starts] & fits), pl.col("length"))
     items = Ragged.cut(text.words, runs["start"].to_numpy(), runs["length"].to_numpy())
     runs = runs.select(items.series("items"), "miner", "saving")
     if job.numbers_stay_whole:

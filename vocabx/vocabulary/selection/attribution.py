@@ -21,7 +21,7 @@ def savings(problem: Problem, edit: Edit, tokenizer: Tokenizer, usage: Usage) ->
     origins = [edit.origins.get(edit.tokens[number], Origin()) for number in ids]
     columns = {
         "id": pl.Series(ids, dtype=pl.Int64),
-        "text": pl.Series([tokenizer.decode([number]) for number in ids], dtype=pl.String),
+        "text": pl.Series([problem.base.family.text_of(edit.tokens[number]) for number in ids], dtype=pl.String),
         "base_tokens": replaced,
         "uses": uses.sum(axis=1).round(4),
         "saving": (uses @ problem.tariff.by_role(problem.base.rows) * (replaced - 1)).round(4),

@@ -15,7 +15,7 @@ import polars as pl
 
 from vocabx.common.errors import VocabxError
 from vocabx.corpus.conversation import ANSWER, ROLE_NAMES
-from vocabx.tokenizer.anchors import never_reached
+from vocabx.tokenizer.anchors import chain_sparing, never_reached
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.edit import Edit, Origin, splitting
 from vocabx.tokenizer.patterns import END_OF_TEXT, longest_of
@@ -63,7 +63,7 @@ class _Gains:
         words, items = _words(problem), set(_items(problem)["text"])
         self.words, self.prices = words["text"].to_list(), (words.select(ROLE_NAMES).to_numpy() @ role_prices).tolist()
         self.longest = max(map(len, items), default=0)
-        self.tokens = cache(lambda text: len(problem.base.complete.encode(text, add_special_tokens=False)))
+        self.tokens = cache(lambda text: len(problem.base.mid_text.encode(text, add_special_tokens=False)))
         hosts = defaultdict(list)
         for number, word in enumerate(self.words):
             for item in items.intersection(part for start in range(len(word)) for part in self._parts(word, start)):
@@ -98,7 +98,7 @@ def _items(problem: Problem) -> pl.DataFrame:
 @shared
 def _words(problem: Problem) -> pl.DataFrame:
     words = lexicon(problem.base, problem.records(), problem.screen)
-    encodings = problem.base.complete.encode_batch_fast(words["text"].to_list(), add_special_tokens=False)
+    encodings = problem.base.mid_text.encode_batch_fast(words["text"].to_list(), add_special_tokens=False)
     return words.with_columns(tokens=pl.Series(map(len, encodings), dtype=pl.Int64))
 
 
@@ -109,7 +109,7 @@ def _edit(base: Base, texts: Sequence[str], before: str = "", after: str = "") -
     words = "|".join((rf"\A{items}{END_OF_TEXT}", *never_reached(base), base.family.word))
     return replace(
         Edit.of(base).with_entries(tokens),
-        pre_tokenizer=splitting(base, before + items + after, words),
+        pre_tokenizer=splitting(base, before + items + after, words, then=chain_sparing(base, texts)),
         ignore_merges=True,
         origins=dict.fromkeys(tokens, Origin("fragment")),
     )

@@ -47,7 +47,7 @@ def select(problem: Problem) -> Edit:
         in_records, owners = np.unique(records[places], return_inverse=True)
         allowed = (
             joinable(base, run)
-            and not DIGIT.search(base.tokenizer.decoder.decode([spelled]))
+            and not DIGIT.search(base.family.text_of(spelled))
             and (not opening or opening not in spelled)
             and count_vouchers(text.vouchers[in_records]) >= options.min_records
             and not (

@@ -17,7 +17,7 @@ from vocabx.common.arrays import Flags, Floats
 from vocabx.corpus.conversation import ANSWER
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.edit import Edit
-from vocabx.tokenizer.families import SPACE_MARK
+from vocabx.tokenizer.pipeline import SPACE_MARK
 from vocabx.tokenizer.usage import Usage
 from vocabx.vocabulary.cost import Tariff
 

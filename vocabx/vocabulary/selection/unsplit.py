@@ -10,8 +10,9 @@ import polars as pl
 from vocabx.common.arrays import Longs, Ragged
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.edit import Edit, Run, splitting, tokenizer_of
-from vocabx.tokenizer.families import BYTE_TOKEN, SPACE_MARK
+from vocabx.tokenizer.families import BYTE_TOKEN
 from vocabx.tokenizer.patterns import START, literal
+from vocabx.tokenizer.pipeline import SPACE_MARK
 from vocabx.vocabulary.text import Text
 
 
@@ -25,23 +26,22 @@ class Unsplit(NamedTuple):
 
 def crossword_edit(base: Base, opening: str) -> Edit:
     """The base with one cut left: after the words that open an answer, so that no token runs on into it."""
-    pre_tokenizer = splitting(base, *([START + literal(opening)] if opening else []))
+    pre_tokenizer = splitting(base, *([START * base.opens_after_a_token + literal(opening)] if opening else []))
     return replace(Edit.of(base), pre_tokenizer=pre_tokenizer, ignore_merges=False, absorbed=base.family.layout_tokens)
 
 
 def unsplit(base: Base, edit: Edit, words: pl.DataFrame, text: Text) -> Unsplit:
     """Encode `text` with `edit`, which has the base's entries."""
     closed = (words["added"] | words["private"]).to_numpy()[text.words]
-    apart = closed | (words["before"] == START).to_numpy()[text.words]
+    apart = closed | words["opens"].to_numpy()[text.words]
     places = np.flatnonzero(~closed)
     cuts = np.flatnonzero(np.append((apart | np.roll(apart, 1))[places], True))
     texts = words["text"] if base.family.byte_level else words["text"].str.replace_all(SPACE_MARK, " ")
     spelled = np.array(texts.to_list(), dtype=object)[text.words[places]]
     passages = ["".join(spelled[start:end]) for start, end in pairwise(cuts.tolist())]
     distinct = list(dict.fromkeys(passages))
-    tokenizer = tokenizer_of(base, edit)
+    tokenizer = tokenizer_of(base, edit, mid_text=True)
     tokenizer.encode_special_tokens = True
-    tokenizer.normalizer = None if base.family.composes else tokenizer.normalizer  # the words are composed already
     ids = dict(zip(distinct, tokenizer.encode_batch_fast(distinct, add_special_tokens=False), strict=True))
     tokens = Ragged.of(pl.Series([ids[passage].ids for passage in passages], dtype=pl.List(pl.Int32)))
 

@@ -1,0 +1,47 @@
+"""What a reading of the logs found, and what it left."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+MAX_UNREAD_KEYS = 200  # an object's keys may be data, and so without number
+SHOWN = 10
+SIDES = "corpus.prompt_column and corpus.answer_column"
+
+
+@dataclass
+class Tally:
+    read: int = 0
+    answers: int = 0
+    skipped: int = 0
+    fault: str = ""  # the first
+    plain: int = 0  # records that are all answer
+    forms: Counter[str] = field(default_factory=Counter)
+    left_out: Counter[str] = field(default_factory=Counter)  # by reason
+    unread: dict[str, None] = field(default_factory=dict)  # keys that hold text, in the order found
+    passed_over: Iterable[Path] = ()
+
+    def note(self, form: str, unread: Iterable[str], *, plain: bool) -> None:
+        self.forms[form] += 1
+        self.plain += plain
+        for key in unread if len(self.unread) < MAX_UNREAD_KEYS else ():
+            self.unread[key] = None
+
+    def notes(self) -> Iterator[str]:
+        if files := sorted(map(str, self.passed_over)):
+            yield f"Passed over {_some(files)}: not a log of requests by name or first record. To read one, name it."
+        if self.left_out:
+            yield f"Left out: {', '.join(f'{count:,} {reason}' for reason, count in self.left_out.most_common())}."
+        if self.unread:
+            keys = _some([f'"{key}"' for key in self.unread])
+            if self.plain:
+                yield f"Records were read as plain text, without their {keys}. For requests and answers, set {SIDES}."
+            else:
+                yield f"The text in {keys} is not read. If the model saw it, set corpus.system_column, or {SIDES}."
+        if self.skipped:
+            yield f"Skipped {self.skipped:,} of {self.read:,} records; the first is {self.fault}"
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:SHOWN]) + (f" and {len(names) - SHOWN:,} more" if names[SHOWN:] else "")

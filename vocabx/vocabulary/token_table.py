@@ -1,0 +1,20 @@
+"""new_tokens.csv. A spreadsheet would run a cell that opens as a formula does, so such a token has a ' before it."""
+
+import csv
+import re
+import sys
+from pathlib import Path
+
+import polars as pl
+
+FORMULA = r"'*(?:\s*=|[-+@\t\r])"
+
+
+def write_token_table(tokens: pl.DataFrame, path: Path) -> None:
+    tokens.with_columns(pl.col("text").str.replace(f"^({FORMULA})", "'${1}")).write_csv(path)
+
+
+def read_token_table(path: Path) -> list[dict[str, str]]:
+    csv.field_size_limit(sys.maxsize)
+    with path.open(encoding="utf-8", newline="") as file:
+        return [row | {"text": re.sub(f"^'(?={FORMULA})", "", row["text"])} for row in csv.DictReader(file)]
