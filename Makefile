@@ -10,7 +10,7 @@ export VOCABX_TOKENIZERS ?= $(CURDIR)/.venv/tokenizers
 run: install
 	@$(BIN)/vocabx run
 
-test: install .venv/tokenizers/smollm2
+test: install $(addprefix .venv/tokenizers/,smollm2 gpt2 olmo2 pythia)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
@@ -30,5 +30,10 @@ install: .venv/installed
 	$(BIN)/pip install --constraint constraints.txt --editable ".[test]"
 	touch $@
 
-.venv/tokenizers/smollm2: | install
-	$(BIN)/python -m tests.fetch_tokenizer HuggingFaceTB/SmolLM2-135M-Instruct $@
+hub_smollm2 := HuggingFaceTB/SmolLM2-135M-Instruct
+hub_gpt2 := openai-community/gpt2
+hub_olmo2 := allenai/OLMo-2-0425-1B-Instruct
+hub_pythia := EleutherAI/pythia-70m
+
+.venv/tokenizers/%: | install
+	$(BIN)/python -m tests.fetch_tokenizer $(hub_$*) $@

@@ -26,7 +26,19 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 REAL = os.environ.get("VOCABX_TOKENIZERS")
-BASES = [*tiny.FAMILIES, *(f"real-{family}" for family in tiny.FAMILIES if REAL and Path(REAL, family).is_dir())]
+
+
+def real(*families):
+    return [f"real-{family}" for family in families if REAL and Path(REAL, family).is_dir()]
+
+
+def base_named(name, folder):
+    if name.startswith("real-"):
+        return Base(str(Path(REAL, name.removeprefix("real-"))))
+    return Base(str(tiny.write_tokenizer(name, folder)))
+
+
+BASES = [*tiny.FAMILIES, *real(*tiny.FAMILIES)]
 
 
 def pytest_collection_modifyitems(items):
@@ -38,9 +50,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", params=BASES)
 def base(request, tmp_path_factory):
     """Each family's tokenizer: the tiny one, and the real one if VOCABX_TOKENIZERS holds it."""
-    if request.param.startswith("real-"):
-        return Base(str(Path(REAL, request.param.removeprefix("real-"))))
-    return Base(str(tiny.write_tokenizer(request.param, tmp_path_factory.mktemp(request.param))))
+    return base_named(request.param, tmp_path_factory.mktemp(request.param))
 
 
 @pytest.fixture(autouse=True)

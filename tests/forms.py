@@ -17,8 +17,9 @@ def parts(record):
 
 def messy(record):
     system, user, answer = parts(record)
-    halves = [{"type": "text", "text": half} for half in (user[:5], user[5:])]
-    turns = [("Developer", system), (" USER", halves), ("Assistant", answer)]
+    lines = [{"type": "text", "text": line} for line in user.split("\n")]
+    halves = [{"type": "text", "text": half} for half in (answer[:5], answer[5:])]
+    turns = [("Developer", system), (" USER", lines), ("Assistant", halves)]
     return {"id": 7, "messages": [{"role": role, "content": content, "name": None} for role, content in turns]}
 
 

@@ -7,6 +7,8 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 from tests.samples import TRAINING_TEXT
 
 FAMILIES = ("smollm2", "qwen3", "llama3_1", "gemma3", "resaved")
+# Pipelines that only the tokenizer's own tests take.
+OTHERS = ("deepseek_v3", "gptoss", "llama2", "mistral", "olmo2", "patchwork")
 SPLIT = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|%s| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n THINK{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -26,6 +28,7 @@ GEMMA = (
 
 def write_tokenizer(family, folder):
     makers = {"smollm2": _smollm2, "qwen3": _qwen3, "llama3_1": _llama, "gemma3": _gemma, "resaved": _resaved}
+    makers |= dict(zip(OTHERS, (_deepseek, _gptoss, _llama2, _mistral, _olmo, _patchwork), strict=True))
     tokenizer, config = makers[family]()
     folder.mkdir(parents=True, exist_ok=True)
     tokenizer.save(str(folder / "tokenizer.json"))
@@ -134,3 +137,82 @@ def _gemma():
     tokenizer.post_processor = _starting_with(tokenizer, "<bos>")
     named = {"bos_token": "<bos>", "eos_token": "<eos>", "pad_token": "<pad>", "unk_token": "<unk>"}
     return tokenizer, named | {"tokenizer_class": "GemmaTokenizer", "chat_template": GEMMA}
+
+
+def _chained(*patterns, **options):
+    steps = [pre_tokenizers.Split(Regex(pattern), **{"behavior": "isolated"} | options) for pattern in patterns]
+    byte_level = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    return _trained(pre_tokenizers.Sequence([*steps, byte_level]), pre_tokenizers.ByteLevel.alphabet(), ["<s>", "</s>"])
+
+
+def _named(template):
+    turns = "{{ bos_token }}{% for m in messages %}" + template + "{% endfor %}"
+    return {"bos_token": "<s>", "eos_token": "</s>", "chat_template": turns}
+
+
+def _deepseek():
+    words = (
+        r"[!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    )
+    tokenizer = _chained(r"\p{N}{1,3}", "[一-龥]+", words)
+    tokenizer.normalizer = normalizers.Sequence([])
+    tokenizer.add_tokens(["<User>", "<Bot>"])
+    return tokenizer, _named(
+        "{% if m.role == 'user' %}<User>{{ m.content }}<Bot>{% else %}{{ m.content }}{% endif %}"
+        "{% if m.role == 'assistant' %}</s>{% endif %}"
+    )
+
+
+def _gptoss():
+    upper, lower, lead, clitic = (
+        r"[\p{Lu}\p{Lo}\p{M}]",
+        r"[\p{Ll}\p{Lo}\p{M}]",
+        r"[^\r\n\p{L}\p{N}]?",
+        "(?i:'s|'t|'re)?",
+    )
+    words = f"{lead}{upper}*{lower}+{clitic}|{lead}{upper}+{lower}*{clitic}|{lead}\\p{{L}}+"
+    tokenizer = _chained(words + r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+")
+    tokenizer.model.ignore_merges = True
+    return tokenizer, {"bos_token": "<s>", "eos_token": "</s>"}
+
+
+def _olmo():
+    config = _named("<|{{ m.role }}|>\n{{ m.content }}{{ '</s>' if m.role == 'assistant' }}{{ '\n' }}")
+    config["chat_template"] += "{% if add_generation_prompt %}<|assistant|>\n{% endif %}"
+    return _chained(SPLIT % r"\p{N}{1,3}", behavior="removed", invert=True), config
+
+
+def _llama2():
+    model = json.loads(_gemma()[0].to_str())["model"]
+    layout = ("\n", "\n\n", "\t")
+    ids = {
+        token: number for number, token in enumerate(["<s>", "</s>", *(t for t in model["vocab"] if t not in layout)])
+    }
+    merges = [tuple(pair) for pair in model["merges"] if pair[0] not in layout]
+    tokenizer = Tokenizer(models.BPE(ids, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True))
+    tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
+    tokenizer.decoder = decoders.Sequence(steps)
+    tokenizer.add_special_tokens(["<s>", "</s>", "<unk>"])
+    tokenizer.post_processor = _starting_with(tokenizer, "<s>")
+    return tokenizer, _named(
+        "{{ ' ' + m.content + '</s>' if m.role == 'assistant' else '[INST] ' + m.content + ' [/INST]' }}"
+    )
+
+
+def _mistral():
+    tokenizer, config = _llama2()
+    tokenizer.normalizer = normalizers.Sequence([])
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    tokenizer.add_special_tokens(["[INST]", "[/INST]"])
+    return tokenizer, config | {"chat_template": config["chat_template"].replace(" [/INST]", "[/INST]")}
+
+
+def _patchwork():
+    """Falcon's steps, some of which follow the bytes; another normaliser; and controls that take blanks, as Phi-3's."""
+    steps = [pre_tokenizers.Punctuation("contiguous"), pre_tokenizers.ByteLevel(add_prefix_space=False)]
+    steps += [pre_tokenizers.Digits(), pre_tokenizers.Split(Regex("[0-9][0-9][0-9]"), "isolated")]
+    tokenizer = _trained(pre_tokenizers.Sequence(steps), pre_tokenizers.ByteLevel.alphabet())
+    tokenizer.normalizer = normalizers.NFKC()
+    tokenizer.add_special_tokens([AddedToken("<|im_start|>", lstrip=True), AddedToken("<|im_end|>", rstrip=True)])
+    return tokenizer, {"eos_token": "<|im_end|>", "chat_template": CHATML.replace(" THINK", "")}

@@ -19,7 +19,7 @@ from vocabx.corpus.readers.containers import MAX_DEPTH, MAX_RECORD_CHARACTERS
 from vocabx.corpus.readers.logs import LogReader
 
 LINE = json.dumps(samples.chat("Où?\u2028", "Ici", system=None), ensure_ascii=False).encode()
-AWKWARD = [samples.chat('a, "b";\tc\r\nd\u2028', "[007]\n\n"), samples.chat(" =1+1 ", "NaN"), samples.chat("{", "")]
+AWKWARD = [samples.chat('a, "b";\tc\r\nd\u2028', "[007]\n\n"), samples.chat(" =1+1 ", "NaN"), samples.chat("{", "}")]
 # Parquet cannot hold text in one turn and parts in the next.
 FORMS = [(c, s) for c in forms.CONTAINERS for s in forms.SHAPES if not ("parquet" in c and s == "messy")]
 
@@ -47,7 +47,10 @@ def test_every_form_gives_the_same_conversations(tmp_path, container, shape):
     assert list(read_log(forms.write(tmp_path, container, shape, AWKWARD))) == meant(AWKWARD)
 
 
-@given(st.lists(st.tuples(st.text(min_size=1), st.text()), min_size=1), st.sampled_from(list(forms.CONTAINERS)))
+@given(
+    st.lists(st.tuples(st.text(min_size=1), st.text().filter(str.strip)), min_size=1),
+    st.sampled_from(list(forms.CONTAINERS)),
+)
 def test_any_text_survives_any_container(tmp_path, pairs, container):
     records = [samples.chat(*pair) for pair in pairs]
     assert list(read_log(forms.write(tmp_path, container, "completion", records))) == meant(records)
@@ -76,7 +79,8 @@ def test_every_form_gives_the_same_tokenizer(qwen, tmp_path):
 def test_alpacas_input_and_history(tmp_path):
     record = {"instruction": "Sum", "input": "1, 2", "output": 3, "history": [["Hi", "Hello"]], "text": "unused"}
     context = Message("user", "Hi"), Message("assistant", "Hello"), Message("user", "Sum\n\n1, 2")
-    assert list(read_log(samples.write_log(tmp_path / "log", [record]))) == [Conversation(context, "3")]
+    wanted = [Conversation(context[:1], "Hello"), Conversation(context, "3")]
+    assert list(read_log(samples.write_log(tmp_path / "log", [record]))) == wanted
 
 
 def test_a_table_typed_with_spaces_after_its_commas(tmp_path):
@@ -134,15 +138,30 @@ def test_a_named_column_may_be_nested(tmp_path):
 def test_a_folder_gives_its_logs_and_passes_over_notes(tmp_path):
     for name in ("a.jsonl", "a.jsonl.2026-12-24_13", "test.jsonl", ".hidden.jsonl", "a.jsonl.bak", "old/b.jsonl"):
         written(tmp_path / name, LINE)
+    written(tmp_path / "a.jsonl.2026.12.28.gz", gzip.compress(LINE))
     written(tmp_path / "info.json", b'{"rows": 2}')
     written(tmp_path / "broken.csv", b"prompt,completion\na,b,c\n")
     written(tmp_path / "counts.csv", b"day,rows\n1,2\n")
-    train, test, others = ([path.name for path in sorted(own)] for own in LogReader(Corpus(path=str(tmp_path))).files())
-    assert (train, test, others) == (
-        ["a.jsonl", "a.jsonl.2026-12-24_13", "broken.csv"],
+    files = LogReader(Corpus(path=str(tmp_path))).files()
+    assert [[path.name for path in sorted(own)] for own in (files.train, files.test, files.others)] == [
+        ["a.jsonl", "a.jsonl.2026-12-24_13", "a.jsonl.2026.12.28.gz", "broken.csv"],
         ["test.jsonl"],
-        ["counts.csv", "info.json"],
-    )
+        ["a.jsonl.bak", "counts.csv", "info.json", "old"],
+    ]
+
+
+@pytest.mark.parametrize("name", ["{}-00000-of-00001.parquet", "data/{}-00000-of-00002.parquet", "{}/0.parquet"])
+def test_splits_are_held_out_as_hugging_face_names_them(tmp_path, name):
+    written(tmp_path / "dataset_infos.json", b"{}")
+    wanted = {own: [written(tmp_path / name.format(own), b"")] for own in ("train", "test", "validation")}
+    assert LogReader(Corpus(path=str(tmp_path))).files().splits == wanted
+
+
+def test_endless_blank_lines_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(containers, "MAX_BLANK_LINES", 100)
+    assert len(read(written(tmp_path / "spaced.jsonl", (LINE + b"\n\n") * 200))) == 200
+    with pytest.raises(VocabxError, match=r"line 101: .* 100 blank lines"):
+        read(written(tmp_path / "blank.jsonl", b"\n" * 200 + LINE))
 
 
 @pytest.mark.parametrize(
@@ -156,7 +175,7 @@ def test_a_folder_gives_its_logs_and_passes_over_notes(tmp_path):
         (b'{"messages": [{"role": "robot", "content": "a"}]}', "the role 'robot'"),
         (b'{"messages": [{"role": "user", "content": "a"}]}', "assistant's answer"),
         (b'{"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}', "message 1 is not text"),
-        (b'{"request": {"messages": []}, "response": {"error": "busy"}}', "leave out failed calls"),
+        (b'{"text": "<|im_start|>robot\\na<|im_end|>"}', "not a whole one"),
         (b'{"text": "caf\xe9"}', "save the file as UTF-8"),
         (b'{"text": "\\ud83d"}', "surrogate"),
         (b"[" * 100_000, "nested too deeply"),
@@ -184,6 +203,7 @@ def test_a_broken_record_stops_the_run_or_is_skipped(tmp_path, capsys, line, cau
         ("a.csv", b'prompt,completion\n"a\nb",c\nd,e,f\n', "line 4: .*more cells"),
         ("a.csv", b"prompt,completion\na,b\nTotal: 1", r"line 3: .*keys \(prompt\)"),
         ("a.csv", b'prompt,completion\na,b\n"c,d\n', "line 3: not CSV"),
+        ("a.tsv", b'prompt\tcompletion\na\tb\n"c\td\ne\tf\ng"\th\n', 'line 3: a " opens a cell'),
         ("a.csv", b"question,reply\na,b\n", "line 1: .*'question,reply'.*corpus.prompt_column"),
         ("a.csv", b"prompt,completion,Prompt\na,b,c\n", "line 1: two columns"),
         ("a.csv", "prompt,completion\ncafé,b\n".encode("cp1252"), "line 2: .*CSV UTF-8"),

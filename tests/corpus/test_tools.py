@@ -44,7 +44,7 @@ def tooled(tmp_path):
 
 def conversations(base, tmp_path, *records):
     path = samples.write_log(tmp_path / "log.jsonl", records)
-    return [entry.conversation for entry in LogReader(chat=base.chat).entries([path])]
+    return [entry.conversation for entry in LogReader(chat=base.chat).entries([path]) if not entry.implied]
 
 
 def test_a_template_that_knows_tools_spells_them(tooled, tmp_path):

@@ -10,7 +10,8 @@ from tokenizers import Regex, Tokenizer
 from tokenizers.pre_tokenizers import Split
 from transformers import AutoTokenizer
 
-from tests import samples
+from tests import samples, tiny
+from tests.conftest import BASES, base_named, real
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.encoding import encode
 from vocabx.tokenizer.base import load_tokenizer
@@ -57,6 +58,11 @@ KINDS = {
 }
 
 
+@pytest.fixture(scope="module", params=[*BASES, *tiny.OTHERS, *real(*tiny.OTHERS, "gpt2", "pythia")])
+def base(request, tmp_path_factory):
+    return base_named(request.param, tmp_path_factory.mktemp(request.param))
+
+
 @pytest.fixture(scope="module", params=KINDS)
 def folder(request, base, built):
     return built(base.name, "mixed", **KINDS[request.param])
@@ -95,10 +101,8 @@ def spans(tokenizer, text):
 @example(text="café čeká đi")
 @pytest.mark.slow
 def test_any_text_round_trips_up_to_the_bases_normalisation(base, adapted, text):
-    normalizer = base.tokenizer.normalizer
-    assert round_trip(adapted, text) == (normalizer.normalize_str(text).replace("▁", " ") if normalizer else text) or (
-        round_trip(adapted, text) == round_trip(base.complete, text) and "▁" in text
-    )
+    lossy = base.family.prefix or ("▁" in text and not base.family.byte_level)
+    assert round_trip(adapted, text) == (round_trip(base.complete, text) if lossy else base.family.composed(text))
 
 
 @given(text=texts)
@@ -192,11 +196,13 @@ def test_the_decoder_and_the_class_name_are_ones_that_engines_know(base, folder)
 def test_training_sees_the_prompt_that_serving_renders(base, adapted, stock):
     context = (Message("user", "one"), Message("assistant", "two"), Message("user", "the café is closed"))
     [encoded] = encode(adapted, base.chat, [Conversation(context, "thank you")])
-    served = stock.apply_chat_template(
-        [{"role": turn.role, "content": turn.content} for turn in context], add_generation_prompt=True
-    )
+    turns = [{"role": turn.role, "content": turn.content} for turn in context]
+    if base.chat.template:
+        served = stock.apply_chat_template(turns, add_generation_prompt=True)
+    else:
+        served = stock(f"onetwo{stock.eos_token}the café is closed{stock.eos_token}")
     assert encoded.prompt == served["input_ids"]
-    assert adapted.decode(encoded.answer, skip_special_tokens=False) == "thank you" + base.chat.end_token
+    assert adapted.decode(encoded.answer, skip_special_tokens=False).lstrip() == "thank you" + base.chat.end_token
 
 
 def test_a_quoted_control_token_is_text(base, adapted):

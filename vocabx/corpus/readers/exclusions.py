@@ -7,7 +7,7 @@ from vocabx.corpus.conversation import Message
 from vocabx.corpus.readers.source import Keys, first_of, plain_key
 
 REJECTED, UNWEIGHTED, CUT_OFF, FAILED, EMPTY = "rejected", "weighted zero", "cut off", "failed", "empty"
-UNANSWERED, NO_CALL, REDACTED, LOOPS = "unanswered", "not a model call", "redacted", "loops"
+NO_CALL, REDACTED, LOOPS = "not a model call", "redacted", "loops"
 
 # Finish reasons and statuses, as `plain_key` spells them.
 OUTCOMES = {

@@ -14,7 +14,7 @@ from vocabx.corpus.chat import ChatFormat
 from vocabx.corpus.conversation import PREFILL, RAW, Conversation, Message
 from vocabx.corpus.readers import batches, exclusions
 from vocabx.corpus.readers.containers import NoHeaderError, Row, rows_of
-from vocabx.corpus.readers.paths import LogFiles, kind_of
+from vocabx.corpus.readers.paths import LogFiles, kind_of, log_files
 from vocabx.corpus.readers.shapes import Reading, is_header, read_record, user_of, with_turns_unpacked
 from vocabx.corpus.readers.source import Source
 from vocabx.corpus.readers.tally import Tally

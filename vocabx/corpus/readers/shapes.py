@@ -18,7 +18,7 @@ from vocabx.corpus.readers.exchanges import (
 )
 from vocabx.corpus.readers.markup import is_marked_up, marked_up_turns
 from vocabx.corpus.readers.source import Keys, Source, first_of, keys_of, plain_key
-from vocabx.corpus.readers.turns import Turn, are_turns, read_content, read_tools
+from vocabx.corpus.readers.turns import Turn, are_parts, are_turns, read_content, read_tools
 
 SYSTEM = ("system", "systemprompt", "systemmessage", "systeminstruction", "systeminstructions", "instructions")
 ASKING = ("prompt", "request", "input", "question", "query")
@@ -117,7 +117,8 @@ def _chat(source: Source, _messages: Any) -> Sides:
     if "calltype" in keys and isinstance(text := source.perhaps_unpacked(chat.get("messages")), str):
         chat = {"prompt": text}
     request = read_request(source, chat, wrapped=True)._replace(keys={})
-    answer = source.record if "choices" in keys or "candidates" in keys else first_of(keys, *ANSWERING)
+    merged = {key: source.perhaps_unpacked(keys[key]) for key in ("choices", "candidates") if key in keys}
+    answer = merged if is_response(merged) else first_of(keys, *ANSWERING)
     if is_response(wrapped := source.perhaps_unpacked(answer)):
         return request, read_response(source, wrapped)
     if (last := request.turns[-1]).role != "assistant":
@@ -157,8 +158,10 @@ def _alpaca(source: Source, _instruction: Any, output: Any) -> Sides:
     return Request([*turns, Turn("user", ["\n\n".join(filter(None, parts))])]), read_response(source, output)
 
 
-def _completion(source: Source, prompt: Any, _choices: Any) -> Sides:
-    return read_request(source, prompt), read_response(source, source.record)
+def _completion(source: Source, prompt: Any, choices: Any) -> Sides:
+    if not is_response(response := {"choices": source.perhaps_unpacked(choices), "object": source.keys.get("object")}):
+        raise ValueError(f"the record's keys (prompt, choices) {UNKNOWN}")
+    return read_request(source, prompt), read_response(source, response)
 
 
 def _plain(source: Source, text: Any) -> Sides:
@@ -194,7 +197,8 @@ def _system(source: Source, request: Request, options: Corpus) -> list[Turn]:
     config = keys_of(request.keys.get("config"))  # where Gemini's SDK has it
     places = (first_of(keys, *SYSTEM) for keys in (request.keys, config, source.keys))
     system = source.column(options.system_column) if options.system_column else next(filter(None, places), None)
-    system = keys_of(system).get("parts", system)
+    inner = source.perhaps_unpacked(system)
+    system = inner if are_parts(inner) else parts if are_parts(parts := keys_of(inner).get("parts")) else system
     return (
         read_content(source, system, "system", "the system prompt") if system and isinstance(system, str | list) else []
     )

@@ -29,6 +29,7 @@ class Crossing(MergeLayer):
     def __init__(self, problem: Problem, work: Workload) -> None:
         words, text = problem.mined.words, work.text
         digits = words["text"].str.contains("^[0-9]+$") & (words["tokens"].list.len() == 1) & ~words["anchored"]
+        digits &= pl.Series([word in problem.base.ids for word in words["text"]])  # and not a fallback byte
         splittable = (words["splittable"] | (digits & problem.mined.findings["numbers_free"])).to_numpy()[text.words]
         super().__init__(problem.base, work, Ragged.of(words["tokens"]).take(text.words), splittable)
         self.min_records = problem.options.min_records
