@@ -4,10 +4,13 @@ format: 2  # which defaults the keys that are missing here take
 corpus:  # Your logs
   path: data/intents  # the logs: a file, a glob, or a folder, in which `test` is held out
   prompt_column: null  # for records of no known form: the request's column or key
-  answer_column: null  # and the answer's; dots reach into objects
+  answer_column: null  # and the answer's; dots reach into objects and lists
   system_column: null  # the one that holds a system prompt, unless it is called system
   user_column: null  # the one with a user's id; select.min_records then counts users
   skip_share: 0.0  # share of the records that may be broken, and skipped
+  turns: all  # which of a chat's assistant turns are answers
+  part_separator: null  # what your server joins a message's text parts with; null as vLLM does
+  unanswered: false  # records may be requests alone; needs model.served
 
 model:  # Your model
   name: HuggingFaceTB/SmolLM2-135M-Instruct  # the base model: a hub name or a folder
@@ -20,7 +23,7 @@ select:  # The vocabulary
   macros: null  # cap on tokens for whole words and phrases; null likewise
   risk_weight: 20.0  # distill: the price of each bit of choice that a token hides
   prune: true  # drop base tokens that save less than their rows cost
-  min_records: 16 # a new token must stand in this many distinct fine-tuning records
+  min_records: 32 # a new token must stand in this many distinct fine-tuning records
 
 protect:  # What no new token may hold
   decisions: []    # fields whose value shares no token with its envelope: auto, or a list
@@ -49,7 +52,7 @@ sample:  # Splitting the logs
   shard_megabytes: 32  # how much text one worker holds at a time
 
 finetune:  # Training both models
-  objective: labels  # learn the logged answers, or the baseline's own
+  objective: distill # learn the logged answers, or the baseline's own
   mode: full  # full, lora (an adapter and the new rows), or rows alone
   lora_rank: 16  # of that adapter; its alpha is twice that
   epochs: 1  # passes over the fine-tuning records
@@ -64,10 +67,10 @@ finetune:  # Training both models
   seed: 0  # orders the records, in the same way for both sides
 
 distill:  # Learning from the baseline, if finetune.objective is distill
-  records: null  # how many training requests the baseline answers; null for all
+  records: 2000  # how many training requests the baseline answers; null for all
   varied_share: 0.1  # as many more with another system prompt, an earlier turn or another topic
   prefill_share: 0.1  # share of the answers that are learned from part-way through
-  label_weight: 0.5  # of the control's own labels beside its answers, unless model.served
+  label_weight: 0.25  # of the control's own labels beside its answers, unless model.served
   untie: true  # give the model a head of its own, apart from its embedding
   epochs: 2  # passes over the baseline's answers
   batch_size: 8  # answers a step
@@ -119,7 +122,7 @@ probe:  # Asking the model what it rebuilds
   mapped: true  # show the model the row that a state would start, not the raw state
 
 resize:  # Starting the new rows
-  init: distill  # how the rows of new tokens start
+  init: ends     # how the rows of new tokens start
   snippets: 100  # distill: how many stretches of text to show for each new token
   text_tokens: 40000  # distill: the most text to read in all, in base tokens
   reduce: earliest  # fragmend: which of a fragment's words it starts from

@@ -1,5 +1,7 @@
 """From the baseline's chances to the student's targets, worked by hand and on tiny models."""
 
+import math
+
 import pytest
 import torch
 from hypothesis import given
@@ -68,6 +70,15 @@ def test_a_model_does_not_diverge_from_itself_and_another_does(family, prefill_s
     assert divergences(teacher.model, row).sum().item() == pytest.approx(0, abs=1e-3)
     teacher.model.model.norm.weight.neg_().sub_(1)
     assert divergences(teacher.model, row).sum() > 0.1
+
+
+def test_a_new_token_is_held_below_its_first_piece_only_where_it_has_no_chance(tmp_path):
+    model = load_model(tiny.write_model("llama3_1", tmp_path, initializer_range=0.3))
+    [row] = pack([TaughtExample([5, 6], [7, 20], [{(7,): 1.0}, {(20,): 1.0}])], 640)
+    head = model.get_output_embeddings().weight
+    head[20] = head[9]
+    assert divergences(model, row, {20: 9})[-2:].tolist() == pytest.approx([math.log(2), 0])
+    assert torch.equal(divergences(model, row, {20: 9})[:-2], divergences(model, row))
 
 
 @pytest.mark.parametrize(("label", "count"), [([7, 8], 1), ([7, 9], 2)])

@@ -6,8 +6,9 @@ tokens that begin that way, taken together, or else to the longest token that th
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 import torch
@@ -49,6 +50,11 @@ class Translator:
     def contested(self) -> list[int]:
         """The new tokens, and their first pieces, which must give way to them."""
         return sorted(token for start, own in self.beginning.items() if not start[1:] and own[1:] for token in own)
+
+    @property
+    def first_pieces(self) -> dict[int, int]:
+        """Of each new token."""
+        return {token: self.token[own[:1]] for own, token in self.token.items() if own[1:] and own[:1] in self.token}
 
     def example(self, answer: Answer, prompt: Sequence[int], given: int = 0) -> TaughtExample | None:
         """The first `given` of the baseline's ids are a prefill. None if the student lacks one of its tokens."""
@@ -112,14 +118,17 @@ def with_labels(taught: Sequence[TaughtExample], labelled: Sequence[Example], we
     return examples
 
 
-def divergences(model: PreTrainedModel, row: Row) -> torch.Tensor:
-    """Terms whose sum is the divergence from the baseline, in nats, with each set of tokens as one outcome."""
+def divergences(model: PreTrainedModel, row: Row, first_pieces: Mapping[int, int] | None = None) -> torch.Tensor:
+    """Terms whose sum is the divergence from the baseline, in nats, with each set of tokens as one outcome.
+
+    With `first_pieces`, there is one more term for each place: see `_intrusions`.
+    """
     examples = cast(Sequence[TaughtExample], row.examples)
     targets = [target for example in examples for target in example.targets]
     sets = [(place, tokens, chance) for place, target in enumerate(targets) for tokens, chance in target.items()]
     members = [(number, place, token) for number, (place, tokens, _) in enumerate(sets) for token in tokens]
     numbers, places, tokens = torch.tensor(members, device=model.device).T
-    logs = answer_logits(model, row).log_softmax(-1, dtype=torch.float32)
+    logs = (logits := answer_logits(model, row)).log_softmax(-1, dtype=torch.float32)
     listed = logs[places, tokens].double().exp()
     given = listed.new_zeros(len(sets)).index_add(0, numbers, listed)
     wanted = listed.new_tensor([chance for _, _, chance in sets])
@@ -130,7 +139,24 @@ def divergences(model: PreTrainedModel, row: Row) -> torch.Tensor:
     wanted = torch.cat((wanted, wanted_rest.clamp(min=0)))
     weights = [example.weight for example in examples for _ in example.targets]
     scales = listed.new_tensor([weights[place] for place, _, _ in sets] + weights)
-    return (scales * (torch.xlogy(wanted, wanted) - wanted * given.log())).float()
+    terms = (scales * (torch.xlogy(wanted, wanted) - wanted * given.log())).float()
+    return torch.cat((terms, _intrusions(logits, places, tokens, first_pieces))) if first_pieces else terms
+
+
+def _intrusions(
+    logits: torch.Tensor, places: torch.Tensor, tokens: torch.Tensor, first_pieces: Mapping[int, int]
+) -> torch.Tensor:
+    """Wherever the baseline gives a new token no chance, it should stand below its own first piece.
+
+    The divergence alone teaches that only where the piece is likely. A name that the logs lack may need the piece
+    elsewhere, and would get the whole token, with the quotes and braces in it.
+    """
+    new, firsts = torch.tensor([*first_pieces.items()], device=logits.device).T
+    listed = torch.zeros_like(logits, dtype=torch.bool).index_put(
+        (places, tokens), places.new_ones((), dtype=torch.bool)
+    )
+    leads = (logits[:, new] - logits[:, firsts].detach()).float()
+    return torch.nn.functional.softplus(leads).masked_fill(listed[:, new], 0).mean(1)
 
 
 def distill(
@@ -146,4 +172,5 @@ def distill(
     own = options.model_dump(include={"epochs", "batch_size", "learning_rate", "new_row_rate"})
     recipe = shared.model_copy(update=own | {"embedding_rate": 0.0, "row_warmup": 0})
     examples = with_labels(taught_examples(translator, answers, options.prefill_share), labelled, options.label_weight)
-    return train(model, examples, translator.contested, recipe, checkpoint, "distilling", divergences)
+    losses = partial(divergences, first_pieces=translator.first_pieces)
+    return train(model, examples, translator.contested, recipe, checkpoint, "distilling", losses)
