@@ -111,7 +111,7 @@ class Splitter:
         if size := 0 if self.opens_after_a_token else len(self._opening_words):
             for start in reversed([place for place, word in enumerate(words) if word == self._opening_words[0]]):
                 if words[start : start + size] == self._opening_words:
-                    words[start : start + size] = [Anchored(self.opening, after=self.family.boundary, opens=True)]
+                    words[start : start + size] = [Anchored(self.opening, opens=True)]
         return words
 
     def answer_words(self, answer: str, decisions: Sequence[Value]) -> list[Word]:
