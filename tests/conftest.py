@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tests import commands, samples, tiny
 from vocabx.tokenizer.base import Base
 
 os.environ |= {
+    "HF_ASSETS_CACHE": (ASSETS := tempfile.TemporaryDirectory(prefix="vocabx-assets-")).name,
     "HF_HUB_OFFLINE": "1",
     "OMP_NUM_THREADS": "1",
     "DO_NOT_TRACK": "1",
@@ -94,6 +96,7 @@ def built(logs, tmp_path_factory):
 TINY = {
     "sample.test_share": 0.2,
     "select.new_tokens": 40,
+    "finetune.objective": "labels",
     "finetune.epochs": 4,
     "finetune.learning_rate": 0.005,
     "finetune.embedding_rate": 0.005,

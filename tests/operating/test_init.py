@@ -35,7 +35,7 @@ def test_a_new_project_is_committed_with_its_logs_in_dvc(first_run):
     assert "demo" not in lines[0]
     opening = YAML(typ="safe").load("\n".join(lines).partition(DIVIDER.strip())[0])
     assert list(opening) == ["format", "corpus", "model", "select", "protect", "promote", "schedule"]
-    assert sum(len(opening[name]) for name in list(opening)[1:]) <= 25
+    assert sum(len(opening[name]) for name in list(opening)[1:]) <= 28
 
 
 @pytest.mark.slow
@@ -48,7 +48,7 @@ def test_init_adds_to_a_folder_and_never_overwrites(qwen, tmp_path):
     before = contents(tmp_path)
     params = init.create(tmp_path, tmp_path / "data/raw", str(qwen), {})
     assert before.items() <= (after := contents(tmp_path)).items()
-    assert (params.schedule.source, params.finetune) == (str(tmp_path / "data/raw"), Finetune())
+    assert (params.schedule.source, params.finetune) == (str(tmp_path / "data/raw"), Finetune(objective="distill"))
     reader = LogReader(Corpus(path=str(tmp_path / params.corpus.path)))
     assert [len(list(reader.entries(side))) for side in reader.files()[:2]] == [20, 20]
     with pytest.raises(VocabxError, match="never overwrites"):

@@ -4,8 +4,10 @@ import json
 import random
 import shutil
 
+import peft
 import pytest
-from transformers import AutoTokenizer
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests import samples, tiny
 from tests.commands import on_token_clock, ran, vocabx
@@ -102,6 +104,34 @@ def test_a_drifted_model_is_refused_and_a_faithful_one_promoted_and_rolled_back(
     assert files(project / "models/serving") == files(project / "models/adapted")
     ran(vocabx("rollback", cwd=project))
     assert files(project / "models/serving") == files(served)
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_a_lora_fine_tune_and_requests_alone_go_from_init_to_promote(served, merged, tmp_path):
+    torch.manual_seed(0)
+    tuned = peft.get_peft_model(
+        AutoModelForCausalLM.from_pretrained(served), peft.LoraConfig(target_modules="all-linear")
+    )
+    for name, weights in tuned.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(weights, std=0.002)
+    for part in (tuned.merge_and_unload(), AutoTokenizer.from_pretrained(served)) if merged else [tuned]:
+        part.save_pretrained(tmp_path / "lora")
+    samples.write_log(tmp_path / "log.jsonl", ({"messages": own["messages"][:-1]} for own in routed(300, 7)))
+    settings = (f"--set={key}={value}" for key, value in (SETTINGS | {"serve.max_answer_tokens": 60}).items())
+    ran(vocabx("init", "project", "--data=log.jsonl", "--served=lora", *settings, cwd=tmp_path))
+    ran(on_token_clock("promote", cwd=tmp_path / "project"))
+    ids = torch.arange(5, 25)[None]
+    baseline = AutoModelForCausalLM.from_pretrained(tmp_path / "project/models/releases/0001/model")
+    assert torch.allclose(baseline(ids).logits, tuned(ids).logits, atol=1e-3)
+    assert not torch.allclose(baseline(ids).logits, AutoModelForCausalLM.from_pretrained(served)(ids).logits, atol=1e-3)
+
+
+def test_a_base_that_has_hardly_learned_still_gives_a_result(logs, tmp_path):
+    model = tiny.write_model("llama2", tmp_path / "base")
+    ran(vocabx("init", "project", "--data", logs["tickets"], "--model", model, "-S", "distill.epochs=1", cwd=tmp_path))
+    assert "teach" in ran(run := vocabx("run", cwd=tmp_path / "project"))
+    assert "warning: the baseline ends only" in run.stderr
 
 
 def test_a_users_metric_leads_and_a_change_to_its_code_reruns_the_benchmark(project):

@@ -40,6 +40,8 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
     print(found.summary)
     if params.model.served:
         weights_folder(model)
+    elif _suits_a_teacher(params) and not reader.tally.plain:
+        params = make_params(given := {"finetune.objective": "distill"} | given)
 
     folder.mkdir(parents=True, exist_ok=True)
     with scratch_in(folder) as scratch:
@@ -71,6 +73,11 @@ def _require_room(folder: Path, names: list[Path]) -> None:
         raise VocabxError(f"{taken[0]} exists, and a project needs it. init never overwrites; name a new folder")
 
 
+def _suits_a_teacher(params: Params) -> bool:
+    """Only the default method prices risk, and only that of macros."""
+    return params.select.method == "vocabx" and not params.select.subwords and params.finetune.mode != "rows"
+
+
 def _starting_settings(sizes: list[int], has_test_file: bool, given: Params) -> dict[str, object]:
     """Without a GPU, the demo's recipe on as many records as a first run can afford."""
     # A fixed test file does not grow, and drift is measured on new requests that are held out.
@@ -79,7 +86,7 @@ def _starting_settings(sizes: list[int], has_test_file: bool, given: Params) -> 
     on_gpu = describe_hardware()["gpus"]
     if given.distills:
         # Each new token is one more thing to learn, so only the common ones are worth it.
-        common = min(max(len(sizes) // 100, Select().min_records), 16)
+        common = min(max(len(sizes) // 75, Select().min_records), 32)
         settings |= {"select.new_tokens": 200, "select.min_records": common, "resize.init": "ends"}
         if not on_gpu and 2 * affordable < len(sizes):
             settings["distill.records"] = 2 * affordable

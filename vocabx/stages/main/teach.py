@@ -1,6 +1,7 @@
 """The baseline's own answers to the training requests, and to some that the logs lack."""
 
 import random
+import sys
 from itertools import islice
 from pathlib import Path
 
@@ -31,14 +32,17 @@ def _teach(project: Project, folder: Path) -> None:
     conversations = [record.conversation for record in records]
     limit = serve.max_answer_tokens or answer_limit(Codec(baseline), conversations)
     teacher = Teacher(baseline, serve.batch_size, limit)
-    pairs = zip(records, teacher.answers(conversations, "the logs"), strict=True)
+    pairs = list(zip(records, teacher.answers(conversations, "the logs"), strict=True))
     # An answer that never stops is no habit to hand down.
     ended = [(record, answer) for record, answer in pairs if answer.ids[-1] in teacher.end_ids]
     if len(ended) < MIN_ENDED_SHARE * len(records):
-        raise VocabxError(
-            f"the baseline ends only {len(ended):,} of {len(records):,} answers within {limit} tokens; raise "
-            "serve.max_answer_tokens or, if it has not learned this task, set model.served to false"
+        few = f"the baseline ends only {len(ended):,} of {len(records):,} answers within {limit} tokens; raise"
+        if project.params.model.served:
+            raise VocabxError(f"{few} serve.max_answer_tokens or, if it has not learned this task, unset model.served")
+        print(
+            f"warning: {few} finetune.epochs or sample.finetune_records. They are taught as they are.", file=sys.stderr
         )
+        ended = pairs
     varier, draw, answered = Varier(held_out=False), random.Random(0), [answer.conversation for _, answer in ended]
     count = round(options.varied_share * len(records))
     varied = [varier.varied(KINDS[number % len(KINDS)], *draw.choices(answered, k=2)) for number in range(count)]
