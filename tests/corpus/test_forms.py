@@ -68,6 +68,12 @@ FORMS = {
     "Anthropic": {"request": {"system": [{"type": "text", "text": RULES}], "messages": TURNS[1:]}, "response": CLAUDE},
     "Gemini": {"request": GEMINI, "response": candidate()},
     "Gemini tuning": GEMINI | {"contents": [parts(ASKED, role="user"), parts(ANSWER, role="model")]},
+    "bodies as text": {
+        "request": {"body": json.dumps({"messages": TURNS})},
+        "response": {"body": json.dumps(choice())},
+    },
+    "a body as text, and a bare answer": {"request": json.dumps({"messages": TURNS}), "response": ANSWER},
+    "whole chats as preferences": {"prompt": ASKED, "chosen": CHAT, "rejected": CHAT},
     "Ollama": {"request": {"messages": TURNS}, "response": {"message": CHAT[-1], "done_reason": "stop"}},
     "parts with a value": {
         "messages": [turn(own["role"], [{"type": "text", "value": own["content"]}]) for own in CHAT]
@@ -105,6 +111,12 @@ def test_every_form_gives_the_conversation_and_leaves_nothing_unread(form, conta
         ("cut off", {"request": {"input": ASKED}, "response": OUTPUT | {"status": "incomplete"}}),
         ("cut off", {"request": GEMINI, "response": candidate("MAX_TOKENS")}),
         ("cut off", {"prompt": ASKED, "response": '{"de', "finish_reason": "length"}),
+        (
+            "cut off",
+            {"messages": TURNS, "response": choice(None, "length", tool_calls=[{"name": "f", "arguments": "{"}])},
+        ),
+        ("failed", {"request": GEMINI, "response": {"promptFeedback": {"blockReason": "SAFETY"}}}),
+        ("empty", {"request": {"messages": TURNS}, "response": {"choices": []}}),
         ("empty", {"prompt": ASKED, "response": " "}),
         ("empty", {"prompt": ASKED, "response": None}),
         ("empty", {"prompt": "", "completion": "", "ms": "4780"}),

@@ -8,6 +8,18 @@ from vocabx.corpus.readers.source import Keys, Source, first_of, keys_of
 from vocabx.corpus.readers.turns import Turn, are_parts, are_turns, read_content, read_turns
 
 CHATS = ("messages", "conversations", "conversation", "contents")
+ENVELOPE = {
+    "choices",
+    "candidates",
+    "body",
+    "output",
+    "outputtext",
+    "content",
+    "text",
+    "error",
+    "usage",
+    "promptfeedback",
+}
 
 
 class Request(NamedTuple):
@@ -43,6 +55,10 @@ def is_response(value: Any) -> bool:
             return "parts" in keys_of(first.get("content")) or "finishreason" in keys_of(first)
         case {"object": "response" | "chat.completion" | "text_completion"} | {"statuscode": int(), "body": _}:
             return True
+        case {"body": dict(body)}:
+            return is_response(body)
+        case {"body": str(body)}:
+            return is_response(Source({}).perhaps_unpacked(body))
     return any(map(are_turns, (value, [value], keys.get("output"), [keys.get("message")])))
 
 
@@ -52,7 +68,7 @@ def read_request(source: Source, value: Any, *, wrapped: bool = False) -> Reques
         return Request(_side(source, value, "user", "the prompt"))
     keys = keys_of(source.perhaps_unpacked(value.get("body", value)))
     if (chat := first_of(keys, *CHATS)) is not None:
-        chat = [{"content": chat}] if "contents" in keys and isinstance(chat, str) else chat
+        chat = [{"content": chat}] if "contents" in keys and isinstance(source.perhaps_unpacked(chat), str) else chat
         return Request(read_turns(source, chat, "user" if "contents" in keys else None), keys)
     match first_of(keys, "input", "prompt"):
         case None:
@@ -62,25 +78,37 @@ def read_request(source: Source, value: Any, *, wrapped: bool = False) -> Reques
 
 
 def read_response(source: Source, value: Any, *, wrapped: bool = False) -> Response:
-    if not isinstance(value, dict) or not (wrapped or is_response(value)):
-        return Response(_side(source, "" if value is None else value, "assistant", "the answer"))
+    """If the request was `wrapped`, so is an object that has any key of an envelope."""
     keys = keys_of(value)
-    fault = by_envelope(keys) or (FAILED if has_error(keys) else None)
-    if fault == FAILED:
-        return Response([Turn("assistant")], fault)
-    if isinstance(options := first_of(keys, "choices", "candidates"), list):
-        choice = keys_of(options[0]) if options else {}
-        fault = fault or by_envelope(choice)
-        if isinstance(choice.get("text"), str) and "message" not in choice:
-            return Response(_side(source, choice["text"], "assistant", "the answer"), fault, completes=True)
-        return Response(read_turns(source, [first_of(choice, "message", "content") or {}], "assistant"), fault)
+    if isinstance(value, list) and any("choices" in keys_of(chunk) for chunk in value):
+        raise ValueError("the response is a stream's chunks; log the whole response, as the client puts it together")
+    if (not is_response(value) and not (wrapped and ENVELOPE & keys.keys())) or not isinstance(value, dict):
+        return Response(_side(source, "" if value is None else value, "assistant", "the answer"))
+    blocked = "blockreason" in keys_of(keys.get("promptfeedback"))
+    choice = (
+        keys_of(options[0]) if isinstance(options := first_of(keys, "choices", "candidates"), list) and options else {}
+    )
+    fault = by_envelope(keys) or by_envelope(choice) or (FAILED if blocked or has_error(keys) else None)
+    try:
+        response = _opened(source, keys, choice)
+    except ValueError:
+        if not fault:  # an answer that was cut off may well be broken too
+            raise
+        response = Response([Turn("assistant")])
+    return response._replace(fault=fault or response.fault)
+
+
+def _opened(source: Source, keys: Keys, choice: Keys) -> Response:
+    if isinstance(choice.get("text"), str) and "message" not in choice:
+        return Response(_side(source, choice["text"], "assistant", "the answer"), completes=True)
+    if isinstance(first_of(keys, "choices", "candidates"), list):
+        return Response(read_turns(source, [first_of(choice, "message", "content") or {}], "assistant"))
     if isinstance(inner := source.perhaps_unpacked(first_of(keys, "body", "message")), dict):
-        response = read_response(source, inner, wrapped=True)
-        return response._replace(fault=fault or response.fault)
+        return read_response(source, inner or None, wrapped=True)
     if isinstance(keys.get("output"), list):
-        return Response(read_turns(source, keys["output"] or [{}], "assistant"), fault)
-    if "role" in keys or "content" in keys or not keys:
-        return Response(read_turns(source, [value], "assistant"), fault)
+        return Response(read_turns(source, keys["output"] or [{}], "assistant"))
+    if keys.keys() & {"role", "content", "text", "outputtext"}:
+        return Response(read_turns(source, [{"text": keys.get("outputtext"), **keys}], "assistant"))
     raise ValueError('the response has no "choices", "candidates", "output" or "content"; set corpus.answer_column')
 
 

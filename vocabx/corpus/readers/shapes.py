@@ -1,6 +1,6 @@
 """Know a record by its keys, and take out its turns. Every fault is a ValueError that names the cause."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from vocabx.config.params import Corpus
@@ -18,11 +18,12 @@ from vocabx.corpus.readers.exchanges import (
 )
 from vocabx.corpus.readers.markup import is_marked_up, marked_up_turns
 from vocabx.corpus.readers.source import Keys, Source, first_of, keys_of, plain_key
-from vocabx.corpus.readers.turns import Turn, are_parts, are_turns, read_content, read_tools
+from vocabx.corpus.readers.turns import Turn, are_parts, are_turns, read_content, read_tools, read_turns
 
 SYSTEM = ("system", "systemprompt", "systemmessage", "systeminstruction", "systeminstructions", "instructions")
-ASKING = ("prompt", "request", "input", "question", "query")
-ANSWERING = ("completion", "response", "output", "answer", "chosen")
+ASKING = ("prompt", "request", "input", "question", "query", "requestbody", "body")
+ANSWERING = ("completion", "response", "output", "answer", "chosen", "responsebody")
+BODIES = ("request", "requestbody", "body")  # under which an object is that of a call
 UNKNOWN = (
     "are not those of a known form (such as messages, prompt and completion, request and response, instruction and "
     "output, or text); for other names set corpus.prompt_column and corpus.answer_column"
@@ -131,28 +132,40 @@ def _chat(source: Source, _messages: Any) -> Sides:
 
 
 def _pair(source: Source, asked: Any, answered: Any, *, extras: bool = True) -> Sides:
-    """Text that holds JSON is an envelope if the other side is one too. Alone, it may be what the request is about."""
+    """Text that holds JSON is an envelope if something else says so too. Alone, it may be what a request is about."""
     inner_request, inner_response = source.perhaps_unpacked(asked), source.perhaps_unpacked(answered)
-    called = source.keys.get("type") == "GENERATION" or (not isinstance(answered, str) and is_response(answered))
-    if is_response(inner_response) and (called or is_request(inner_request) or not are_turns([inner_response])):
-        answered, called = inner_response, called or not are_turns(inner_response) or is_request(inner_request)
-    if called and (is_request(inner_request) or (isinstance(inner_request, dict) and "prompt" in inner_request)):
-        asked = inner_request
-    wrapped = called and any(key in keys_of(asked) for key in ("prompt", "input", "body"))
-    request = read_request(source, "" if asked is None else asked, wrapped=wrapped)
-    if extras and isinstance(asked, str):
-        notes = (source.keys.get(key) for key in ("context", "input"))
-        more = [source.text(note, '"context"') for note in notes if isinstance(note, str) and note not in asked]
-        request.turns[0].texts = ["\n\n".join((asked, *more))]
-    failing = bool(request.keys) and exclusions.has_error(keys_of(inner_response))
-    return request, read_response(source, inner_response if failing else answered, wrapped=failing)
+    keys = keys_of(inner_request)
+    is_body = any(asked is source.keys.get(key) for key in BODIES) and bool(keys.keys() & {*CHATS, *ASKING})
+    called = is_body or source.keys.get("type") == "GENERATION" or "chosen" in source.keys
+    # A lone message could be a structured answer. A vendor's whole response could not.
+    is_message = isinstance(answered, str) and (are_turns(inner_response) or are_turns([inner_response]))
+    if is_response(inner_response) and (called or is_request(inner_request) or not is_message):
+        answered, called = inner_response, True
+    wrapped = called and (is_request(inner_request) or bool(keys.keys() & {"prompt", "input", "body"}))
+    request = read_request(source, inner_request if wrapped else "" if asked is None else asked, wrapped=wrapped)
+    if extras and isinstance(asked, str) and not wrapped:
+        before, after = (_notes(source, own, asked) for own in (["instruction"], ["context", "input"]))
+        request.turns[0].texts = ["\n\n".join((*before, asked, *after))]
+    is_error = is_body and "message" in keys_of(keys_of(inner_response).get("error"))
+    response = read_response(source, inner_response if is_error else answered, wrapped=bool(request.keys))
+    # Some sets of preferences give each answer as the whole chat.
+    asks_again = any(turn.role == "user" and turn.texts == request.turns[-1].texts for turn in response.turns)
+    return (request._replace(turns=response.turns), None) if asks_again else (request, response)
+
+
+def _notes(source: Source, keys: Sequence[str], said: str = "") -> list[str]:
+    """The texts under `keys`, each one or a list of them, that are not `said` already."""
+    values = (source.keys.get(key) for key in keys)
+    texts = (text for value in values for text in (value if isinstance(value, list) else [value]))
+    return [source.text(text, f'"{keys[0]}"') for text in texts if isinstance(text, str) and text not in said]
 
 
 def _alpaca(source: Source, _instruction: Any, output: Any) -> Sides:
     history = source.unpacked(source.keys.get("history") or [], "history")
     if not isinstance(history, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in history):
         raise ValueError('"history" must be a list of [request, answer] pairs')
-    parts = [source.cell(source.keys.get(key, ""), f'"{key}"') for key in ("instruction", "input", "context")]
+    parts = [source.cell(source.keys.get(key, ""), f'"{key}"') for key in ("instruction", "input")]
+    parts += _notes(source, ["context", "question", "query"])
     said = (side for pair in history for side in zip(("user", "assistant"), pair, strict=True))
     turns = [Turn(role, [source.cell(text, '"history"')]) for role, text in said]
     return Request([*turns, Turn("user", ["\n\n".join(filter(None, parts))])]), read_response(source, output)
@@ -180,9 +193,11 @@ FORMS: dict[tuple[str, ...], Callable[..., Sides]] = {
     **{(asking, answering): _pair for asking in ASKING[:2] for answering in ANSWERING},
     **{("instruction", answering): _alpaca for answering in ANSWERING},
     **{(asking, answering): _pair for asking in ASKING[2:] for answering in ANSWERING},
+    ("user", "assistant"): _pair,
     ("prompt", "choices"): _completion,
     ("text",): _plain,
     **{(key,): _chat for key in CHATS[2:]},
+    ("chosen", "rejected"): lambda source, chosen, _: (Request(read_turns(source, chosen)), None),
 }
 UNANSWERED_FORMS = [(asking,) for asking in ASKING]
 
@@ -215,6 +230,9 @@ def _answered(source: Source, asked: list[Turn], response: Response, keys: Keys)
     elif last.role == "assistant" and not last.calls and len(asked) > 1:
         closed = {**source.keys, **keys}
         last.role = last.role if closed.get("addgenerationprompt") is True else PREFILL
+        begun, rest = "".join(last.texts), "".join(answer.texts)
+        if last.role == PREFILL and not json_span(begun + rest):  # some servers send the prefill back
+            answer.texts = [rest.removeprefix(begun)]
     return asked + response.turns
 
 

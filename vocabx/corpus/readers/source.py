@@ -12,10 +12,13 @@ from vocabx.corpus.readers.containers import parse_json, require_unicode
 Keys = Mapping[str, Any]
 # What says how a call went, and not what was said in it. These match keys as `plain_key` spells them.
 BOOKKEEPING = re.compile(
-    r".*(id|ids|uuid|hash|signature|fingerprint|url|time|timestamp|date|edat|version|reason|provider|tier|error)"
-    r"|role|from|type|object|name|model(name|group)?|created|status|level|method|calltype|apibase|endpoint|environment"
-    r"|stop(sequences?)?|(tool|function)(choice|call)|usage.*|.*logprobs|.*headers|hiddenparams|modelmapinformation"
-    r"|statusfields|errorstr|errorinformation|responseformat|cachecontrol|cachekey|safety.*|reasoningeffort|rejected"
+    r".*(time|timestamp|edat)|error.*|stop(sequences?)?|(tool|function)(choice|call)|usage.*|.*logprobs|.*headers"
+    r"|hiddenparams|modelmapinformation|statusfields|responseformat|cachecontrol|safety.*|useragent|rejected"
+)
+# So does a single word under one of these.
+TAGS = re.compile(
+    r".*(id|ids|hash|signature|fingerprint|url|date|version|reason|provider|tier|effort|alias)|role|from|type|object"
+    r"|name|model(name|group)?|created|status|level|method|calltype|apibase|endpoint|environment|cachekey|enduser"
 )
 WORDS = re.compile(r"[^\W\d_]")
 
@@ -102,7 +105,7 @@ class Source:
             if (value if isinstance(value, str) else id(value)) in self._taken:
                 continue
             if isinstance(value, dict):
-                waiting += ((f"{path}.{key}", own) for key, own in value.items() if not _is_bookkeeping(key))
+                waiting += ((f"{path}.{key}", own) for key, own in value.items() if _may_be_text(key, own))
             elif isinstance(value, list):
                 waiting += ((path, own) for own in value)
             elif isinstance(value, str) and value in self._cells:
@@ -111,6 +114,10 @@ class Source:
                 yield path[1:]
 
 
+def _may_be_text(key: str, value: Any) -> bool:
+    return not _is_bookkeeping(key, isinstance(value, str) and " " not in value.strip())
+
+
 @lru_cache(maxsize=4096)
-def _is_bookkeeping(key: str) -> bool:
-    return bool(BOOKKEEPING.fullmatch(plain_key(key)))
+def _is_bookkeeping(key: str, is_word: bool) -> bool:
+    return bool(BOOKKEEPING.fullmatch(plain_key(key)) or (is_word and TAGS.fullmatch(plain_key(key))))

@@ -13,6 +13,16 @@ ROLES = {
     **dict.fromkeys(("tool", "function", "observation", "ipython"), "tool"),
 }
 CONTENT = ("content", "value", "parts", "text", "refusal")
+PART = {
+    "type",
+    "text",
+    "functioncall",
+    "functionresponse",
+    "inlinedata",
+    "filedata",
+    "image",
+    "audio",
+}  # has one of these
 REASONING = ("reasoningcontent", "reasoning", "thinking")
 # The items of OpenAI's Responses API that have no role.
 ITEM_ROLES = {"reasoning": "assistant", "function_call": "assistant", "function_call_output": "tool"}
@@ -73,7 +83,9 @@ def read_turns(source: Source, messages: Any, role: str | None = None) -> list[T
 def read_content(source: Source, content: Any, role: str, name: str) -> list[Turn]:
     """Text or parts. Tool results among the parts become turns of their own, before the rest."""
     turn, results = Turn(role), list[Turn]()
-    if not isinstance(content, list) or not all(isinstance(part, dict | str) for part in content):
+    if not isinstance(content, list) or not all(
+        isinstance(part, str) or PART & keys_of(part).keys() for part in content
+    ):
         return [Turn(role, [source.cell(content, name)])]
     for part in content:
         keys = keys_of(part) if isinstance(part, dict) else {"text": part}
@@ -119,7 +131,7 @@ def _turns_of(source: Source, keys: Keys, name: str, default: str | None) -> lis
         case "reasoning":
             *_, own = read_content(source, first_of(keys, "content", "summary") or [], "assistant", name)
             return [Turn("assistant", thoughts=own.texts)]
-    if not isinstance(role := first_of(keys, "role", "from") or default, str):
+    if not isinstance(role := first_of(keys, "role", "from") or default or keys.get("type"), str):
         raise ValueError(f'{name} has no "role"; give each turn a "role" and a "content"')
     if (role := role.strip().lower()) not in ROLES:
         raise ValueError(f"{name} has the role {role!r}; use system, user, assistant or tool")
