@@ -46,6 +46,26 @@ def is_header(names: Collection[str], options: Corpus) -> bool:
 
 
 def read_record(source: Source, options: Corpus) -> Reading:
+    return _bare_chat(source, options) or _any_record(source, options)
+
+
+def _bare_chat(source: Source, options: Corpus) -> Reading | None:
+    """The commonest record has roles and contents and nothing else. This just reads it sooner."""
+    if options.answer_column or options.prompt_column or options.system_column or list(source.record) != ["messages"]:
+        return None
+    turns = source.record["messages"]
+    if type(turns) is list and turns and all(map(_is_bare, turns)):
+        messages = [Message(own["role"], source.text(own["content"], "a message")) for own in source.take(turns)]
+        return Reading("messages", messages, {})
+    return None
+
+
+def _is_bare(turn: Any) -> bool:
+    has_text = type(turn) is dict and type(turn.get("content")) is str
+    return has_text and turn.keys() == {"role", "content"} and turn["role"] in ("system", "user", "assistant")
+
+
+def _any_record(source: Source, options: Corpus) -> Reading:
     named = {plain_key(name) for name in (options.prompt_column, options.answer_column) if name}
     keys = {key: value for key, value in source.keys.items() if key not in named} if named else source.keys
     fault, refusal = exclusions.by_envelope(keys), exclusions.by_record(keys)
