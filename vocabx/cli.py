@@ -2,7 +2,6 @@
 
 import gc
 import json
-import os
 import shlex
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from vocabx import api
+from vocabx.common import environment
 from vocabx.common.errors import VocabxError, plain_errors
 from vocabx.common.files import replacing, write_json
 from vocabx.config.layout import ADAPTED, Layout
@@ -315,7 +315,7 @@ def calibrate(settings: Settings = None) -> None:
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    environment.set_defaults()
     gc.set_threshold(100_000)  # a tokenizer is a million small objects, which each full collection would walk
     with plain_errors():
         app()

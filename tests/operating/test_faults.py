@@ -5,7 +5,9 @@ import json
 import re
 import shutil
 import signal
+import sys
 
+import polars as pl
 import psutil
 import pytest
 from hypothesis import given
@@ -28,6 +30,13 @@ from vocabx.stages.main import sample
 from vocabx.stages.project import Project
 from vocabx.vocabulary.candidates import mine
 from vocabx.vocabulary.token_table import read_token_table
+
+
+@pytest.mark.slow
+def test_a_stage_limits_spinning_before_openmp_loads(tmp_path):
+    program = "from vocabx.stages import run_stage\ntry: run_stage('resize')\nfinally: import torch"
+    run = commands.command(sys.executable, "-c", program, cwd=tmp_path, OMP_DISPLAY_ENV="verbose")
+    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", run.stderr)) == {"3000"}
 
 
 def test_the_sources_of_a_copied_list_are_listed_once():
@@ -77,8 +86,6 @@ def test_the_splits_hold_the_logs_that_were_hashed(qwen, tmp_path):
 
 @pytest.mark.parametrize("promotions", [1, 2])
 def test_a_rollback_works_after_the_serving_release_was_deleted(promotions, qwen, tmp_path):
-    import polars as pl
-
     releases, requests = Releases(Layout(tmp_path)), pl.DataFrame({"request": [1]})
     kept = [releases.add(qwen, requests, ReleaseRecord(time="", previous=None, reasons=[]))]
     for _ in range(promotions):

@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 
+from vocabx.common import environment
 from vocabx.common.errors import plain_errors
 from vocabx.config.layout import Layout
 from vocabx.config.settings import load_params
@@ -14,9 +15,9 @@ PASSING_FAULT = 75  # the exit status of a stage that may succeed if tried again
 
 def run_stage(name: str) -> None:
     """Run one stage on the project in the current folder. The command line's arguments go to the stage."""
+    environment.set_defaults()
     from vocabx.stages.project import Project
 
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     layout = Layout()
     with plain_errors(system_status=PASSING_FAULT):
         project = Project(load_params(layout.params), layout)
