@@ -1,7 +1,6 @@
 """One module for each stage, with a function `run(project)`. A project's own `stages/` calls `run_stage` alone."""
 
 import importlib
-import os
 import sys
 
 from vocabx.common import environment
