@@ -18,7 +18,7 @@ model:  # Your model
 
 select:  # The vocabulary
   method: vocabx  # vocabx, merges (for plain text in llama.cpp), or a published one
-  new_tokens: 100   # cap on all new entries, with any bytes that the base lacks
+  new_tokens: 32    # cap on all new entries, with any bytes that the base lacks
   subwords: null  # cap on new merges inside words; null lets the criterion decide
   macros: null  # cap on tokens for whole words and phrases; null likewise
   risk_weight: 20.0  # distill: the price of each bit of choice that a token hides
@@ -70,9 +70,9 @@ distill:  # Learning from the baseline, if finetune.objective is distill
   records: 2000  # how many training requests the baseline answers; null for all
   varied_share: 0.1  # as many more with another system prompt, an earlier turn or another topic
   prefill_share: 0.1  # share of the answers that are learned from part-way through
-  label_weight: 0.25  # of the control's own labels beside its answers, unless model.served
+  label_weight: 0.5  # of the control's own labels beside its answers, unless model.served
   untie: true  # give the model a head of its own, apart from its embedding
-  epochs: 2  # passes over the baseline's answers
+  epochs: 1  # passes over the baseline's answers
   batch_size: 8  # answers a step
   learning_rate: 0.0001  # peak rate of the body
   new_row_rate: 0.003  # peak rate of the rows of new tokens and of their first pieces

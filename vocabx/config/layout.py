@@ -35,7 +35,6 @@ class Layout:
         self.resized = root / "models/resized"
         self.reports = root / "reports"
         self.vocabulary = root / "reports/vocabulary.json"
-        self.log_sizes = self.fingerprints / "log-sizes.json"
         self.new_tokens = root / "reports/new_tokens.csv"
         self.metrics = root / "reports/metrics.json"
         self.serving = root / "reports/serving.json"
@@ -62,6 +61,10 @@ class Layout:
         self.releases = root / "models/releases"
         self.serving_model = root / "models/serving"
         self.locks = root / ".dvc/tmp"
+
+    @property
+    def log_sizes(self) -> Path:
+        return self.fingerprints / "log-sizes.json"
 
     def draft_paths(self, side: str) -> DraftPaths:
         return DraftPaths(self.drafting / side, self.drafters / side)

@@ -195,9 +195,7 @@ class Distill(Section):
     records: PositiveInt | None = param(None, "how many training requests the baseline answers; null for all")
     varied_share: Share = param(0.1, "as many more with another system prompt, an earlier turn or another topic")
     prefill_share: Share = param(0.1, "share of the answers that are learned from part-way through")
-    label_weight: float = param(
-        0.25, "of the control's own labels beside its answers, unless model.served", ge=0, le=10
-    )
+    label_weight: float = param(0.5, "of the control's own labels beside its answers, unless model.served", ge=0, le=10)
     untie: bool = param(True, "give the model a head of its own, apart from its embedding")
     epochs: PositiveInt = param(2, "passes over the baseline's answers")
     batch_size: PositiveInt = param(8, "answers a step")
