@@ -98,11 +98,10 @@ def test_a_budget_below_the_missing_bytes(logs, tmp_path):
         )
 
 
-def test_chats_need_a_template_and_plain_text_does_not(logs, tmp_path):
+def test_neither_chats_nor_plain_text_need_a_template(logs, tmp_path):
     model = tiny.write_tokenizer("qwen3", tmp_path / "model")
     (model / "tokenizer_config.json").write_text('{"eos_token": "<|im_end|>"}')
-    with pytest.raises(vocabx.VocabxError, match="has no chat template"):
-        vocabx.build(logs["tickets"], model=model, out=tmp_path / "out")
+    assert vocabx.build(logs["tickets"], model=model, out=tmp_path / "out").token_cut > 30
     plain = samples.write_log(tmp_path / "plain.jsonl", samples.passages(100))
     assert vocabx.build(plain, model=model, out=tmp_path / "out").token_cut > 50
 

@@ -73,7 +73,7 @@ def test_a_saved_model_has_its_starts_own_configs(tmp_path):
     (tmp_path / "out").mkdir()
     save_model(load_model(start), start, generation["eos_token_id"], tmp_path / "out")
     saved = [json.loads((tmp_path / "out" / name).read_text()) for name in ("config.json", "generation_config.json")]
-    assert saved == [config, generation]
+    assert saved == [config, generation | {"eos_token_id": [generation["eos_token_id"]]}]
     assert torch.equal(logits(tmp_path / "out"), logits(start))
 
 

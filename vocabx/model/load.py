@@ -54,8 +54,7 @@ def save_model(model: PreTrainedModel, start: Path, end_id: int, folder: Path) -
     file = folder / "generation_config.json"
     generation = read_json(file) if file.is_file() else model.generation_config.to_diff_dict()
     # Answers were trained to end with this token, which the base's config may not list.
-    generation |= {} if end_id in end_ids(model) else {"eos_token_id": sorted({end_id, *end_ids(model)})}
-    write_json(file, generation)
+    write_json(file, generation | {"eos_token_id": sorted({end_id, *end_ids(model)})})
     save_weights(model.to(AutoConfig.from_pretrained(start).dtype or torch.float32), folder)
 
 
