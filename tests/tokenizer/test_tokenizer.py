@@ -120,7 +120,9 @@ def test_no_token_spans_prompt_and_answer(base, stock, request, answer):
     apart_in_base = ids(base.tokenizer, prompt) + ids(base.tokenizer, answer) == ids(base.tokenizer, prompt + answer)
     base.tokenizer.encode_special_tokens = True
     first, second, whole = stock([prompt, answer, prompt + answer], add_special_tokens=False)["input_ids"]
-    assert first + second == whole or not apart_in_base
+    assert first == whole[: len(first)] or not apart_in_base
+    # At the very start of a text, the words that open an answer are a token of their own.
+    assert first + second == whole or not apart_in_base or answer.startswith(("assistant\n", "model\n"))
 
 
 @pytest.mark.parametrize("folder", ["whole", "unprotected"], indirect=True)
