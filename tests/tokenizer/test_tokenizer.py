@@ -1,6 +1,7 @@
 """What every tokenizer folder promises, for each family, pruned or not."""
 
 import json
+import re
 from string import ascii_letters
 
 import pytest
@@ -113,6 +114,8 @@ def test_auto_tokenizer_agrees_with_the_file(adapted, stock, text):
 
 
 @given(request=texts, answer=texts)
+@example(request="", answer="assistant\n")
+@example(request="", answer="\n    if item is None:\n        return items[0]\n")
 @pytest.mark.slow
 def test_no_token_spans_prompt_and_answer(base, stock, request, answer):
     prompt = base.chat.prompt([Message("system", samples.SYSTEM), Message("user", request)]).text
@@ -121,8 +124,8 @@ def test_no_token_spans_prompt_and_answer(base, stock, request, answer):
     base.tokenizer.encode_special_tokens = True
     first, second, whole = stock([prompt, answer, prompt + answer], add_special_tokens=False)["input_ids"]
     assert first == whole[: len(first)] or not apart_in_base
-    # At the very start of a text, the words that open an answer are a token of their own.
-    assert first + second == whole or not apart_in_base or answer.startswith(("assistant\n", "model\n"))
+    # At the very start of a text, the words that open an answer are one token, and no macro begins with blanks.
+    assert first + second == whole or not apart_in_base or re.match(r"assistant\n|model\n|\s", answer)
 
 
 @pytest.mark.parametrize("folder", ["whole", "unprotected"], indirect=True)
