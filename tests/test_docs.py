@@ -30,5 +30,7 @@ def test_links_lead_somewhere_and_params_exist(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
-    named = set(re.findall(rf"(?<![\w/.-])(?:{'|'.join(SECTIONS)})\.(?!md|json|svg|gguf|safetensors|py\b)[a-z_]+", text))
+    named = set(
+        re.findall(rf"(?<![\w/.-])(?:{'|'.join(SECTIONS)})\.(?!md|json|svg|gguf|safetensors|py\b)[a-z_]+", text)
+    )
     assert named <= set(KEYS)
