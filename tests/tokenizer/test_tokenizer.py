@@ -207,7 +207,7 @@ def test_training_sees_the_prompt_that_serving_renders(base, adapted, stock):
     else:
         served = stock(f"onetwo{stock.eos_token}the café is closed{stock.eos_token}")
     assert encoded.prompt == served["input_ids"]
-    assert adapted.decode(encoded.answer, skip_special_tokens=False).lstrip() == "thank you" + base.chat.end_token
+    assert adapted.decode(encoded.answer, skip_special_tokens=False) == "thank you" + base.chat.end_token
 
 
 def test_a_quoted_control_token_is_text(base, adapted):

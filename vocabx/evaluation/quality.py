@@ -25,12 +25,12 @@ def metrics_for(references: Sequence[str]) -> dict[str, Metric]:
     def mostly(test: Callable[[str], object]) -> bool:
         return statistics.fmean(bool(test(reference)) for reference in references) >= STRUCTURED_SHARE
 
-    if not mostly(json_span) and any(map(_calls, references)):
-        return {"tool_calls": tool_calls} | (
-            {"exact_match": exact_match, "field_f1": field_f1} if mostly(_calls) else {"chrf": chrf}
-        )
     if mostly(json_span):
         return {"exact_match": exact_match, "field_f1": field_f1, "valid_json": valid_json}
+    if mostly(_calls):
+        return {"tool_calls": tool_calls, "exact_match": exact_match, "field_f1": field_f1}
+    if any(map(_calls, references)):
+        return {"tool_calls": tool_calls, "chrf": chrf}
     if mostly(lambda answer: any(value.path for value in values_of(_said(answer)))):
         return {"exact_match": exact_match, "field_f1": field_f1}
     if mostly(

@@ -40,7 +40,7 @@ def inspect(reader: LogReader, base: Base, shown: int = 0, *, must_fit: bool = F
     forms = ", ".join(f"{form} ({count:,})" for form, count in tally.forms.most_common()) or "none"
     lines = [f"{len(sizes):,} answers in {tally.read:,} records. Forms: {forms}."]
     lines += [f"Held out as {split}: {', '.join(map(str, own))}" for split, own in files.items() if split != "train"]
-    if not base.chat.template and tally.plain < tally.answers:
+    if not base.chat.template and tally.plain < len(sizes):
         lines.append("The model has no chat template, so turns are parted by its end token; send it plain completions.")
     left_out = dict(tally.left_out) | ({"broken": tally.skipped} if tally.skipped else {})
     return Inspection(

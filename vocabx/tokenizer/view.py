@@ -29,9 +29,8 @@ def as_cut(conversation: Conversation, chat: ChatFormat, family: Family, added: 
     contents = [
         (start + bisect_right(places, start), end + bisect_right(places, end - 1)) for start, end in prompt.contents
     ]
-    return Prompt("".join(piece.text for piece in pieces), pieces, contents), spaced(answer, family, added, first=True)[
-        0
-    ]
+    answer, _ = spaced(answer, family, added, first=True)
+    return Prompt("".join(piece.text for piece in pieces), pieces, contents), answer
 
 
 def spaced(text: str, family: Family, added: Sequence[str], *, first: bool) -> tuple[str, list[int]]:

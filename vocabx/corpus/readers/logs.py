@@ -73,7 +73,7 @@ class LogReader:
                 self.tally.left_out[refusal] += 1
                 continue
             places = [len(turns) - 1] if turns[-1].role == "assistant" else []
-            if self.options.turns == "all" and any(turn.role == "assistant" for turn in turns[1:-1]):
+            if self._has_earlier_answers(turns):
                 known = self._calls(files) if known is None else known
                 places[:0] = _new_turns(turns, known)
             if turns[-1].role != "assistant" and self.options.unanswered:
@@ -82,7 +82,6 @@ class LogReader:
                 if fault := end < len(turns) and (faults.get(end) or exclusions.by_answer(turns[end])):
                     self.tally.left_out[fault] += 1
                 elif conversation := self._conversation(place, [*turns, Message("assistant", "")][: end + 1]):
-                    self.tally.answers += 1
                     yield Entry(conversation, user, place, implied=end < len(turns) - 1)
 
     def finish(self) -> None:
@@ -122,7 +121,7 @@ class LogReader:
         if reading.refusal:
             return Logged(place, record, reading, None)
         turns, user = reading.turns, user_of(source, self.options)
-        earlier = self.options.turns == "all" and any(turn.role == "assistant" for turn in turns[1:-1])
+        earlier = self._has_earlier_answers(turns)
         if turns[-1].role != "assistant" and not (earlier or self.options.unanswered):
             raise ValueError(f"the last message is the {turns[-1].role}'s; {NO_ANSWER}")
         if earlier and _expanded_size(turns) > MAX_CHAT_CHARACTERS:
@@ -132,6 +131,9 @@ class LogReader:
             )
         self.tally.note(reading.form, source.unread(), plain=len(turns) == 1)
         return Logged(place, record, reading, user)
+
+    def _has_earlier_answers(self, turns: Sequence[Message]) -> bool:
+        return self.options.turns == "all" and any(turn.role == "assistant" for turn in turns[1:-1])
 
     def _calls(self, files: Sequence[Path]) -> set[int]:
         """The requests that were logged as calls. It takes a pass of its own, so that their order does not matter."""

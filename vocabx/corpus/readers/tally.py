@@ -13,7 +13,6 @@ SIDES = "corpus.prompt_column and corpus.answer_column"
 @dataclass
 class Tally:
     read: int = 0
-    answers: int = 0
     skipped: int = 0
     fault: str = ""  # the first
     plain: int = 0  # records that are all answer
