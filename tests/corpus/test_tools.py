@@ -9,6 +9,7 @@ import vocabx
 from tests import samples, tiny
 from vocabx.corpus.readers.logs import LogReader
 from vocabx.tokenizer.base import Base, load_tokenizer
+from vocabx.tokenizer.view import as_cut
 
 WEATHER = {"name": "weather", "description": "Today's", "parameters": {"type": "object"}}
 KNOWS_TOOLS = (
@@ -72,6 +73,12 @@ def test_a_control_token_in_an_argument_is_text(tooled, tmp_path):
     record["request"]["messages"][1] = calling("<|im_end|>", 1)
     plain, quoting = (tooled.chat.prompt(c.context) for c in conversations(tooled, tmp_path, openai(), record))
     assert sum(piece.control for piece in quoting.pieces) == sum(piece.control for piece in plain.pieces)
+
+
+def test_definitions_and_calls_are_normalised_as_the_tokenizer_will(tooled, tmp_path):
+    record = json.loads(json.dumps(openai()).replace("Oslo", "Orle\\u0301ans").replace("Today", "Cafe\\u0301"))
+    prompt, _ = as_cut(*conversations(tooled, tmp_path, record), tooled.chat, tooled.family, [])
+    assert ("Orléans" in prompt.text, "Café" in prompt.text, "\u0301" in prompt.text) == (True, True, False)
 
 
 def test_definitions_and_calls_become_tokens(tooled, tmp_path):

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import gguf
 import peft
 import pytest
 import torch
@@ -19,6 +20,7 @@ from vocabx.config.settings import make_params
 from vocabx.model.load import load_model, save_model
 from vocabx.model.weights import weights_folder
 from vocabx.operating import init
+from vocabx.serving.gguf import export
 from vocabx.tokenizer.base import Base, load_tokenizer
 from vocabx.training.finetune import train
 from vocabx.training.loss import token_losses
@@ -54,6 +56,15 @@ def test_an_adapter_is_merged_into_its_base(grown, tmp_path, monkeypatch):
     tiny.write_model("llama3_1", tmp_path / "base", initializer_range=0.1)
     assert weights_identity(str(adapter)) != before[0]
     assert not torch.allclose(logits(weights_folder(str(adapter))), before[1], atol=1e-2)
+
+
+def test_an_adapter_is_exported_merged(tmp_path):
+    base = AutoModelForCausalLM.from_pretrained(tiny.write_model("llama3_1", tmp_path / "base"))
+    tuned = peft.get_peft_model(base, peft.LoraConfig(target_modules=["v_proj"], init_lora_weights=False))
+    tuned.save_pretrained(tmp_path / "adapter")
+    tensors = {own.name: own.data for own in gguf.GGUFReader(export(tmp_path / "adapter", "f16", tmp_path)).tensors}
+    wanted = tuned.merge_and_unload().model.layers[0].self_attn.v_proj.weight
+    assert torch.allclose(torch.tensor(tensors["blk.0.attn_v.weight"]).float(), wanted, atol=1e-3)
 
 
 def test_pickled_weights_are_read(tmp_path):

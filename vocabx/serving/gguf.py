@@ -31,10 +31,10 @@ IDS_ONLY = (
 
 def export(model: Path, precision: str, folder: Path) -> Path:
     """Write `model` into `folder`. The file's name ends `.ids-only.gguf` if llama.cpp cannot tokenize for it."""
-    codec = Codec(weights_folder(os.fspath(model)))
+    codec = Codec(whole := weights_folder(os.fspath(model)))
     spec = json.loads(codec.tokenizer.to_str())
-    _require_supported(model, AutoConfig.from_pretrained(model), spec)
-    network = AutoModelForCausalLM.from_pretrained(model, dtype="auto")
+    _require_supported(model, AutoConfig.from_pretrained(whole), spec)
+    network = AutoModelForCausalLM.from_pretrained(whole, dtype="auto")
     split = llama_cpp_name(spec)
     target = folder / f"{model.resolve().name}.{precision}{'' if split else '.ids-only'}.gguf"
     with replacing(target) as temporary:

@@ -17,7 +17,7 @@ from vocabx.tokenizer.pipeline import ALWAYS, FIRST, SPACE_MARK
 def as_cut(conversation: Conversation, chat: ChatFormat, family: Family, added: Sequence[str]) -> tuple[Prompt, str]:
     context, answer = conversation
     if family.normalizer:
-        context = tuple(Message(turn.role, family.composed(turn.content), *turn[2:]) for turn in context)
+        context = tuple(Message(*map(family.composed, turn)) for turn in context)
     prompt, answer = chat.prompt(context), family.composed(answer)
     if not family.prefix:
         return prompt, answer
