@@ -15,7 +15,7 @@ from vocabx.config.params import Serve
 from vocabx.evaluation.benchmark import compare
 from vocabx.evaluation.calibration import Probe, fit
 from vocabx.evaluation.own_metric import own_score
-from vocabx.evaluation.quality import metrics_for
+from vocabx.evaluation.quality import coverage, metrics_for
 from vocabx.evaluation.results import Scores
 from vocabx.evaluation.timing import Round, compare_cost, summary
 from vocabx.model.rounding import write_rounded
@@ -79,6 +79,12 @@ def test_prose_is_scored_by_chrf():
     reference = "The river rose by a metre overnight."
     [(name, chrf)] = metrics_for([reference]).items()
     assert (name, chrf(reference, reference), chrf("", reference)) == ("chrf", 100, 0)
+
+
+def test_coverage_counts_the_requests_words_that_the_answer_uses():
+    request = "name[Café Rouge], food[thai], food[Thai]"
+    answers = "CAFÉ Rouge has Thai food.", "<think>Thai food</think>Café Rouge.", "Thailand"
+    assert ([coverage(answer, request) for answer in answers], coverage("Yes", "?")) == ([80, 40, 0], 0)
 
 
 def test_the_interval_is_paired_and_few_requests_that_agree_prove_little():

@@ -91,6 +91,9 @@ DRIFTED, KEPT, PROSE = {"agreement": scores(-9, -3)}, {"agreement": scores(1, 9)
         ({"drift": KEPT, "references": False, "main": (-30, -20)}, True, "Likeness to the baseline by agreement"),
         ({"drift": DRIFTED, "quality": PROSE}, False, "chrF cannot judge prose alone"),
         ({"drift": KEPT, "quality": PROSE}, True, "Quality by chrF"),
+        ({"drift": KEPT, "quality": PROSE, "coverage": scores(-6, -4)}, False, "45.0% of its words against 50.0%"),
+        ({"drift": KEPT, "quality": PROSE, "coverage": scores(-1.5, -0.1)}, True, "Quality by chrF"),
+        ({"drift": KEPT, "quality": PROSE, "coverage": scores(-6, 1)}, True, "Quality by chrF"),
         ({"drift": DRIFTED, "quality": {"own": scores(-1, 1)} | PROSE}, True, "Quality by your metric"),
     ],
 )

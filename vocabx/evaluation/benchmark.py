@@ -19,7 +19,7 @@ from vocabx.corpus.conversation import PREFILL, Conversation
 from vocabx.evaluation import timing
 from vocabx.evaluation.intervals import difference_interval
 from vocabx.evaluation.own_metric import own_score
-from vocabx.evaluation.quality import Metric, agreement, metrics_for
+from vocabx.evaluation.quality import Metric, agreement, coverage, metrics_for
 from vocabx.evaluation.results import OWN_METRIC, Answered, Benchmark, Metrics, Scores, Tokens, needs_drift
 from vocabx.model.rounding import write_rounded
 from vocabx.serving.engines.table import ENGINES
@@ -83,6 +83,9 @@ def run_benchmark(
         stopping=compare(*(100.0 * np.array([reply.ended for reply in own]) for own in (adapted, control))),
         agreement=_scored(agreement, adapted, wanted).mean(),
     )
+    if list(metrics_for(wanted)) == ["chrf"]:
+        asks = [answer.request for answer in answers]
+        details.coverage = compare(_scored(coverage, adapted, asks), _scored(coverage, control, asks))
     if baseline:
         asked = scored if needs_drift(references, scores) else scored[:ROUNDED_REQUESTS]
         rounded = _rounded_answers(folders[CONTROL], [requests[number] for number in asked], options)

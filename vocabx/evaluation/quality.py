@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import regex
 from sacrebleu.metrics import CHRF
 
 from vocabx.corpus.calls import Call, calls_in
@@ -14,6 +15,7 @@ from vocabx.corpus.spelling import CLOSER
 
 STRUCTURED_SHARE = 0.8
 MAX_LABEL_WORDS = 4
+WORD = regex.compile(r"\w+")
 
 Metric = Callable[[str, str], float]
 _CHRF = CHRF()
@@ -64,6 +66,12 @@ def valid_json(answer: str, _reference: str) -> float:
 
 def chrf(answer: str, reference: str) -> float:
     return float(_CHRF.sentence_score(_said(answer), [_said(reference)]).score)
+
+
+def coverage(answer: str, request: str) -> float:
+    """The share of the request's distinct words that the answer uses. It needs no reference."""
+    asked, said = (set(WORD.findall(text.casefold())) for text in (request, _said(answer)))
+    return 100.0 * len(asked & said) / max(len(asked), 1)
 
 
 def _f1(given: Counter[Any], wanted: Counter[Any]) -> float:

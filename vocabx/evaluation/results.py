@@ -53,6 +53,7 @@ class Benchmark(BaseModel):
     failed: dict[str, int]
     references: bool = True  # whether the logged answers are right ones, and not just the baseline's
     stopping: Omitted[Scores] = None  # answers that end by themselves
+    coverage: Omitted[Scores] = None  # of prose: the request's words that an answer uses
     agreement: Omitted[Rounded] = None  # answers that are the control's very own
     # Against the baseline's answers, on the first `drift_requests`. Here `control` is the baseline rounded to 4 bits.
     drift: dict[str, Scores] = {}

@@ -44,6 +44,8 @@ def judge(details: Benchmark, params: Params) -> Verdict:
     if details.by_drift and details.drift:
         subject, rival = "Likeness to the baseline", " for it at 4 bits"
         findings += _scores(subject, rival, details.drift, details.drift_requests, tolerance)
+    if details.by_drift and details.coverage:
+        findings += _omissions(details.coverage, tolerance)
     faults = [finding for finding in findings if not finding.holds]
     reasons += [finding.reason for finding in findings]
     return Verdict(enough, cheaper, not faults, [*reasons, *_advice(details, faults, params)])
@@ -75,6 +77,13 @@ def _broken_answers(details: Benchmark, tolerance: float) -> Iterator[_Finding]:
         if scores and (scores.interval[1] < 0 or scores.difference < -tolerance):
             shares = f"{100 - scores.adapted:.1f}% against {100 - scores.control:.1f}%"
             yield _Finding(False, f"More answers {fault}: {shares}.")
+
+
+def _omissions(scores: Scores, tolerance: float) -> Iterator[_Finding]:
+    """Rounding can harm a small model's prose so much that a model which leaves facts out is still closer than that."""
+    if scores.interval[1] < 0 and scores.adapted < (1 - tolerance / 100) * scores.control:
+        shares = f"{scores.adapted:.1f}% of its words against {scores.control:.1f}%"
+        yield _Finding(False, f"The answers leave out more of the request: they use {shares}.")
 
 
 def _advice(details: Benchmark, faults: list[_Finding], params: Params) -> Iterator[str]:
