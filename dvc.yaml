@@ -143,7 +143,13 @@ stages:
       - data/fingerprints/teach.json
       - data/splits
       - models/control
-    params: [finetune.objective, distill.records, distill.varied_share, serve.batch_size, serve.max_answer_tokens]
+    params:
+      - finetune.objective
+      - distill.records
+      - distill.varied_share
+      - distill.renamed_share
+      - serve.batch_size
+      - serve.max_answer_tokens
     outs: [data/distill]
 
   serve-benchmark:

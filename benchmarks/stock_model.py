@@ -38,24 +38,32 @@ def fine_tune(base: str, conversations: Sequence[Conversation], folder: Path) ->
     model.merge_and_unload().to(torch.bfloat16).save_pretrained(folder)
 
 
-def write_traffic(model: Path, requests: Sequence[Conversation], log: Path) -> None:
-    answers = Teacher(model, 128, answer_limit(Codec(model), requests)).answers(requests, log.name)
+def write_traffic(model: Path, requests: Sequence[Conversation], log: Path, answered: bool) -> None:
+    if answered:
+        teacher = Teacher(model, 128, answer_limit(Codec(model), requests))
+        requests = [answer.conversation for answer in teacher.answers(requests, log.name)]
     with log.open("w", encoding="utf-8") as file:
-        for own in (answer.conversation for answer in answers):
-            turns = [*((turn.role, turn.content) for turn in own.context), ("assistant", own.answer)]
+        for own in requests:
+            turns = [*((turn.role, turn.content) for turn in own.context), *[("assistant", own.answer)] * answered]
             print(json.dumps({"messages": [{"role": role, "content": text} for role, text in turns]}), file=file)
 
 
 def main(
-    corpus: Path, out: Path, base: str = BASE, labelled: int = 480, requests: int = 2400, test: bool = True
+    corpus: Path,
+    out: Path,
+    base: str = BASE,
+    labelled: int = 480,
+    requests: int = 2400,
+    test: bool = True,
+    answered: bool = True,
 ) -> None:
     """CORPUS has train.jsonl.gz and test.jsonl.gz. The traffic is requests that the model was not tuned on."""
     conversations, model, logs = list(read_log(corpus / "train.jsonl.gz")), out / "model", out / "logs"
     fine_tune(base, conversations[:labelled], model)
     logs.mkdir(exist_ok=True)
-    write_traffic(model, conversations[labelled : labelled + requests], logs / "train.jsonl")
+    write_traffic(model, conversations[labelled : labelled + requests], logs / "train.jsonl", answered)
     if test:
-        write_traffic(model, list(read_log(corpus / "test.jsonl.gz")), logs / "test.jsonl")
+        write_traffic(model, list(read_log(corpus / "test.jsonl.gz")), logs / "test.jsonl", answered)
 
 
 if __name__ == "__main__":

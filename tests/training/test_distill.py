@@ -12,9 +12,10 @@ from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.taught import Answer
 from vocabx.model.load import load_model
 from vocabx.serving.teacher import Teacher
-from vocabx.training.distill import TaughtExample, Translator, divergences, taught_examples, with_labels
-from vocabx.training.loss import token_losses
+from vocabx.training.distill import divergences
+from vocabx.training.loss import answer_logits, token_losses
 from vocabx.training.packing import Example, pack
+from vocabx.training.targets import TaughtExample, Translator, respelled, taught_examples, with_labels
 
 # The base has 0 to 5. The student adds 6 for 1 2 3, 7 for 1 2 4, and 8 for 5 1.
 PIECES = [[0], [1], [2], [3], [4], [5], [1, 2, 3], [1, 2, 4], [5, 1]]
@@ -47,29 +48,60 @@ def test_a_longer_token_gets_its_chance_even_where_the_baseline_went_another_way
     assert Translator(None, PIECES).target(steps, 0, 5) == {(5,): 0.75, (8,): 0.25}
 
 
-@given(st.lists(st.permutations(range(6)), min_size=1, max_size=4))
-def test_the_sets_of_a_target_are_apart_and_lose_no_chance(orders):
+def test_a_long_token_loses_to_a_short_rival_by_chance_but_not_by_odds():
+    steps = answer({5: 0.5, 0: 0.4}, {1: 0.5, 2: 0.25})
+    assert Translator(None, PIECES).target(steps, 0, 8) == {(8,): 0.25, (0,): 0.4, (5,): 0.125}
+    wanted = {(8,): 1 / 2.5, (0,): 0.8 / 2.5, (5,): 0.5 / 2.5}  # and odds of 0.2 for what is not listed
+    assert Translator(None, PIECES, greedy=True).target(steps, 0, 8) == pytest.approx(wanted)
+
+
+def test_only_the_stretch_that_the_baseline_split_its_own_way_loses_its_new_tokens():
+    ids = [1, 2, 3, 4, 4, 5, 1, 1, 2, 0]
+    assert respelled([6, 0, 8, 7], PIECES, ids, ids) == [6, 4, 4, 8, 1, 2, 0]
+
+
+@given(st.lists(st.integers(0, 8), max_size=8), st.lists(st.integers(0, 5), max_size=16))
+def test_a_respelled_answer_has_the_baselines_very_pieces(tokens, ids):
+    assert [piece for token in respelled(tokens, PIECES, ids, ids) for piece in PIECES[token]] == ids
+
+
+@given(st.lists(st.permutations(range(6)), min_size=1, max_size=4), st.booleans())
+def test_the_sets_of_a_target_are_apart_and_lose_no_chance(orders, greedy):
     steps = answer(*(dict(zip(order, (0.4, 0.2, 0.1, 0.1, 0.1, 0.1), strict=True)) for order in orders))
     token = max((n for n, own in enumerate(PIECES) if own == steps.ids[: len(own)]), key=lambda n: len(PIECES[n]))
-    target = Translator(None, PIECES).target(steps, 0, token)
+    target = Translator(None, PIECES, greedy=greedy).target(steps, 0, token)
+    assert not greedy or max(target, key=target.get) == (token,)
     members = [member for tokens in target for member in tokens]
     assert (len(members), sum(target.values())) == (len(set(members)), pytest.approx(1))
 
 
 @pytest.mark.parametrize("family", ["smollm2", "gemma3"])
-@pytest.mark.parametrize("prefill_share", [0, 1])
-def test_a_model_does_not_diverge_from_itself_and_another_does(family, prefill_share, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("prefill_share", "temperature", "greedy"), [(0, 1, False), (1, 2, True)])
+def test_a_model_does_not_diverge_from_itself_and_another_does(
+    family, prefill_share, temperature, greedy, tmp_path, monkeypatch
+):
     monkeypatch.setattr("vocabx.model.load.has_fast_bfloat16", lambda device: False)
     teacher = Teacher(folder := tiny.write_model(family, tmp_path, initializer_range=0.3), 2, 6)
     answers = teacher.answers(REQUESTS, "a test")
     stock = load_model(folder, serving=True)
     for own, (prompt, _) in zip(answers, teacher.codec.examples(REQUESTS), strict=True):
         assert own.ids == stock.generate(torch.tensor([prompt]), max_new_tokens=6)[0, len(prompt) :].tolist()
-    translator = Translator(teacher.codec, [[token] for token in range(teacher.codec.tokenizer.get_vocab_size())])
+    pieces = [[token] for token in range(teacher.codec.tokenizer.get_vocab_size())]
+    translator = Translator(teacher.codec, pieces, greedy=greedy)
     [row] = pack(taught_examples(translator, answers, prefill_share), 640)
-    assert divergences(teacher.model, row).sum().item() == pytest.approx(0, abs=1e-3)
+    assert divergences(teacher.model, row, temperature).sum().item() == pytest.approx(0, abs=1e-3)
     teacher.model.model.norm.weight.neg_().sub_(1)
-    assert divergences(teacher.model, row).sum() > 0.1
+    assert divergences(teacher.model, row, temperature).sum() > 0.1
+
+
+def test_the_loss_at_a_temperature_is_that_of_both_softened_distributions(tmp_path):
+    model = load_model(tiny.write_model("llama3_1", tmp_path, initializer_range=0.3))
+    [row] = pack([TaughtExample([5, 6], [7], [{(7,): 0.64, (3, 4): 0.32}])], 640)
+    chances = answer_logits(model, row)[0].float().softmax(-1)
+    given = torch.stack((chances[7], chances[[3, 4]].sum(), 1 - chances[[3, 4, 7]].sum())).sqrt()
+    wanted = torch.tensor([0.64, 0.32, 0.04]).sqrt()
+    divergence = torch.distributions.kl_divergence(*map(torch.distributions.Categorical, (wanted, given)))
+    assert divergences(model, row, 2).item() == pytest.approx(2 * divergence.item(), rel=1e-3)
 
 
 def test_a_new_token_is_held_below_its_first_piece_only_where_it_has_no_chance(tmp_path):
@@ -77,8 +109,8 @@ def test_a_new_token_is_held_below_its_first_piece_only_where_it_has_no_chance(t
     [row] = pack([TaughtExample([5, 6], [7, 20], [{(7,): 1.0}, {(20,): 1.0}])], 640)
     head = model.get_output_embeddings().weight
     head[20] = head[9]
-    assert divergences(model, row, {20: 9})[-2:].tolist() == pytest.approx([math.log(2), 0])
-    assert torch.equal(divergences(model, row, {20: 9})[:-2], divergences(model, row))
+    added = divergences(model, row, first_pieces={20: 9}) - divergences(model, row)
+    assert added.tolist() == pytest.approx([math.log(2), 0], abs=1e-5)
 
 
 @pytest.mark.parametrize(("label", "count"), [([7, 8], 1), ([7, 9], 2)])

@@ -15,7 +15,12 @@ Method = Literal["vocabx", "merges", "fvt", "mwt", "inplace", "inplace-crossword
 Init = Literal["random", "mean", "weighted", "ends", "focus", "distill", "tokens2words", "fragmend"]
 Precision = Literal["f16", "q8_0"]
 # To change a default, raise `Params.format`, and note here the value that each earlier format has, by dotted key.
-FORMER_DEFAULTS: dict[int, dict[str, Any]] = {1: {"corpus.turns": "last", "corpus.part_separator": ""}}
+FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
+    2: {"distill.keeps": "sampled", "distill.temperature": 1.0, "distill.renamed_share": 0.0}
+    | {"distill.frozen_share": None, "distill.learning_rate": 1e-4}
+    | {"distill.new_row_rate": 3e-3, "distill.head_rate": None}
+}
+FORMER_DEFAULTS[1] = FORMER_DEFAULTS[2] | {"corpus.turns": "last", "corpus.part_separator": ""}
 MAX_NEW_TOKENS = 200_000
 SECRET_IN_PARAMS = "params are committed, so they cannot hold a key; put it in OPENAI_API_KEY"
 Gains = Literal["auto", "exact", "sample", "estimator"]
@@ -194,13 +199,18 @@ class Finetune(Section):
 class Distill(Section):
     records: PositiveInt | None = param(None, "how many training requests the baseline answers; null for all")
     varied_share: Share = param(0.1, "as many more with another system prompt, an earlier turn or another topic")
+    renamed_share: Share = param(0.1, "and as many in which words that the answer copies are swapped for new ones")
     prefill_share: Share = param(0.1, "share of the answers that are learned from part-way through")
     label_weight: float = param(0.5, "of the control's own labels beside its answers, unless model.served", ge=0, le=10)
+    keeps: Literal["greedy", "sampled"] = param("greedy", "which of its answers to keep where a token hides a choice")
+    temperature: float = param(2.0, "of both models' chances in the loss; above 1, rare choices teach too", ge=1, le=10)
     untie: bool = param(True, "give the model a head of its own, apart from its embedding")
     epochs: PositiveInt = param(2, "passes over the baseline's answers")
     batch_size: PositiveInt = param(8, "answers a step")
-    learning_rate: PositiveFloat = param(1e-4, "peak rate of the body")
-    new_row_rate: PositiveFloat = param(3e-3, "peak rate of the rows of new tokens and of their first pieces")
+    frozen_share: Share | None = param(0.0, "share of the layers that do not train; null for finetune.frozen_share")
+    learning_rate: PositiveFloat = param(7e-5, "peak rate of the body")
+    new_row_rate: PositiveFloat | None = param(None, "of the rows of new tokens and first pieces; null by their size")
+    head_rate: PositiveFloat | None = param(1e-3, "and of those rows in the head, tied or not; null for the same")
 
 
 class Serve(Section):
@@ -308,7 +318,7 @@ class Promote(Section):
 
 
 class Params(Section):
-    format: Literal[1, 2] = param(2, "which defaults the keys that are missing here take")
+    format: Literal[1, 2, 3] = param(3, "which defaults the keys that are missing here take")
     corpus: Corpus = param(Corpus(), "Your logs")
     model: Model = param(Model(), "Your model")
     select: Select = param(Select(), "The vocabulary")

@@ -90,8 +90,10 @@ def _starting_settings(sizes: list[int], has_test_file: bool, given: Params) -> 
         settings |= {"select.new_tokens": 200, "select.min_records": common, "resize.init": "ends"}
         if not on_gpu and 2 * affordable < len(sizes):
             settings["distill.records"] = 2 * affordable
+        if not on_gpu and affordable < 2 * len(sizes):
+            settings["distill.epochs"] = 1
     if given.model.served:
-        return settings | ({} if on_gpu else {"finetune.frozen_share": 0.4, "serve.timed_requests": 30})
+        return settings | ({} if on_gpu else {"serve.timed_requests": 30})
     if on_gpu or affordable >= len(sizes):
         return settings
     return settings | {

@@ -38,7 +38,10 @@ def outgrown(params: Params, layout: Layout) -> bool:
     """Whether the params ask for something that this project's dvc.yaml would not run or watch."""
     probes = params.select.probes or (params.resize, params.probe) != (Resize(), Probe())
     needed = {"probe": probes, "teach": params.distills or params.model.served}
-    return any(asked and not has_stage(layout, stage) for stage, asked in needed.items())
+    if any(asked and not has_stage(layout, stage) for stage, asked in needed.items()):
+        return True
+    renames = params.distills and params.distill.renamed_share > 0
+    return renames and "distill.renamed_share" not in read_yaml(layout.pipeline)["stages"]["teach"].get("params", ())
 
 
 def has_stage(layout: Layout, stage: str) -> bool:

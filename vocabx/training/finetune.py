@@ -39,8 +39,12 @@ def train(
     checkpoint: Checkpoint | None = None,
     name: str = "fine-tuning",
     losses: Callable[[PreTrainedModel, Row], torch.Tensor] = token_losses,
+    head_rate: float | None = None,
 ) -> Iterator[float]:
-    """Take the steps one by one, yielding each one's loss per answer. The rows of `new_ids` have their own rate."""
+    """Take the steps one by one, yielding each one's loss per answer.
+
+    The rows of `new_ids` have their own rate, and in the head that is `head_rate`, if given.
+    """
     require_fit(model, examples)
     processes, row_tokens = PartialState(cpu=model.device.type == "cpu"), min(recipe.row_tokens, attention_span(model))
     warming, epochs = plan(examples, bool(new_ids), recipe)
@@ -56,7 +60,9 @@ def train(
         groups = [
             Group(body, [0.0] * len(warming) + ramp(recipe.learning_rate, len(epochs))),
             Group(tables, [0.0] * len(warming) + ramp(recipe.embedding_rate, len(epochs))),
-            Group(list(new_rows), [recipe.new_row_rate] * len(warming) + ramp(recipe.new_row_rate, len(epochs))),
         ]
+        for rows in new_rows:
+            rate = head_rate if head_rate and rows is new_rows[-1] else recipe.new_row_rate
+            groups.append(Group([rows], [rate] * len(warming) + ramp(rate, len(epochs))))
         advice, betas = f"lower {'finetune' if losses is token_losses else 'distill'}.learning_rate", (0.9, 0.95)
         yield from fit(name, (model, new_rows), groups, passes_of, advice, recipe.seed, checkpoint, betas=betas)

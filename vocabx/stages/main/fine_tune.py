@@ -17,9 +17,10 @@ from vocabx.tokenizer.codec import Codec
 from vocabx.tokenizer.origins import base_pieces
 from vocabx.training import launch
 from vocabx.training.checkpoint import resuming
-from vocabx.training.distill import Translator, distill
+from vocabx.training.distill import distill
 from vocabx.training.finetune import train
 from vocabx.training.packing import Example
+from vocabx.training.targets import Translator
 
 
 def run(project: Project, side: str) -> None:
@@ -41,7 +42,8 @@ def _train(project: Project, side: str, start: Path) -> None:
     model = load_model(start, device=PartialState().device if launch.is_launched() else None)
     with resuming(layout, side, files, recipe, params.distill, params.sample.finetune_records) as checkpoint:
         if isinstance(source, Taught):
-            translator = Translator(codec, base_pieces(project.base, codec.tokenizer))
+            pieces = base_pieces(project.base, codec.tokenizer)
+            translator = Translator(codec, pieces, greedy=params.distill.keeps == "greedy")
             labelled = _labelled(project, codec) if params.distill.label_weight and not params.model.served else []
             losses = list(distill(model, translator, source.answers(), labelled, recipe, params.distill, checkpoint))
         else:

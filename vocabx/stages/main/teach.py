@@ -8,6 +8,7 @@ from pathlib import Path
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import replacing_folder
 from vocabx.config.layout import CONTROL
+from vocabx.corpus.renaming import renamed
 from vocabx.corpus.taught import write_taught
 from vocabx.corpus.variations import KINDS, Varier
 from vocabx.serving.exchange import answer_limit
@@ -46,4 +47,7 @@ def _teach(project: Project, folder: Path) -> None:
     varier, draw, answered = Varier(held_out=False), random.Random(0), [answer.conversation for _, answer in ended]
     count = round(options.varied_share * len(records))
     varied = [varier.varied(KINDS[number % len(KINDS)], *draw.choices(answered, k=2)) for number in range(count)]
+    tokenizer = teacher.codec.tokenizer
+    pieces = tokenizer.decode_batch([[token] for token in range(tokenizer.get_vocab_size())])
+    varied += renamed(answered, map(str.strip, pieces), round(options.renamed_share * len(records)))
     write_taught(project.splits, ended, teacher.answers(varied, "beyond the logs") if varied else [], folder)
