@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests import tiny
@@ -48,11 +48,27 @@ def test_a_longer_token_gets_its_chance_even_where_the_baseline_went_another_way
     assert Translator(None, PIECES).target(steps, 0, 5) == {(5,): 0.75, (8,): 0.25}
 
 
-def test_a_long_token_loses_to_a_short_rival_by_chance_but_not_by_odds():
-    steps = answer({5: 0.5, 0: 0.4}, {1: 0.5, 2: 0.25})
-    assert Translator(None, PIECES).target(steps, 0, 8) == {(8,): 0.25, (0,): 0.4, (5,): 0.125}
-    wanted = {(8,): 1 / 2.5, (0,): 0.8 / 2.5, (5,): 0.5 / 2.5}  # and odds of 0.2 for what is not listed
-    assert Translator(None, PIECES, greedy=True).target(steps, 0, 8) == pytest.approx(wanted)
+def test_each_choice_inside_a_token_is_a_target_of_its_own():
+    steps = answer({1: 0.5, 0: 0.4, 5: 0.1}, {2: 0.6, 0: 0.2, 3: 0.1}, {3: 0.5, 4: 0.3, 0: 0.2})
+    assert Translator(None, PIECES).choices(steps, 0, 6) == [
+        {(1, 6, 7): 0.5, (0,): 0.4, (5, 8): 0.1},
+        pytest.approx({(6, 7): 0.75, (1,): 0.25}),
+        pytest.approx({(6,): 0.5, (7,): 0.3, (1,): 0.2}),
+    ]
+
+
+@pytest.mark.parametrize(("greedy", "written"), [(False, 0), (True, 8)])
+def test_a_long_token_loses_to_a_short_rival_unless_greedy_answers_are_kept(greedy, written, monkeypatch):
+    steps, translator = answer({5: 0.55, 0: 0.45}, {1: 0.6, 2: 0.4}), Translator(None, PIECES)
+    targets = translator.choices(steps, 0, 8) if greedy else [translator.target(steps, 0, 8)]
+    [row], logits = pack([TaughtExample([0], [8], [targets])], 640), torch.zeros(1, 9, requires_grad=True)
+    monkeypatch.setattr("vocabx.training.distill.answer_logits", lambda *_: logits)
+    optimizer = torch.optim.SGD([logits], lr=0.5)
+    for _ in range(200):
+        optimizer.zero_grad()
+        divergences(logits, row, greedy=greedy).sum().backward()
+        optimizer.step()
+    assert logits.argmax() == written
 
 
 def test_only_the_stretch_that_the_baseline_split_its_own_way_loses_its_new_tokens():
@@ -65,14 +81,16 @@ def test_a_respelled_answer_has_the_baselines_very_pieces(tokens, ids):
     assert [piece for token in respelled(tokens, PIECES, ids, ids) for piece in PIECES[token]] == ids
 
 
-@given(st.lists(st.permutations(range(6)), min_size=1, max_size=4), st.booleans())
-def test_the_sets_of_a_target_are_apart_and_lose_no_chance(orders, greedy):
+@given(st.lists(st.permutations(range(6)), min_size=1, max_size=4))
+@example([[1, 0, 2, 3, 4, 5], [2, 0, 1, 3, 4, 5], [0, 1, 2, 3, 4, 5]])  # it follows a macro, and turns off
+def test_the_sets_of_a_target_are_apart_and_lose_no_chance(orders):
     steps = answer(*(dict(zip(order, (0.4, 0.2, 0.1, 0.1, 0.1, 0.1), strict=True)) for order in orders))
     token = max((n for n, own in enumerate(PIECES) if own == steps.ids[: len(own)]), key=lambda n: len(PIECES[n]))
-    target = Translator(None, PIECES, greedy=greedy).target(steps, 0, token)
-    assert not greedy or max(target, key=target.get) == (token,)
-    members = [member for tokens in target for member in tokens]
-    assert (len(members), sum(target.values())) == (len(set(members)), pytest.approx(1))
+    translator = Translator(None, PIECES)
+    for target in (translator.target(steps, 0, token), *translator.choices(steps, 0, token)):
+        members = [member for tokens in target for member in tokens]
+        assert (len(members), sum(target.values())) == (len(set(members)), pytest.approx(1))
+    assert all(token in max(own, key=own.get) for own in translator.choices(steps, 0, token))
 
 
 @pytest.mark.parametrize("family", ["smollm2", "gemma3"])
@@ -89,14 +107,14 @@ def test_a_model_does_not_diverge_from_itself_and_another_does(
     pieces = [[token] for token in range(teacher.codec.tokenizer.get_vocab_size())]
     translator = Translator(teacher.codec, pieces, greedy=greedy)
     [row] = pack(taught_examples(translator, answers, prefill_share), 640)
-    assert divergences(teacher.model, row, temperature).sum().item() == pytest.approx(0, abs=1e-3)
+    assert divergences(teacher.model, row, temperature, greedy=greedy).sum().item() == pytest.approx(0, abs=1e-3)
     teacher.model.model.norm.weight.neg_().sub_(1)
-    assert divergences(teacher.model, row, temperature).sum() > 0.1
+    assert divergences(teacher.model, row, temperature, greedy=greedy).sum() > 0.1
 
 
 def test_the_loss_at_a_temperature_is_that_of_both_softened_distributions(tmp_path):
     model = load_model(tiny.write_model("llama3_1", tmp_path, initializer_range=0.3))
-    [row] = pack([TaughtExample([5, 6], [7], [{(7,): 0.64, (3, 4): 0.32}])], 640)
+    [row] = pack([TaughtExample([5, 6], [7], [[{(7,): 0.64, (3, 4): 0.32}]])], 640)
     chances = answer_logits(model, row)[0].float().softmax(-1)
     given = torch.stack((chances[7], chances[[3, 4]].sum(), 1 - chances[[3, 4, 7]].sum())).sqrt()
     wanted = torch.tensor([0.64, 0.32, 0.04]).sqrt()
@@ -106,7 +124,7 @@ def test_the_loss_at_a_temperature_is_that_of_both_softened_distributions(tmp_pa
 
 def test_a_new_token_is_held_below_its_first_piece_only_where_it_has_no_chance(tmp_path):
     model = load_model(tiny.write_model("llama3_1", tmp_path, initializer_range=0.3))
-    [row] = pack([TaughtExample([5, 6], [7, 20], [{(7,): 1.0}, {(20,): 1.0}])], 640)
+    [row] = pack([TaughtExample([5, 6], [7, 20], [[{(7,): 1.0}], [{(20,): 1.0}]])], 640)
     head = model.get_output_embeddings().weight
     head[20] = head[9]
     added = divergences(model, row, first_pieces={20: 9}) - divergences(model, row)
@@ -117,7 +135,10 @@ def test_a_new_token_is_held_below_its_first_piece_only_where_it_has_no_chance(t
 def test_a_label_adds_its_weighted_gradient_whether_or_not_the_baseline_wrote_it(label, count, tmp_path):
     model = load_model(tiny.write_model("smollm2", tmp_path, initializer_range=0.3)).float()
     weights = model.model.norm.weight.requires_grad_()
-    taught, labelled = TaughtExample([5, 6], [7, 8], [{(7,): 0.5, (3, 4): 0.25}, {(8,): 0.75}]), Example([5, 6], label)
+    taught, labelled = (
+        TaughtExample([5, 6], [7, 8], [[{(7,): 0.5, (3, 4): 0.25}], [{(8,): 0.75}]]),
+        Example([5, 6], label),
+    )
 
     def slope(losses, *examples):
         return torch.autograd.grad(losses(model, next(pack(examples, 640))).sum(), weights)[0]

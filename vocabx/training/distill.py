@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import cast
+from typing import NamedTuple, Self, cast
 
 import torch
 from transformers import PreTrainedModel
@@ -13,46 +13,81 @@ from vocabx.training.checkpoint import Checkpoint
 from vocabx.training.finetune import train
 from vocabx.training.loss import answer_logits
 from vocabx.training.packing import Example, Row
-from vocabx.training.targets import TaughtExample, Translator, taught_examples, with_labels
+from vocabx.training.targets import Target, TaughtExample, Translator, taught_examples, with_labels
 
 ROW_RATE = 0.08  # as a share of the rows' spread, which differs several times over between models
 MIN_REST = 1e-6  # in 32 bits, less than this cannot be told from what the baseline's listed chances leave
 
 
 def divergences(
-    model: PreTrainedModel, row: Row, temperature: float = 1.0, first_pieces: Mapping[int, int] | None = None
+    model: PreTrainedModel,
+    row: Row,
+    temperature: float = 1.0,
+    first_pieces: Mapping[int, int] | None = None,
+    greedy: bool = False,
 ) -> torch.Tensor:
     """At each place: the divergence from the baseline, in nats, and a label's weighted loss.
 
-    Each set of tokens is one outcome, and all that is not listed is one more. A `temperature` above 1 lets the
-    baseline's unlikely choices teach too. With `first_pieces`, see `_intrusions`.
+    Each set of tokens is one outcome, with the sum of their chances or, if `greedy`, the greatest. A `temperature`
+    above 1 lets the baseline's unlikely choices teach too. With `first_pieces`, see `_intrusions`.
     """
-    examples, device = cast(Sequence[TaughtExample], row.examples), model.device
-    targets = [target for example in examples for target in example.targets]
-    sets = [(place, tokens, chance) for place, target in enumerate(targets) for tokens, chance in target.items()]
-    members = [(number, place, token) for number, (place, tokens, _) in enumerate(sets) for token in tokens]
-    numbers, places, tokens = torch.tensor(members, dtype=torch.long, device=device).view(-1, 3).T
-    owners = torch.tensor([place for place, _, _ in sets] + [*range(len(targets))], device=device)
-
-    def summed(values: torch.Tensor) -> torch.Tensor:
-        return values.new_zeros(len(targets)).index_add(0, owners, values)
-
-    def tempered(of_sets: torch.Tensor, rest: torch.Tensor) -> torch.Tensor:
-        weights = torch.cat((of_sets.clamp(min=1e-300), rest.clamp(min=0) + MIN_REST)) ** (1 / temperature)
-        return weights / summed(weights)[owners]
-
+    examples = cast(Sequence[TaughtExample], row.examples)
     logs = (logits := answer_logits(model, row)).log_softmax(-1, dtype=torch.float32)
-    listed = logs[places, tokens].double().exp()
-    unlisted = logs.index_put((places, tokens), logs.new_tensor(torch.finfo(logs.dtype).min)).logsumexp(-1)
-    given = tempered(listed.new_zeros(len(sets)).index_add(0, numbers, listed), unlisted.double().exp())
-    wanted = tempered(*map(listed.new_tensor, ([own for *_, own in sets], [1 - sum(t.values()) for t in targets])))
     weights = logs.new_tensor([example.label_weight for example in examples for _ in example.answer])
-    labels = weights * logs.gather(1, row.targets.to(device)[:, None])[:, 0]
-    losses = temperature * summed(wanted * (wanted / given).log()).float() - labels
+    losses = -weights * logs.gather(1, row.targets.to(model.device)[:, None])[:, 0]
+    at_places = [own for example in examples for own in example.targets]
+    if not any(at_places):
+        return losses
+    table = _Outcomes.of(at_places, model.device)
+    listed, opening = logs[table.places, table.tokens], table.opening
+    given = logs.new_zeros(len(table.wanted), dtype=torch.double)
+    given = given.scatter_reduce(0, table.outcomes, listed.double().exp(), "amax" if greedy else "sum")
+    # Beside a place's first target, all that it does not list is one more outcome.
+    unlisted = logs.index_put(opening, logs.new_tensor(torch.finfo(logs.dtype).min)).logsumexp(-1)
+    given = given.index_add(0, table.rests, unlisted[table.taught].double().exp() + MIN_REST)
+
+    def tempered(chances: torch.Tensor) -> torch.Tensor:
+        own = chances.clamp(min=1e-300) ** (1 / temperature)
+        return own / torch.zeros_like(own).index_add(0, table.targets, own)[table.targets]
+
+    wanted = tempered(table.wanted)
+    losses = losses.index_add(0, table.owners, (temperature * wanted * (wanted / tempered(given)).log()).float())
     if not first_pieces:
         return losses
-    taught = logs.new_tensor([bool(target) for target in targets])
-    return losses + taught * _intrusions(logits, places, tokens, first_pieces)
+    return losses.index_add(0, table.taught, _intrusions(logits, *opening, first_pieces)[table.taught])
+
+
+class _Outcomes(NamedTuple):
+    """A row's targets as flat tables."""
+
+    wanted: torch.Tensor  # each outcome's chance,
+    targets: torch.Tensor  # its target,
+    owners: torch.Tensor  # and its place
+    outcomes: torch.Tensor  # each listed token's outcome,
+    places: torch.Tensor
+    tokens: torch.Tensor
+    opening: tuple[torch.Tensor, torch.Tensor]  # the places and tokens that first targets list
+    taught: torch.Tensor  # the places that have targets,
+    rests: torch.Tensor  # and their outcomes for all that is not listed
+
+    @classmethod
+    def of(cls, at_places: Sequence[Sequence[Target]], device: torch.device) -> Self:
+        chances, outcomes, members, rests = list[float](), list[tuple[int, int]](), [], []
+        for place, own in enumerate(at_places):
+            for depth, target in enumerate(own):
+                number = len(chances)
+                for tokens, chance in target.items():
+                    members += [(len(chances), place, token, depth) for token in tokens]
+                    chances.append(chance)
+                if not depth:
+                    rests.append((place, len(chances)))
+                    chances.append(max(1 - sum(target.values()), 0) + MIN_REST)
+                outcomes += [(number, place)] * (len(chances) - number)
+        (targets, owners), (numbers, places, tokens, depths), (taught, of_rest) = (
+            torch.tensor(rows, device=device).T for rows in (outcomes, members, rests)
+        )
+        wanted, first = torch.tensor(chances, dtype=torch.double, device=device), depths == 0
+        return cls(wanted, targets, owners, numbers, places, tokens, (places[first], tokens[first]), taught, of_rest)
 
 
 def _intrusions(
@@ -85,5 +120,6 @@ def distill(
     own["new_row_rate"] = options.new_row_rate or ROW_RATE * model.get_input_embeddings().weight.std().item()
     recipe = shared.model_copy(update=own | {"embedding_rate": 0.0, "row_warmup": 0})
     examples = with_labels(taught_examples(translator, answers, options.prefill_share), labelled, options.label_weight)
-    losses = partial(divergences, temperature=options.temperature, first_pieces=translator.first_pieces)
+    firsts = translator.first_pieces
+    losses = partial(divergences, temperature=options.temperature, first_pieces=firsts, greedy=translator.greedy)
     return train(model, examples, translator.contested, recipe, checkpoint, "distilling", losses, options.head_rate)

@@ -2,6 +2,9 @@
 
 The baseline's chances are followed along the pieces of each new token. What leaves that path at a piece goes to the
 tokens that begin that way, taken together, or else to the longest token that the path has completed.
+
+A macro's chance is thus a product, and shared with its siblings, so a short rival can beat it although the baseline
+decodes the macro's text. For greedy answers, each of the baseline's choices is therefore a target of its own.
 """
 
 import random
@@ -26,13 +29,15 @@ Target = dict[Ids, float]  # the chance of each set of tokens
 
 @dataclass(frozen=True)
 class TaughtExample(Example):
-    targets: Sequence[Target]  # at each token of the answer; empty ones if the baseline did not write it
+    # At each token of the answer: one among all tokens, and any among some. None if the baseline did not write it.
+    targets: Sequence[Sequence[Target]]
     label_weight: float = 0.0  # if the answer is a label
 
 
 class Fork(NamedTuple):
-    taken: float  # the chance of the piece that the baseline wrote
-    others: list[tuple[Ids, float]]  # the tokens that another piece leads to, and its chance
+    taken: Ids  # the tokens that the baseline's piece leads to
+    chance: float  # of that piece
+    others: list[tuple[Ids, float]]  # the same for each other piece
 
 
 class Translator:
@@ -44,7 +49,7 @@ class Translator:
         self.beginning = defaultdict[Ids, Ids](tuple)
         for own, token in self.token.items():
             for length in range(1, len(own) + 1):
-                self.beginning[own[:length]] += (token,)
+                self.beginning[own[:length]] = (token, *self.beginning[own[:length]])
 
     @property
     def contested(self) -> list[int]:
@@ -62,27 +67,51 @@ class Translator:
             return None
         tokens, targets, start = self._split(answer.ids[given:]), [], given
         for token in tokens:
-            targets.append(self.target(answer, start, token))
+            place = answer, start, token
+            targets.append(self.choices(*place) if self.greedy else [self.target(*place)])
             start += len(self.pieces[token])
         return TaughtExample([*prompt, *self._split(answer.ids[:given])], tokens, targets)
 
     def target(self, answer: Answer, start: int, token: int) -> Target:
-        """Where the student is to write `token`, in place of the baseline's ids from `start` on."""
-        target = (_same_odds if self.greedy else _same_chances)(list(self._forks(answer, start)), token)
-        return {tokens: chance for tokens, chance in target.items() if chance >= MIN_CHANCE}
+        """The baseline's chances, where the student is to write `token` in place of its ids from `start` on."""
+        target, reach = defaultdict[Ids, float](float), 1.0
+        for fork in self._forks(answer, start):
+            for tokens, chance in fork.others:
+                target[tokens] += reach * chance
+            reach *= fork.chance
+        target[token,] += reach
+        return _listed(target)
+
+    def choices(self, answer: Answer, start: int, token: int) -> list[Target]:
+        """The baseline's choices one by one: first among all tokens, and then among those that are still in play."""
+        first, *later = self._forks(answer, start)
+        closest, in_play = dict[frozenset[Ids], Target](), first.taken
+        for fork in later:
+            # The baseline may follow a longer token for a while, and `token` is then what is left when it turns off.
+            taken = fork.taken if token in fork.taken else (*fork.taken, token)
+            choice = {taken: fork.chance}
+            for tokens, chance in fork.others:  # the likeliest first
+                if token not in tokens:
+                    choice.setdefault(tokens, chance)
+            if unlisted := tuple(sorted(set(in_play).difference(*choice))):
+                choice[unlisted] = MIN_CHANCE
+            whole, in_play = sum(choice.values()), taken
+            choice = {tokens: max(chance / whole, MIN_CHANCE) for tokens, chance in choice.items()}
+            # Along a macro's sure pieces the same choice comes again and again.
+            if len(choice) > 1 and choice[taken] <= closest.get(frozenset(choice), choice)[taken]:
+                closest[frozenset(choice)] = choice
+        return [_listed({first.taken: first.chance, **dict(first.others)}), *closest.values()]
 
     def _forks(self, answer: Answer, start: int) -> Iterator[Fork]:
         """The baseline's steps from `start` on, for as long as a token may go on."""
         width, path, completed = len(answer.chances) // len(answer.ids), cast(Ids, ()), cast(Ids, ())
         for first in range(start * width, len(answer.chances), width):
-            others = (
-                (self.beginning.get((*path, answer.likeliest[other]), completed), answer.chances[other])
-                for other in range(first + 1, first + width)
-            )
-            yield Fork(answer.chances[first], [(tokens, chance) for tokens, chance in others if tokens])
+            steps = zip(answer.likeliest[first : first + width], answer.chances[first : first + width], strict=True)
+            (taken, chance), *others = ((self.beginning.get((*path, piece), completed), own) for piece, own in steps)
+            yield Fork(taken, chance, [other for other in others if other[0]])
             path = (*path, answer.likeliest[first])
             completed = (self.token[path],) if path in self.token else completed
-            if self.beginning.get(path, completed) == completed:  # no longer token begins this way
+            if taken == completed:  # no longer token begins this way
                 break
 
     def _split(self, ids: Sequence[int]) -> list[int]:
@@ -94,27 +123,8 @@ class Translator:
         return respelled(own, self.pieces, ids, plain)
 
 
-def _same_chances(forks: Sequence[Fork], token: int) -> Target:
-    """Sampling then gives what the baseline samples. But a long token's chance is a product, which a rival can beat."""
-    target, reach = defaultdict[Ids, float](float), 1.0
-    for taken, others in forks:
-        for tokens, chance in others:
-            target[tokens] += reach * chance
-        reach *= taken
-    target[token,] += reach
-    return target
-
-
-def _same_odds(forks: Sequence[Fork], token: int) -> Target:
-    """Each rival keeps the odds that it had where it left the path, so greedy decoding gives the baseline's answer."""
-    odds, first = defaultdict[Ids, float](float), forks[0]
-    for taken, others in forks:
-        for tokens, chance in others:
-            odds[tokens] = max(odds[tokens], chance / taken)
-    odds[token,] = 1.0
-    unlisted = max(1 - first.taken - sum(chance for _, chance in first.others), 0) / first.taken
-    whole = sum(odds.values()) + unlisted
-    return {tokens: own / whole for tokens, own in odds.items()}
+def _listed(target: Target) -> Target:
+    return {tokens: chance for tokens, chance in target.items() if chance >= MIN_CHANCE}
 
 
 def respelled(tokens: Sequence[int], pieces: Pieces, ids: Sequence[int], plain: Sequence[int]) -> list[int]:
@@ -148,7 +158,7 @@ def with_labels(taught: Sequence[TaughtExample], labelled: Sequence[Example], we
     places = {(*own.prompt, None, *own.answer): place for place, own in enumerate(taught)}
     for label in labelled:
         if (place := places.pop((*label.prompt, None, *label.answer), None)) is None:
-            examples.append(TaughtExample(label.prompt, label.answer, [{}] * len(label.answer), weight))
+            examples.append(TaughtExample(label.prompt, label.answer, [[]] * len(label.answer), weight))
         else:
             examples[place] = replace(taught[place], label_weight=weight)
     return examples
