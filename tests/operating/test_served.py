@@ -121,6 +121,7 @@ def test_a_lora_fine_tune_and_requests_alone_go_from_init_to_promote(served, mer
     settings = (f"--set={key}={value}" for key, value in (SETTINGS | {"serve.max_answer_tokens": 60}).items())
     ran(vocabx("init", "project", "--data=log.jsonl", "--served=lora", *settings, cwd=tmp_path))
     ran(on_token_clock("promote", cwd=tmp_path / "project"))
+    assert report(tmp_path / "project", "metrics.json")["predicted_cost_cut"] > 20
     ids = torch.arange(5, 25)[None]
     baseline = AutoModelForCausalLM.from_pretrained(tmp_path / "project/models/releases/0001/model")
     assert torch.allclose(baseline(ids).logits, tuned(ids).logits, atol=1e-3)

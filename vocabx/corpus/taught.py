@@ -1,7 +1,7 @@
 """The folder that the teach stage writes: splits whose training answers are the baseline's, and how it chose them."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from vocabx.common.files import read_json, write_json
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.splits import Record, Splits
 
+HELD_OUT = ("test", "validation")
 CHOICES = pl.Schema({"ids": pl.List(pl.Int32), "likeliest": pl.List(pl.Int32), "chances": pl.List(pl.Float32)})
 
 
@@ -33,14 +34,17 @@ class Taught(Splits):
 
 
 def write_taught(
-    splits: Splits, logged: Sequence[tuple[Record, Answer]], others: Sequence[Answer], folder: Path
+    splits: Splits, answered: Mapping[str, Sequence[tuple[Record, Answer]]], others: Sequence[Answer], folder: Path
 ) -> None:
-    """`logged` pairs training records with their new answers. The `others` have no say in the vocabulary."""
-    rows = [(answer.conversation.to_json(), record.copies, record.voucher) for record, answer in logged]
-    pl.DataFrame(rows, next(splits.shards("train")).schema, orient="row").write_parquet(folder / "train-00000.parquet")
-    for shard in (*splits.folder.glob("test-*"), *splits.folder.glob("validation-*")):
+    """`answered` has the records of some splits, with their new answers. The `others` have no say in the vocabulary."""
+    logged, schema = answered["train"], next(splits.shards("train")).schema
+    for split, pairs in answered.items():
+        rows = [(answer.conversation.to_json(), record.copies, record.voucher) for record, answer in pairs]
+        pl.DataFrame(rows, schema, orient="row").write_parquet(folder / f"{split}-00000.parquet")
+    for shard in (own for split in {*HELD_OUT} - {*answered} for own in splits.folder.glob(f"{split}-*")):
         shutil.copyfile(shard, folder / shard.name)
-    sizes = {"train": len(logged), "vouchers": len({record.voucher for record, _ in logged} - {-1})}
+    sizes = {split: len(pairs) for split, pairs in answered.items()}
+    sizes["vouchers"] = len({record.voucher for record, _ in logged} - {-1})
     write_json(folder / "sizes.json", read_json(splits.folder / "sizes.json") | sizes)
     answers = [(own.conversation.to_json(), *own[1:]) for own in (*(answer for _, answer in logged), *others)]
     pl.DataFrame(answers, {"conversation": pl.String, **CHOICES}, orient="row").write_parquet(

@@ -9,13 +9,14 @@ from vocabx.common.errors import VocabxError
 from vocabx.common.files import replacing_folder
 from vocabx.config.layout import CONTROL
 from vocabx.corpus.renaming import renamed
-from vocabx.corpus.taught import write_taught
+from vocabx.corpus.taught import HELD_OUT, write_taught
 from vocabx.corpus.variations import KINDS, Varier
 from vocabx.serving.exchange import answer_limit
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
 
 MIN_ENDED_SHARE = 0.5
+PREDICTED_REQUESTS = 128
 
 
 def run(project: Project) -> None:
@@ -50,4 +51,9 @@ def _teach(project: Project, folder: Path) -> None:
     tokenizer = teacher.codec.tokenizer
     pieces = tokenizer.decode_batch([[token] for token in range(tokenizer.get_vocab_size())])
     varied += renamed(answered, map(str.strip, pieces), round(options.renamed_share * len(records)))
-    write_taught(project.splits, ended, teacher.answers(varied, "beyond the logs") if varied else [], folder)
+    by_split = {"train": ended}
+    for split in HELD_OUT:  # a saving cannot be predicted on requests alone
+        if not all(own.answer for own in project.splits.conversations(split)):
+            some = list(project.splits.records(split, PREDICTED_REQUESTS))
+            by_split[split] = list(zip(some, teacher.answers([own.conversation for own in some], split), strict=True))
+    write_taught(project.splits, by_split, teacher.answers(varied, "beyond the logs") if varied else [], folder)
