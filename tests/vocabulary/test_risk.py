@@ -31,7 +31,7 @@ def taught(base, tmp_path_factory):
         chances = [UNSURE if place == decision else SURE for place in range(len(ids))]
         answers.append((record, Answer(record.conversation, ids, ids, chances)))
     project.layout.taught.mkdir()
-    write_taught(project.splits, answers, [], project.layout.taught)
+    write_taught(project.splits, {"train": answers}, [], project.layout.taught)
     for stage in (mine, count, estimate):
         stage.run(project)
     return project

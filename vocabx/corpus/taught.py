@@ -9,9 +9,9 @@ import polars as pl
 
 from vocabx.common.files import read_json, write_json
 from vocabx.corpus.conversation import Conversation
+from vocabx.corpus.held_out import HELD_OUT
 from vocabx.corpus.splits import Record, Splits
 
-HELD_OUT = ("test", "validation")
 CHOICES = pl.Schema({"ids": pl.List(pl.Int32), "likeliest": pl.List(pl.Int32), "chances": pl.List(pl.Float32)})
 
 

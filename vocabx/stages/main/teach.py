@@ -8,8 +8,9 @@ from pathlib import Path
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import replacing_folder
 from vocabx.config.layout import CONTROL
+from vocabx.corpus.held_out import HELD_OUT
 from vocabx.corpus.renaming import renamed
-from vocabx.corpus.taught import HELD_OUT, write_taught
+from vocabx.corpus.taught import write_taught
 from vocabx.corpus.variations import KINDS, Varier
 from vocabx.serving.exchange import answer_limit
 from vocabx.stages.project import Project
