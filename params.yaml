@@ -18,12 +18,12 @@ model:  # Your model
 
 select:  # The vocabulary
   method: vocabx  # vocabx, merges (for plain text in llama.cpp), or a published one
-  new_tokens: 200   # cap on all new entries, with any bytes that the base lacks
+  new_tokens: 32    # cap on all new entries, with any bytes that the base lacks
   subwords: null  # cap on new merges inside words; null lets the criterion decide
   macros: null  # cap on tokens for whole words and phrases; null likewise
-  risk_weight: 8.0   # distill: the price of each bit of choice that a token hides
+  risk_weight: 20.0  # distill: the price of each bit of choice that a token hides
   prune: true  # drop base tokens that save less than their rows cost
-  min_records: 16 # a new token must stand in this many distinct fine-tuning records
+  min_records: 32 # a new token must stand in this many distinct fine-tuning records
 
 protect:  # What no new token may hold
   decisions: []    # fields whose value shares no token with its envelope: auto, or a list
@@ -69,18 +69,18 @@ finetune:  # Training both models
 distill:  # Learning from the baseline, if finetune.objective is distill
   records: 2000  # how many training requests the baseline answers; null for all
   varied_share: 0.1  # as many more with another system prompt, an earlier turn or another topic
-  renamed_share: 0.1  # and as many in which words that the answer copies are swapped for new ones
+  renamed_share: 0.0  # and as many in which words that the answer copies are swapped for new ones
   prefill_share: 0.1  # share of the answers that are learned from part-way through
   label_weight: 0.5  # of the control's own labels beside its answers, unless model.served
-  keeps: greedy  # which of its answers to keep where a token hides a choice
-  temperature: 2.0  # of both models' chances in the loss; above 1, rare choices teach too
+  keeps: sampled # which of its answers to keep where a token hides a choice
+  temperature: 1.0  # of both models' chances in the loss; above 1, rare choices teach too
   untie: true  # give the model a head of its own, apart from its embedding
   epochs: 1  # passes over the baseline's answers
   batch_size: 8  # answers a step
-  frozen_share: 0.0  # share of the layers that do not train; null for finetune.frozen_share
-  learning_rate: 7e-05  # peak rate of the body
-  new_row_rate: null  # of new tokens' and their first pieces' rows; null scales to them
-  head_rate: 0.001  # and of those rows in an untied head; null for the same
+  frozen_share: null # share of the layers that do not train; null for finetune.frozen_share
+  learning_rate: 0.0001 # peak rate of the body
+  new_row_rate: 0.003 # of new tokens' and their first pieces' rows; null scales to them
+  head_rate: null   # and of those rows in an untied head; null for the same
 
 serve:  # Measuring cost and quality
   engine: transformers  # transformers, llama.cpp, vllm, or openai for servers that you run
