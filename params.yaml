@@ -79,8 +79,8 @@ distill:  # Learning from the baseline, if finetune.objective is distill
   batch_size: 8  # answers a step
   frozen_share: null # share of the layers that do not train; null for finetune.frozen_share
   learning_rate: 0.0001 # peak rate of the body
-  new_row_rate: 0.003 # of new tokens' and their first pieces' rows; null scales to them
-  head_rate: null   # and of those rows in an untied head; null for the same
+  new_row_rate: 0.003 # of the rows of new tokens and first pieces; null by their size
+  head_rate: null   # and of those rows in the head, tied or not; null for the same
 
 serve:  # Measuring cost and quality
   engine: transformers  # transformers, llama.cpp, vllm, or openai for servers that you run
