@@ -79,7 +79,7 @@ stages:
       - data/estimates
       - data/probe
       - data/${finetune.objective}
-    params: [prices, select, serve.split]
+    params: [prices, select, serve.split, serve.prefix_cache]
     outs:
       - models/tokenizer
       - reports/vocabulary.json
@@ -98,7 +98,7 @@ stages:
       - data/probe
       - reports/vocabulary.json
       - data/${finetune.objective}
-    params: [prices, select, serve.split]
+    params: [prices, select, serve.split, serve.prefix_cache]
     outs: [reports/budgets.csv]
 
   resize:

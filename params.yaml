@@ -1,5 +1,5 @@
 # The demo's settings. docs/reference/params.md has the defaults and limits.
-format: 3  # which defaults the keys that are missing here take
+format: 4  # which defaults the keys that are missing here take
 
 corpus:  # Your logs
   path: data/intents  # the logs: a file, a glob, or a folder, in which `test` is held out
@@ -17,13 +17,14 @@ model:  # Your model
   served: false  # it is the model that you serve today, and so the baseline as it is
 
 select:  # The vocabulary
-  method: vocabx  # vocabx, merges (for plain text in llama.cpp), or a published one
-  new_tokens: 32    # cap on all new entries, with any bytes that the base lacks
+  method: vocabx  # vocabx, merges (which llama.cpp reads as well as writes), or a published one
+  new_tokens: 40    # cap on all new entries, with any bytes that the base lacks
   subwords: null  # cap on new merges inside words; null lets the criterion decide
   macros: null  # cap on tokens for whole words and phrases; null likewise
-  risk_weight: 20.0  # distill: the price of each bit of choice that a token hides
+  risk_weight: 8.0   # distill: the price of each bit of choice that a token hides
+  write_only: auto  # no prompt is read with macros; auto: if distilling
   prune: true  # drop base tokens that save less than their rows cost
-  min_records: 32 # a new token must stand in this many distinct fine-tuning records
+  min_records: 16 # a new token must stand in this many distinct fine-tuning records
 
 protect:  # What no new token may hold
   decisions: []    # fields whose value shares no token with its envelope: auto, or a list
@@ -69,18 +70,18 @@ finetune:  # Training both models
 distill:  # Learning from the baseline, if finetune.objective is distill
   records: 2000  # how many training requests the baseline answers; null for all
   varied_share: 0.1  # as many more with another system prompt, an earlier turn or another topic
-  renamed_share: 0.0  # and as many in which words that the answer copies are swapped for new ones
+  renamed_share: 0.1  # and as many in which words that the answer copies are swapped for new ones
   prefill_share: 0.1  # share of the answers that are learned from part-way through
   label_weight: 0.5  # of the control's own labels beside its answers, unless model.served
-  keeps: sampled # which of its answers to keep where a token hides a choice
-  temperature: 1.0  # of both models' chances in the loss; above 1, rare choices teach too
+  keeps: greedy  # which of its answers to keep where a token hides a choice
+  temperature: 2.0  # of both models' chances in the loss; above 1, rare choices teach too
   untie: true  # give the model a head of its own, apart from its embedding
   epochs: 1  # passes over the baseline's answers
   batch_size: 8  # answers a step
-  frozen_share: null # share of the layers that do not train; null for finetune.frozen_share
-  learning_rate: 0.0001 # peak rate of the body
-  new_row_rate: 0.003 # of the rows of new tokens and first pieces; null by their size
-  head_rate: null   # and of those rows in the head, tied or not; null for the same
+  frozen_share: 0.0  # share of the layers that do not train; null for finetune.frozen_share
+  learning_rate: 7e-05  # peak rate of the body
+  new_row_rate: null  # of the rows of new tokens and first pieces; null by their size
+  head_rate: 0.001  # and of those rows in the head, tied or not; null for the same
 
 serve:  # Measuring cost and quality
   engine: transformers  # transformers, llama.cpp, vllm, or openai for servers that you run
@@ -105,7 +106,7 @@ serve:  # Measuring cost and quality
   control_model: control  # for openai: its name there
 
 prices:  # What a token costs; `vocabx calibrate` fits these
-  system: 1  # price of a token of the system prompt
+  system: null  # price of a token of the system prompt; null: 0 if serve.prefix_cache, or 1
   user: 1  # price of any other token that the model reads
   answer: 7.4  # price of a token that the model writes
   request: 0  # price of a request apart from its tokens; changes only the prediction
@@ -130,6 +131,7 @@ resize:  # Starting the new rows
   init: ends     # how the rows of new tokens start
   snippets: 100  # distill: how many stretches of text to show for each new token
   text_tokens: 40000  # distill: the most text to read in all, in base tokens
+  row_multiple: 64  # the token tables are padded to a multiple of so many rows
   reduce: earliest  # fragmend: which of a fragment's words it starts from
 
 inits:  # `vocabx run inits`

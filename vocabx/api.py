@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import Location, write_files
+from vocabx.common.hub import ANSWER_TOKENIZER
 from vocabx.config.layout import BYTE_RECORD
 from vocabx.config.settings import make_params
 from vocabx.corpus.conversation import Conversation, Message
@@ -46,6 +47,8 @@ def build(
     with counted(corpus, model, test, settings or {}, probe) as project:
         prediction, layout = select.run(project), project.layout
         write_files([layout.vocabulary, layout.new_tokens, *layout.tokenizer.iterdir()], target)
+        if not (layout.tokenizer / ANSWER_TOKENIZER).exists():
+            (target / ANSWER_TOKENIZER).unlink(missing_ok=True)  # of an earlier build
     return prediction
 
 

@@ -11,7 +11,8 @@ from vocabx.common.files import digest_of, file_times, read_json, replacing_fold
 
 NAMED_TEMPLATES = "additional_chat_templates/*.jinja"
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"]
-TOKENIZER_FILES += [NAMED_TEMPLATES.replace("*", "tool_use")]
+ANSWER_TOKENIZER = "answer_tokenizer.json"  # of a model that writes tokens which it never reads in a prompt
+TOKENIZER_FILES += [NAMED_TEMPLATES.replace("*", "tool_use"), ANSWER_TOKENIZER]
 CONFIG_FILES = ["config.json", "generation_config.json"]
 DESCRIPTION_FILES = [*TOKENIZER_FILES, *CONFIG_FILES]
 # A server looks for these if the model also takes images.

@@ -16,9 +16,12 @@ Init = Literal["random", "mean", "weighted", "ends", "focus", "distill", "tokens
 Precision = Literal["f16", "q8_0"]
 # To change a default, raise `Params.format`, and note here the value that each earlier format has, by dotted key.
 FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
-    2: {"distill.keeps": "sampled", "distill.temperature": 1.0, "distill.renamed_share": 0.0}
-    | {"distill.frozen_share": None, "distill.learning_rate": 1e-4}
-    | {"distill.new_row_rate": 3e-3, "distill.head_rate": None}
+    3: {"select.write_only": False, "prices.system": 1, "resize.row_multiple": 1}
+}
+FORMER_DEFAULTS[2] = FORMER_DEFAULTS[3] | {
+    **{"distill.keeps": "sampled", "distill.temperature": 1.0, "distill.renamed_share": 0.0},
+    **{"distill.frozen_share": None, "distill.learning_rate": 1e-4},
+    **{"distill.new_row_rate": 3e-3, "distill.head_rate": None},
 }
 FORMER_DEFAULTS[1] = FORMER_DEFAULTS[2] | {"corpus.turns": "last", "corpus.part_separator": ""}
 MAX_NEW_TOKENS = 200_000
@@ -109,7 +112,7 @@ class Sample(Section):
 
 
 class Prices(Section):
-    system: Price = param(1, "price of a token of the system prompt")
+    system: Price | None = param(None, "price of a token of the system prompt; null: 0 if serve.prefix_cache, or 1")
     user: Price = param(1, "price of any other token that the model reads")
     answer: Price = param(7.4, "price of a token that the model writes")
     request: Price = param(0, "price of a request apart from its tokens; changes only the prediction")
@@ -145,11 +148,12 @@ class Estimate(Section):
 
 
 class Select(Section):
-    method: Method = param("vocabx", "vocabx, merges (for plain text in llama.cpp), or a published one")
+    method: Method = param("vocabx", "vocabx, merges (which llama.cpp reads as well as writes), or a published one")
     new_tokens: int = param(2000, "cap on all new entries, with any bytes that the base lacks", ge=0, le=MAX_NEW_TOKENS)
     subwords: NonNegativeInt | None = param(None, "cap on new merges inside words; null lets the criterion decide")
     macros: NonNegativeInt | None = param(None, "cap on tokens for whole words and phrases; null likewise")
     risk_weight: Price = param(20.0, "distill: the price of each bit of choice that a token hides")
+    write_only: Literal["auto"] | bool = param("auto", "no prompt is read with macros; auto: if distilling")
     prune: bool = param(True, "drop base tokens that save less than their rows cost")
     min_records: PositiveInt = param(8, "a new token must stand in this many distinct fine-tuning records")
 
@@ -177,6 +181,7 @@ class Resize(Section):
     init: Init = param("distill", "how the rows of new tokens start")
     snippets: PositiveInt = param(100, "distill: how many stretches of text to show for each new token")
     text_tokens: PositiveInt = param(40_000, "distill: the most text to read in all, in base tokens")
+    row_multiple: int = param(64, "the token tables are padded to a multiple of so many rows", ge=1, le=1024)
     reduce: Literal["earliest", "mean"] = param("earliest", "fragmend: which of a fragment's words it starts from")
 
 
@@ -318,7 +323,7 @@ class Promote(Section):
 
 
 class Params(Section):
-    format: Literal[1, 2, 3] = param(3, "which defaults the keys that are missing here take")
+    format: Literal[1, 2, 3, 4] = param(4, "which defaults the keys that are missing here take")
     corpus: Corpus = param(Corpus(), "Your logs")
     model: Model = param(Model(), "Your model")
     select: Select = param(Select(), "The vocabulary")
@@ -354,6 +359,13 @@ class Params(Section):
         decisions = [] if self.distills and own.decisions == "auto" else own.decisions
         system = self.distills if own.system == "auto" else own.system
         return own.model_copy(update={"decisions": decisions, "system": system})
+
+    @property
+    def selection(self) -> Select:
+        """A system prompt that may become a token must be read with macros."""
+        own = self.select
+        write_only = self.distills and self.protection.system if own.write_only == "auto" else own.write_only
+        return own.model_copy(update={"write_only": write_only})
 
     @validator(mode="after")
     def _sections_fit(self) -> Self:

@@ -17,17 +17,21 @@ class Encoded(NamedTuple):
     system_tokens: int  # how many of the prompt's have the system price
 
 
-def encode(tokenizer: Tokenizer, chat: ChatFormat, conversations: Sequence[Conversation]) -> list[Encoded]:
-    tokenizer.encode_special_tokens = True
+def encode(
+    tokenizer: Tokenizer, chat: ChatFormat, conversations: Sequence[Conversation], reader: Tokenizer | None = None
+) -> list[Encoded]:
+    """`reader` splits the prompts, if they are not split as answers are."""
+    reader = reader or tokenizer
+    reader.encode_special_tokens = True
     prompts = [chat.prompt(conversation.context) for conversation in conversations]
     texts = list(dict.fromkeys(piece.text for prompt in prompts for piece in prompt.pieces if not piece.control))
-    encodings = dict(zip(texts, tokenizer.encode_batch(texts, add_special_tokens=False), strict=True))
+    encodings = dict(zip(texts, reader.encode_batch(texts, add_special_tokens=False), strict=True))
     answers = encode_answers(tokenizer, chat, [conversation.answer for conversation in conversations])
     end = tokenizer.token_to_id(chat.end_token)
     encoded = []
     for prompt, answer in zip(prompts, answers, strict=True):
         ids: list[int] = []
-        system_tokens, later = 0, _after_controls(tokenizer, chat, prompt) if chat.adds_space else {}
+        system_tokens, later = 0, _after_controls(reader, chat, prompt) if chat.adds_space else {}
         for start, text, control in prompt.pieces:
             ids += [tokenizer.token_to_id(text)] if control else later.get(start) or encodings[text].ids
             if start + len(text) <= prompt.system_end:

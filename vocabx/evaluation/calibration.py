@@ -126,7 +126,7 @@ class _RequestMaker:
     def __init__(self, codecs: Sequence[Codec]) -> None:
         spelled = codecs[-1].tokenizer.decode_batch([[number] for number in range(FIRST_TOKENS)])
         lengths = {
-            word: max(len(codec.tokenizer.encode(word, add_special_tokens=False)) for codec in codecs)
+            word: max(len(codec.reader.encode(word, add_special_tokens=False)) for codec in codecs)
             for word in spelled
             if word.startswith(" ") and word[1:].isalpha()
         }
@@ -136,14 +136,14 @@ class _RequestMaker:
 
     def request(self, codec: Codec, system: int, user: int, written: int) -> tuple[Request, int]:
         """A request whose two parts have about these lengths, template included, and its system tokens."""
-        [bare] = encode(codec.tokenizer, codec.chat, [Conversation(self._context(codec, 1, 1), "")])
+        [bare] = codec.encoded([Conversation(self._context(codec, 1, 1), "")])
         context = self._context(codec, max(1, system), max(1, user + 1 - len(bare.prompt) + bare.system_tokens))
-        [encoded] = encode(codec.tokenizer, codec.chat, [Conversation(context, "")])
+        [encoded] = codec.encoded([Conversation(context, "")])
         filler = codec.tokenizer.token_to_id("a")
         if context:
             return Request(context, "", encoded.prompt, written, filler), encoded.system_tokens
         lead = "".join(self.random.choices(self.words, k=user))
-        return Request((), lead, codec.tokenizer.encode(lead).ids, written, filler), 0
+        return Request((), lead, codec.reader.encode(lead).ids, written, filler), 0
 
     def _context(self, codec: Codec, system: int, user: int) -> tuple[Message, ...]:
         fixed, fresh = random.Random(system).choices(self.words, k=system), self.random.choices(self.words, k=user)

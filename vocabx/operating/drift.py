@@ -23,11 +23,11 @@ def measure_drift(project: Project) -> Drift:
     records = list(held_out(project.splits, old | trained_on(requests_of(project.splits))))
     if len(records) < (needed := params.promote.min_requests):
         return Drift(False, f"{len(records)} held-out requests are new, and promote.min_requests is {needed}.")
-    tariff = Tariff.of(params.prices, base)
+    tariff = Tariff.of(params, base)
 
     def cost(folder: Path) -> float:
         codec = Codec(folder)
-        usage = measure_usage(codec.tokenizer, codec.chat, records)
+        usage = measure_usage(codec.tokenizer, codec.chat, records, codec.reader)
         return tariff.request(usage.per_request, codec.tokenizer.get_vocab_size())
 
     original, new = cost(base.folder), cost(project.layout.tokenizer)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from tokenizers.decoders import DecodeStream
 
 from vocabx.corpus.conversation import Conversation, Message
-from vocabx.corpus.encoding import encode
 from vocabx.corpus.privacy import Screen
 from vocabx.evaluation.results import Answered
 from vocabx.tokenizer.codec import Codec
@@ -37,7 +36,7 @@ def typical_request(
         Conversation(tuple(_masked(turn, screen) for turn in context), screen.masked(answer))
         for context, answer in conversations[:CHOSEN_FROM]
     ]
-    pairs = zip(*(encode(codec.tokenizer, codec.chat, masked) for codec in (base, adapted)), strict=True)
+    pairs = zip(*(codec.encoded(masked) for codec in (base, adapted)), strict=True)
     ranked = sorted(pairs, key=lambda pair: len(pair[1].prompt + pair[1].answer) / len(pair[0].prompt + pair[0].answer))
     return {
         when: {part: _coloured(getattr(encoded, part), codec, base) for part in ("prompt", "answer")}

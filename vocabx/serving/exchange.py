@@ -71,7 +71,7 @@ def requests_for(codec: Codec, conversations: Sequence[Conversation], max_tokens
     examples = codec.examples(conversations)
     max_tokens = max_tokens or answer_limit(codec, conversations)
     leads = [lead_of(conversation) for conversation in conversations]
-    lead_ids = codec.tokenizer.encode_batch_fast(leads, add_special_tokens=False)
+    lead_ids = codec.reader.encode_batch_fast(leads, add_special_tokens=False)
     return [
         Request(conversation.context, lead, prompt + encoding.ids, max_tokens)
         for conversation, lead, encoding, (prompt, _) in zip(conversations, leads, lead_ids, examples, strict=True)

@@ -20,8 +20,8 @@ def answer(
 ) -> Iterator[str]:
     """The answer goes on from the conversation's. Bad input is refused before the first piece is asked for."""
     target, own = _loaded(model, drafter, (file_times(model), drafter and file_times(drafter)))
-    [(prompt, lead)] = target.codec.examples([conversation])
-    prompt += lead[:-1]
+    [(prompt, _)] = target.codec.examples([conversation])
+    prompt += target.codec.reader.encode(conversation.answer, add_special_tokens=False).ids
     rounds = decode(target, prompt, max_tokens, own, temperature, seed)
     tokens = (token for each in chain([next(rounds)], rounds) for token in each.tokens if token not in target.end_ids)
     stream = DecodeStream(skip_special_tokens=False)  # which holds back half a character

@@ -17,11 +17,11 @@ from vocabx.tokenizer.pipeline import SPACE_MARK, in_mid_text
 HEAD_SHARE_WITHOUT_CONFIG = 0.10
 
 
-def load_tokenizer(folder: Path) -> Tokenizer:
+def load_tokenizer(folder: Path, name: str = "tokenizer.json") -> Tokenizer:
     try:
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        tokenizer = Tokenizer.from_file(str(folder / name))
     except Exception as error:  # tokenizers raises no narrower type
-        raise VocabxError(f"{folder / 'tokenizer.json'} is not a tokenizer ({error}); fetch it again") from None
+        raise VocabxError(f"{folder / name} is not a tokenizer ({error}); fetch it again") from None
     tokenizer.no_truncation()
     tokenizer.no_padding()
     tokenizer.encode_special_tokens = True

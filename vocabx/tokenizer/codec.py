@@ -3,22 +3,28 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from vocabx.common.hub import ANSWER_TOKENIZER
 from vocabx.corpus.conversation import Conversation
-from vocabx.corpus.encoding import encode
+from vocabx.corpus.encoding import Encoded, encode
 from vocabx.tokenizer.base import chat_format, load_tokenizer
 
 
 class Codec:
     def __init__(self, folder: Path) -> None:
-        self.tokenizer = load_tokenizer(folder)
-        self.chat = chat_format(folder, self.tokenizer, str(folder))
+        self.reader = load_tokenizer(folder)  # splits prompts; the next one splits answers, with the same ids
+        apart = (folder / ANSWER_TOKENIZER).is_file()
+        self.tokenizer = load_tokenizer(folder, ANSWER_TOKENIZER) if apart else self.reader
+        self.chat = chat_format(folder, self.reader, str(folder))
         self.end_id: int = self.tokenizer.token_to_id(self.chat.end_token)
         # What plain text starts from.
         self.start_id: int = self.tokenizer.token_to_id(self.chat.named_tokens.get("bos_token", self.chat.end_token))
 
+    def encoded(self, conversations: Sequence[Conversation]) -> list[Encoded]:
+        return encode(self.tokenizer, self.chat, conversations, self.reader)
+
     def examples(self, conversations: Sequence[Conversation]) -> list[tuple[list[int], list[int]]]:
         """The ids of each prompt and answer."""
-        return [(e.prompt or [self.start_id], e.answer) for e in encode(self.tokenizer, self.chat, conversations)]
+        return [(e.prompt or [self.start_id], e.answer) for e in self.encoded(conversations)]
 
     def ids_beyond(self, base: "Codec") -> list[int]:
         """Of the tokens that `base` lacks."""

@@ -76,6 +76,13 @@ def tokenizer_of(base: Base, edit: Edit, *, mid_text: bool = False) -> Tokenizer
     return Tokenizer.from_str(json.dumps(in_mid_text(spec) if mid_text else spec))
 
 
+def reader_of(base: Base, tokenizer: Tokenizer) -> Tokenizer:
+    """The same entries and merges under the base's own cuts, which every engine knows. No phrase is then reached."""
+    model = json.loads(tokenizer.to_str())["model"]
+    tokens = sorted(model["vocab"], key=model["vocab"].get)
+    return tokenizer_of(base, replace(Edit.of(base), tokens=tokens, merges=model["merges"]))
+
+
 def _renumbered(processor: dict[str, Any] | None, ids: dict[str, int]) -> dict[str, Any] | None:
     if processor and processor["type"] == "Sequence":
         return processor | {"processors": [_renumbered(step, ids) for step in processor["processors"]]}

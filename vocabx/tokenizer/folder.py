@@ -5,6 +5,7 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from vocabx.common.files import write_json
+from vocabx.common.hub import ANSWER_TOKENIZER
 from vocabx.tokenizer.base import Base, tokenizer_config
 
 # Transformers overrides the tokenizer class of these model types, and with it the file's pre-tokenizer, unless
@@ -19,8 +20,11 @@ class PlainTokenizer(PreTrainedTokenizerFast):
 STALE_SETTINGS = ("added_tokens_decoder", "auto_map", "vocab_size", "vocab_file", "merges_file", "tokenizer_file")
 
 
-def write_tokenizer(base: Base, tokenizer: Tokenizer, folder: Path) -> None:
-    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+def write_tokenizer(base: Base, tokenizer: Tokenizer, folder: Path, reader: Tokenizer | None = None) -> None:
+    """Engines encode only prompts, so a `reader` for those is what they are given."""
+    (reader or tokenizer).save(str(folder / "tokenizer.json"), pretty=False)
+    if reader:
+        tokenizer.save(str(folder / ANSWER_TOKENIZER), pretty=False)
     config = {key: value for key, value in tokenizer_config(base.folder).items() if key not in STALE_SETTINGS}
     config = dict(base.chat.named_tokens) | config  # the base's class may have known them without saying
     # Any other class name makes transformers rebuild the pipeline, or does not load in version 4.

@@ -37,13 +37,15 @@ def tally(ids: Longs, roles: NDArray[np.integer], records: Ints | Longs, copies:
     return Usage(by_role.reshape(size, 3), holding, int(copies.sum()))
 
 
-def measure_usage(tokenizer: Tokenizer, chat: ChatFormat, records: Iterable[Record]) -> Usage:
-    """Count the tokens of `records` with the real tokenizer."""
+def measure_usage(
+    tokenizer: Tokenizer, chat: ChatFormat, records: Iterable[Record], reader: Tokenizer | None = None
+) -> Usage:
+    """Count the tokens of `records` with the real tokenizer, and those of their prompts with `reader`, if given."""
     size = tokenizer.get_vocab_size()
     total = Usage(np.zeros((size, 3)), np.zeros(size, dtype=np.int64), 0)
     remaining = iter(records)
     while batch := list(islice(remaining, BATCH)):
-        encoded = encode(tokenizer, chat, [record.conversation for record in batch])
+        encoded = encode(tokenizer, chat, [record.conversation for record in batch], reader)
         ids = np.fromiter(chain.from_iterable(e.prompt + e.answer for e in encoded), dtype=np.int64)
         lengths = np.array([(e.system_tokens, len(e.prompt) - e.system_tokens, len(e.answer)) for e in encoded])
         roles = np.repeat(np.tile([SYSTEM, USER, ANSWER], len(batch)), lengths.ravel())

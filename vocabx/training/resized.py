@@ -59,5 +59,6 @@ def write_resized(
     started = INITS[params.resize.init if start.new_ids else "mean"](start)
     own = base.tokenizer.get_vocab()
     moved = {own[token]: number for token, number in codec.tokenizer.get_vocab().items() if token in own}
-    resize_model(weights_folder(base.name), pieces, moved, started, folder, untie=untie)
+    spare: list[list[int]] = [[]] * (-len(pieces) % params.resize.row_multiple)  # each is the mean of all rows
+    resize_model(weights_folder(base.name), pieces + spare, moved, started, folder, untie=untie)
     write_files(tokenizer_folder.iterdir(), folder)

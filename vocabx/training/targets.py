@@ -15,6 +15,8 @@ from difflib import SequenceMatcher
 from itertools import accumulate
 from typing import NamedTuple, cast
 
+from tokenizers import Tokenizer
+
 from vocabx.common.errors import VocabxError
 from vocabx.corpus.encoding import encode_answers
 from vocabx.corpus.taught import Answer
@@ -65,12 +67,12 @@ class Translator:
         """The first `given` of the baseline's ids are a prefill. None if the student lacks one of its tokens."""
         if any((piece,) not in self.token for piece in answer.ids):
             return None
-        tokens, targets, start = self._split(answer.ids[given:]), [], given
+        tokens, targets, start = self._split(answer.ids[given:], self.codec.tokenizer), [], given
         for token in tokens:
             place = answer, start, token
             targets.append(self.choices(*place) if self.greedy else [self.target(*place)])
             start += len(self.pieces[token])
-        return TaughtExample([*prompt, *self._split(answer.ids[:given])], tokens, targets)
+        return TaughtExample([*prompt, *self._split(answer.ids[:given], self.codec.reader)], tokens, targets)
 
     def target(self, answer: Answer, start: int, token: int) -> Target:
         """The baseline's chances, where the student is to write `token` in place of its ids from `start` on."""
@@ -114,12 +116,12 @@ class Translator:
             if taken == completed:  # no longer token begins this way
                 break
 
-    def _split(self, ids: Sequence[int]) -> list[int]:
-        """As the student's tokenizer splits their text, but for stretches that the baseline split its own way."""
+    def _split(self, ids: Sequence[int], tokenizer: Tokenizer) -> list[int]:
+        """As this tokenizer of the student's splits their text, but for stretches that the baseline split its own way."""
         plain = [self.token[piece,] for piece in ids]
         end = plain[-1:] if plain[-1:] == [self.codec.end_id] else []
         text = self.codec.text(plain[: len(plain) - len(end)])
-        own = [*encode_answers(self.codec.tokenizer, self.codec.chat, [text])[0], *end]
+        own = [*encode_answers(tokenizer, self.codec.chat, [text])[0], *end]
         return respelled(own, self.pieces, ids, plain)
 
 

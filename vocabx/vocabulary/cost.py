@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vocabx.common.arrays import Floats
-from vocabx.config.params import Prices
+from vocabx.config.params import Params, Prices
 from vocabx.tokenizer.base import Base
 
 
@@ -14,15 +14,18 @@ class Tariff:
     prices: Prices
     head_share: float
     base_rows: int
+    cached: bool = False  # whether the server reads a system prompt only once
 
     @classmethod
-    def of(cls, prices: Prices, base: Base) -> "Tariff":
-        return cls(prices, base.head_share if prices.head_share is None else prices.head_share, base.rows)
+    def of(cls, params: Params, base: Base) -> "Tariff":
+        head_share = base.head_share if params.prices.head_share is None else params.prices.head_share
+        return cls(params.prices, head_share, base.rows, params.serve.prefix_cache)
 
     def by_role(self, rows: int) -> Floats:
         """The price of a token in each role, for a model whose head has `rows`."""
         head = 1 - self.head_share + self.head_share * rows / self.base_rows
-        return np.array([self.prices.system, self.prices.user, self.prices.answer * head])
+        system = float(not self.cached) if self.prices.system is None else self.prices.system
+        return np.array([system, self.prices.user, self.prices.answer * head])
 
     def request(self, tokens: Floats, rows: int) -> float:
         """The cost of a request with this many `tokens` in each role."""

@@ -37,7 +37,7 @@ def run(project: Project, side: str) -> None:
 def _train(project: Project, side: str, start: Path) -> None:
     params, layout, recipe, codec = project.params, project.layout, project.params.finetune, Codec(start)
     source = project.learned if side == ADAPTED else project.splits
-    files = [*sorted(start.glob(WEIGHT_FILES[0])), start / "tokenizer.json", *sorted(source.folder.iterdir())]
+    files = [*sorted(start.glob(WEIGHT_FILES[0])), *sorted(start.glob("*tokenizer.json")), *sorted(source.folder.iterdir())]
     files += [*layout.fingerprints.glob("fine-tune.json"), *sorted(layout.splits.iterdir())]
     model = load_model(start, device=PartialState().device if launch.is_launched() else None)
     with resuming(layout, side, files, recipe, params.distill, params.sample.finetune_records) as checkpoint:

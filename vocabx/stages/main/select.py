@@ -27,9 +27,9 @@ def problem_of(project: Project) -> Problem:
     params, layout, base = project.params, project.layout, project.base
     learned = project.learned
     inputs = learned, Mined(layout.candidates), Counts(layout.counts), Estimates(layout.estimates)
-    tariff, screen = Tariff.of(params.prices, base), Screen.of(params.protect)
+    tariff, screen = Tariff.of(params, base), Screen.of(params.protect)
     choices = learned.choices if isinstance(learned, Taught) else None
-    return Problem(base, *inputs, params.select, tariff, screen, probed_items(layout.probe), choices)
+    return Problem(base, *inputs, params.selection, tariff, screen, probed_items(layout.probe), choices)
 
 
 def run(project: Project) -> Prediction:
@@ -42,7 +42,7 @@ def run(project: Project) -> Prediction:
     prediction = choice.predict(problem, tokenizer, usage, base_usage)
     savings = attribution.savings(problem, edit, tokenizer, usage)
     with replacing_folder(layout.tokenizer) as folder:
-        write_tokenizer(base, tokenizer, folder)
+        write_tokenizer(base, tokenizer, folder, choice.reader_for(problem, tokenizer))
     with replacing(layout.new_tokens) as file:
         write_token_table(savings, file)
     report = VocabularyReport(

@@ -61,7 +61,7 @@ class _Pair:
         prefills, replies = prefills or [""] * len(conversations), {}
         for side, engine in self.engines.items():
             requests = requests_for(engine.codec, conversations, self.max_tokens)
-            leads = engine.codec.tokenizer.encode_batch_fast(list(prefills), add_special_tokens=False)
+            leads = engine.codec.reader.encode_batch_fast(list(prefills), add_special_tokens=False)
             requests = [own._replace(ids=own.ids + lead.ids) for own, lead in zip(requests, leads, strict=True)]
             written = zip(prefills, engine.answer(requests, self.batch_size), strict=True)
             replies[side] = [replace(reply, text=prefill + reply.text) for prefill, reply in written]

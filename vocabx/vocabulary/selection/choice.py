@@ -1,9 +1,12 @@
 """The select stage: choose a vocabulary, prune it, and predict what it saves on held-out records."""
 
+from collections.abc import Iterable
+
 from tokenizers import Tokenizer
 
 from vocabx.corpus.conversation import ANSWER
-from vocabx.tokenizer.edit import Edit, tokenizer_of
+from vocabx.corpus.splits import Record
+from vocabx.tokenizer.edit import Edit, reader_of, tokenizer_of
 from vocabx.tokenizer.usage import Usage, measure_usage
 from vocabx.vocabulary.cost import cut
 from vocabx.vocabulary.prediction import Prediction
@@ -23,7 +26,7 @@ def choose(problem: Problem) -> Tokenizer:
 
 def prune(problem: Problem, edit: Edit) -> Edit:
     base = problem.base
-    usage = edit.usage or measure_usage(tokenizer_of(base, edit), base.chat, problem.records())
+    usage = edit.usage or _usage(problem, tokenizer_of(base, edit), problem.records())
     copied = problem.mined.words["tokens"].filter(problem.counts.words["violations"] > 0).explode().drop_nulls()
     kept = {base.tokens[token] for token in copied}
     if not problem.prunes_freely:
@@ -32,7 +35,17 @@ def prune(problem: Problem, edit: Edit) -> Edit:
 
 
 def held_out_usage(problem: Problem, tokenizer: Tokenizer, split: str) -> Usage:
-    return measure_usage(tokenizer, problem.base.chat, problem.splits.records(split))
+    return _usage(problem, tokenizer, problem.splits.records(split))
+
+
+def reader_for(problem: Problem, tokenizer: Tokenizer) -> Tokenizer | None:
+    """What splits the prompts, if `tokenizer` does not."""
+    apart = problem.write_only and tokenizer is not problem.base.tokenizer
+    return reader_of(problem.base, tokenizer) if apart else None
+
+
+def _usage(problem: Problem, tokenizer: Tokenizer, records: Iterable[Record]) -> Usage:
+    return measure_usage(tokenizer, problem.base.chat, records, reader_for(problem, tokenizer))
 
 
 def predict(problem: Problem, tokenizer: Tokenizer, usage: Usage, base_usage: Usage) -> Prediction:

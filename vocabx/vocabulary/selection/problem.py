@@ -8,7 +8,7 @@ import polars as pl
 
 from vocabx.common.arrays import Floats
 from vocabx.config.params import Select
-from vocabx.corpus.conversation import USER
+from vocabx.corpus.conversation import ANSWER, USER
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import Protection
 from vocabx.corpus.splits import Record, Splits, records_of
@@ -59,6 +59,11 @@ class Problem:
         return self.base.free_entries(self.options.new_tokens)
 
     @property
+    def write_only(self) -> bool:
+        """Only this method's macros can be kept out of prompts."""
+        return self.options.write_only is True and self.options.method == "vocabx"
+
+    @property
     def prunes_freely(self) -> bool:
         return self.options.prune and self.choices is None
 
@@ -69,6 +74,8 @@ class Problem:
         prices = self.tariff.by_role(rows=kept + self.budget)
         if self.choices is not None:
             prices[USER] = 0  # a request reads as the baseline read it, since no risk is known for what is only read
+        if self.write_only:
+            prices[:ANSWER] = 0
         return prices
 
     @property

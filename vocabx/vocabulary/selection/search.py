@@ -55,7 +55,8 @@ def select(problem: Problem) -> Edit:
     seams = layer.seams() if isinstance(layer, Crossing) else []
     macros = work.macros.filter(parse.chosen).to_list()
     edit = anchored_edit(problem.base, problem.words, macros, merges, seams, problem.mined.findings)
-    usage = _usage(layer, len(merges), len(edit.tokens)) if work.exact and options.prune else None
+    known = work.exact and not problem.write_only  # the search puts macros into prompts too
+    usage = _usage(layer, len(merges), len(edit.tokens)) if known and options.prune else None
     return replace(edit, usage=usage, origins=_origins(problem, layer, merges))
 
 
