@@ -31,6 +31,7 @@ protect:  # What no new token may hold
   copies: true  # text that the answer copies from the prompt keeps its ordinary split
   numbers: auto  # numbers keep the base's digits; auto: if either above is on
   system: auto  # the system prompt keeps the base's split; auto: if distilling
+  stops: []  # your clients' stop strings, past which no new token may run
   personal: true  # no new token holds part of an e-mail address, a long number or a key
   patterns: []  # nor of a match of these regular expressions
 
@@ -65,6 +66,7 @@ finetune:  # Training both models
   row_warmup: 0  # records that the new rows first train on alone, as unlabelled text
   row_tokens: 640  # most tokens in one forward pass; a batch's gradients add up over passes
   checkpointing: false  # compute activations again in the backward pass, to save memory
+  sharded: auto  # share the layers out over the GPUs; auto: if one is too small
   seed: 0  # orders the records, in the same way for both sides
 
 distill:  # Learning from the baseline, if finetune.objective is distill
@@ -94,10 +96,13 @@ serve:  # Measuring cost and quality
   max_answer_tokens: null  # cut answers off here; null for 1.25 × the longest logged + 8
   concurrency: 1  # requests under way at once while measuring cost
   prefix_cache: false  # whether the server reuses a prompt's opening; for openai, only a note
+  latency_ms: null  # `vocabx run load`: 95% of the answers must come within this
   price_per_hour: 1.0  # what the machine costs, in your currency
-  precision: f16  # llama.cpp's weights: f16 or q8_0
+  precision: f16  # of llama.cpp's weights, such as f16, q8_0 or q4_k_m
   program: null  # where llama-server or vllm is; null looks on PATH
   arguments: []  # more arguments for that program, such as [--threads, 4]
+  adapted_arguments: []  # and for the adapted model's server alone
+  control_arguments: []  # and for the control's
   start_seconds: 600  # how long it may take to start
   timeout_seconds: 120  # how long one request to a server may take
   adapted_url: null  # for openai: the adapted model's address
@@ -133,6 +138,11 @@ resize:  # Starting the new rows
   text_tokens: 40000  # distill: the most text to read in all, in base tokens
   row_multiple: 64  # the token tables are padded to a multiple of so many rows
   reduce: earliest  # fragmend: which of a fragment's words it starts from
+
+load:  # `vocabx run load`
+  concurrencies: [1, 4, 16, 32, 64, 128, 256]  # requests at once, tried until throughput stops growing
+  rounds: 10  # of the race between the best levels; each is four times a level's requests
+  speculation: null  # server arguments that turn it on; null tries the engine's kinds
 
 inits:  # `vocabx run inits`
   corpus: null  # what to compare the initialisers on; null for corpus.path

@@ -14,7 +14,7 @@ from vocabx.serving.engines.llama_cpp import serving
 from vocabx.serving.engines.process import running
 from vocabx.serving.engines.programs import find_program
 from vocabx.serving.exchange import Served, requests_for
-from vocabx.serving.gguf import export
+from vocabx.serving.gguf.file import export
 from vocabx.tokenizer.codec import Codec
 
 

@@ -32,6 +32,10 @@ class Handler(BaseHTTPRequestHandler):
         self.send(200, "{}")
 
     def do_POST(self):
+        if not self.path.endswith(("completion", "completions")):  # such as vLLM's /sleep
+            with Path(os.environ["MOCK_CALLS"]).open("a") as calls:
+                print(self.server.server_port, self.path, file=calls)
+            return self.send(200, "{}")
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             step = server.script[min(len(server.seen), len(server.script) - 1)]
@@ -48,17 +52,22 @@ class Handler(BaseHTTPRequestHandler):
             self.send(int(step), "not now")
         elif step in ("html", "list"):
             self.send(200, "<html>" if step == "html" else "[1]")
+        elif step == "null" or (self.path != "/completion" and not body.get("stream")):
+            choice = {"message": {"content": None if step == "null" else ANSWER}, "finish_reason": "stop"}
+            self.send(200, json.dumps({"choices": [choice], "usage": {"completion_tokens": 1}}))
         elif self.path == "/completion":
             self.send(200, json.dumps({"tokens": [7, 2], "stop_type": "eos", "timings": {"prompt_ms": 0.1}}))
         else:
             reason = {"cut": "length", "broken": None}.get(step, "stop")
             chunks = [
                 {"choices": [{"delta": {"role": "assistant"}}]},
-                {"choices": [{"delta": {"content": ANSWER}, "finish_reason": reason}]},
+                {"choices": [{"delta": {"content": None if step == "mute" else ANSWER}, "finish_reason": reason}]},
+                *[{"choices": [], "error": {"message": "out of memory"}}] * (step == "error"),
                 {"choices": [], "usage": {"prompt_tokens": 11, "completion_tokens": 3}},
             ]
             events = [*(json.dumps(chunk, ensure_ascii=False) for chunk in chunks), "[DONE]"]
             self.send(200, "".join(f"data: {event}\n\n" for event in events), "text/event-stream")
+        return None
 
     def send(self, status, text, kind="application/json"):
         self.send_response(status)

@@ -43,6 +43,7 @@ def write_model(family, folder, *, kind=None, spare_rows=0, **settings):
     tokenizer = Tokenizer.from_file(str(write_tokenizer(family, folder) / "tokenizer.json"))
     named = json.loads((folder / "tokenizer_config.json").read_text())
     shape = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "head_dim": 16}
+    shape |= {"num_key_value_heads": 2}
     ids = {
         f"{name}_id": tokenizer.token_to_id(named.get(name) or "?!") for name in ("bos_token", "eos_token", "pad_token")
     }
@@ -50,7 +51,6 @@ def write_model(family, folder, *, kind=None, spare_rows=0, **settings):
         kind or {"qwen3": "qwen3", "gemma3": "gemma3_text"}.get(family, "llama"),
         vocab_size=tokenizer.get_vocab_size() + spare_rows,
         num_attention_heads=4,
-        num_key_value_heads=2,
         max_position_embeddings=1024,
         **(shape | ids | {"tie_word_embeddings": family != "llama3_1"} | settings),
     )

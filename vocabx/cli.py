@@ -282,19 +282,15 @@ def generate(
 
 @app.command()
 def export(
-    model: Annotated[Path, Argument(help="A Llama or Qwen3 model folder.")] = Path("models/adapted"),
+    model: Annotated[Path, Argument(help="A model folder.")] = Path("models/adapted"),
     precision: Annotated[Precision, Option(case_sensitive=False, help="Of the weights.")] = "f16",
     out: Annotated[Path, Option(metavar="DIR", help="Where the file goes.")] = Path("models/gguf"),
+    drafter: Annotated[Path | None, Option(metavar="DIR", help="Its drafter, such as models/drafters/adapted.")] = None,
 ) -> None:
-    """Write a finished model as a GGUF file for llama.cpp."""
-    if not (model := model.expanduser()).is_dir():
-        raise VocabxError(f"there is no model at {model}; run `vocabx run fine-tune`, or name a model folder")
-    from vocabx.serving import gguf
+    """Write a finished model as a GGUF file with a model card, and print the command that serves it on each engine."""
+    from vocabx.operating.export import export_all
 
-    written = gguf.export(model, precision, out.expanduser())
-    print(f"Wrote {written}")
-    if written.name.endswith(".ids-only.gguf"):
-        print(f"{gguf.IDS_ONLY}\nFor a file that takes plain text, set select.method=merges.")
+    print(*export_all(model.expanduser(), precision, out.expanduser(), drafter and drafter.expanduser()), sep="\n")
 
 
 @app.command()

@@ -100,3 +100,22 @@ def test_a_token_needs_enough_distinct_records(qwen, tmp_path, min_records, lear
 )
 def test_values_of_an_answer(answer, expected):
     assert [(value.field, value.text) for value in values_of(answer)] == expected
+
+
+@pytest.mark.parametrize("method", ["vocabx", "merges"])
+@pytest.mark.parametrize("stop", [",", '": ', 'y"'])
+def test_no_new_token_runs_past_a_stop_string(qwen, built, method, stop):
+    def overrunning(**settings):
+        tokenizer, known = (
+            load_tokenizer(built(qwen, "tickets", select__method=method, **settings)),
+            load_tokenizer(qwen),
+        )
+        texts = [
+            tokenizer.decode([n]) for token, n in tokenizer.get_vocab().items() if known.token_to_id(token) is None
+        ]
+        assert texts
+        ends = [stop[cut:] for cut in range(1, len(stop))]
+        return [text for text in texts if stop in text[:-1] or any(text[:-1].startswith(end) for end in ends)]
+
+    assert overrunning()
+    assert not overrunning(protect__stops=(stop,))

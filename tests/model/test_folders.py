@@ -20,7 +20,7 @@ from vocabx.config.settings import make_params
 from vocabx.model.load import load_model, save_model
 from vocabx.model.weights import weights_folder
 from vocabx.operating import init
-from vocabx.serving.gguf import export
+from vocabx.serving.gguf.file import export
 from vocabx.tokenizer.base import Base, load_tokenizer
 from vocabx.training.finetune import train
 from vocabx.training.loss import token_losses

@@ -17,9 +17,9 @@ from vocabx.config.params import Serve
 from vocabx.config.settings import make_params
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.evaluation.benchmark import run_benchmark
-from vocabx.serving.engines import client
+from vocabx.serving.engines import client, vllm
 from vocabx.serving.engines.programs import find_program
-from vocabx.serving.exchange import answer_limit
+from vocabx.serving.exchange import Served, answer_limit, requests_for
 from vocabx.tokenizer.codec import Codec
 
 CONVERSATIONS = [Conversation((Message("user", f"Request {n}"),), mock_server.ANSWER) for n in range(20)]
@@ -99,7 +99,16 @@ def test_the_concurrency_is_kept(remote):
     assert remote.servers[0].most_at_once == 4
 
 
-@pytest.mark.parametrize("fault", ["429", "500", "html", "list", "broken"])
+def test_each_side_has_its_own_arguments():
+    options = Serve(arguments=["-t", 1], adapted_arguments=["-a"], control_arguments=["-c"])
+    assert [options.arguments_of(side)[1:] for side in ("adapted", "control", "rounded")] == [
+        ["1", "-a"],
+        ["1", "-c"],
+        ["1", "-c"],
+    ]
+
+
+@pytest.mark.parametrize("fault", ["429", "500", "html", "list", "broken", "null", "mute", "error"])
 @pytest.mark.slow
 def test_a_passing_fault_is_retried(remote, fault):
     timing = remote(["ok"] * 3 + [fault, fault, "ok"])["timing"]["adapted"]
@@ -112,6 +121,8 @@ def test_a_passing_fault_is_retried(remote, fault):
         ("429", 9, "status 429"),
         ("500", 9, "status 500"),
         ("html", 9, "not a completion"),
+        ("null", 9, "its answer is null"),
+        ("error", 9, "out of memory"),
         ("hang", 9, "no answer in 0.3 s"),
         ("404", 3, "status 404"),
         ("401", 1, "OPENAI_API_KEY"),
@@ -174,8 +185,26 @@ def test_a_started_server_is_used_and_stopped(folders, program, monkeypatch, eng
 @pytest.mark.slow
 def test_a_started_server_that_fails_is_explained_and_stopped(folders, program, monkeypatch, script, options, message):
     monkeypatch.setenv("MOCK_SCRIPT", script)
-    with pytest.raises(VocabxError, match=message):
+    with pytest.raises(VocabxError, match=message) as failure:
         run_benchmark(folders, CONVERSATIONS, Serve(engine="llama.cpp", program=program, **options))
+    if log := str(failure.value).partition("The whole of it is ")[2]:
+        assert ("out of memory" in Path(log).read_text()) == script.endswith("die")
+        Path(log).unlink()
+
+
+@pytest.mark.slow
+def test_on_a_gpu_one_vllm_server_is_awake_at_a_time(folders, program, monkeypatch, tmp_path):
+    monkeypatch.setenv("MOCK_SCRIPT", "ok")
+    monkeypatch.setenv("MOCK_CALLS", str(tmp_path / "calls"))
+    monkeypatch.setattr(vllm, "describe_hardware", lambda: {"gpus": "one"})
+    options, requests = Serve(engine="vllm", program=program), requests_for(Codec(folders["control"]), CONVERSATIONS, 9)
+    with ExitStack() as stack:
+        sides = [stack.enter_context(vllm.serving(Served.of(*side, requests), options)) for side in folders.items()]
+        for engine in sides[1], sides[0], sides[0]:
+            assert engine.answer(requests[:1], 1)[0].text == mock_server.ANSWER
+    first, second = (engine.server.url.rpartition(":")[2] for engine in sides)
+    calls = [f"{first} /sleep?level=1", f"{second} /sleep?level=1", f"{first} /wake_up"]
+    assert (tmp_path / "calls").read_text().splitlines() == calls
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, *[signal.SIGKILL] * (sys.platform == "linux")])
@@ -199,7 +228,7 @@ def test_the_server_ends_with_the_program_that_started_it(program, ending):
     assert wait_until(lambda: not is_running(int(pid.name)))
 
 
-@pytest.mark.parametrize(("engine", "install"), [("llama.cpp", "conda install"), ("vllm", "pip install vllm")])
+@pytest.mark.parametrize(("engine", "install"), [("llama.cpp", "conda install"), ("vllm", "pipx install vllm")])
 def test_a_missing_program_gets_its_install_command(monkeypatch, tmp_path, engine, install):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(VocabxError, match=install):

@@ -1,8 +1,10 @@
 """The ways to fine-tune, and that the fast paths compute what the plain ones do."""
 
+import io
 import os
 import shutil
 import socket
+from contextlib import redirect_stdout
 from itertools import islice
 
 import pytest
@@ -21,6 +23,7 @@ from vocabx.training.checkpoint import Checkpoint
 from vocabx.training.finetune import plan, train
 from vocabx.training.loss import answer_logits, cross_entropy
 from vocabx.training.packing import Example, pack
+from vocabx.training.sharding import own_part
 
 NEW_IDS = [9, 12]
 EXAMPLES = [Example([5, 6, 7, 9], [9, 10]), Example([5, 6, 11], [12, 13, 14]), Example([5, 6, 7, 15, 16], [17])]
@@ -134,6 +137,7 @@ def test_a_resumed_run_ends_with_the_same_weights(folder, mode, killed_after, tm
 
 SHARED = {"batch_size": 2, "epochs": 3, "row_warmup": 1, "row_tokens": 1}  # some batches leave a process nothing
 SHARED_RECIPES = [SHARED, SHARED | {"frozen_share": 0.5, "batch_size": 3}, SHARED | {"mode": "lora"}]
+SHARED_RECIPES += [SHARED | {"sharded": True}, SHARED_RECIPES[1] | {"sharded": True, "checkpointing": True}]
 
 
 def _train_as_one_of_two(rank, folder, out):
@@ -144,10 +148,14 @@ def _train_as_one_of_two(rank, folder, out):
     results = []
     for number, recipe in enumerate(SHARED_RECIPES):
         checkpoint = Checkpoint(out / f"state-{number}", "a", 0)
-        list(islice(train(load_model(folder), EXAMPLES, NEW_IDS, Finetune(**RATES | recipe), checkpoint), 2))
+        steps = train(model := load_model(folder), EXAMPLES, NEW_IDS, Finetune(**RATES | recipe), checkpoint)
+        list(islice(steps, 2))
         torch.distributed.barrier()
-        assert checkpoint.file.is_file()
-        model, losses = trained(folder, checkpoint, **recipe)
+        weight, parts = model.model.layers[-1].mlp.up_proj.weight, 2 if recipe.get("sharded") else 1
+        assert (len(own_part(weight)) * parts, len(list(checkpoint.folder.rglob("*.pt")))) == (len(weight), parts)
+        with redirect_stdout(io.StringIO()) as said:
+            model, losses = trained(folder, checkpoint, **recipe)
+        assert "Resuming after step 2." in said.getvalue()
         results.append((model.state_dict(), losses))
     assert PartialState().num_processes == 2
     torch.save(results, out / str(rank))

@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from vocabx.common.errors import VocabxError
@@ -22,6 +21,7 @@ SHARD_INDEX = "model.safetensors.index.json"
 WEIGHT_FILES = ["model*.safetensors", SHARD_INDEX]
 PICKLED_FILES = ["pytorch_model*.bin", "pytorch_model.bin.index.json"]
 ADAPTER_CONFIG, ADAPTER_FILES = "adapter_config.json", ["adapter_model.safetensors", "adapter_model.bin"]
+LACKING_STATUSES = (401, 403, 404, 410)
 INDEXED_BY_TOKEN = re.compile(r"embed_tokens|embed_in|embed_out|lm_head|wte|word_embeddings|tok_embeddings")
 
 
@@ -92,29 +92,42 @@ def copy_files(source: Path, patterns: Iterable[str], target: Path) -> None:
 
 def _download(name: str, weights: bool) -> Path:
     """File by file, as transformers does: not every mirror of the hub lists a model's files."""
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError
 
     def fetched(file: str) -> bool:
-        with suppress(EntryNotFoundError):
-            hf_hub_download(name, file, revision=folder.name)
-        return (folder / file).is_file()
+        return _fetch(name, file, folder.name) is not None
+
+    lacking = VocabxError(
+        f"the model {name} is not a folder, and the hub does not give it; "
+        "check the name and that it has a tokenizer.json, or run `hf auth login` if the model is gated"
+    )
+    if not (first := _fetch(name, "tokenizer.json") or _fetch(name, ADAPTER_CONFIG)):
+        raise lacking
+    folder = first.parent
+    for file in [own for own in DESCRIPTION_FILES if own != ANSWER_TOKENIZER] + PROCESSOR_FILES * weights:
+        fetched(file)
+    kinds = ["model.safetensors", SHARD_INDEX, "pytorch_model.bin", PICKLED_FILES[1]]
+    kinds = ADAPTER_FILES if not (folder / "config.json").is_file() and fetched(ADAPTER_CONFIG) else kinds
+    sharded = weights and (found := next(filter(fetched, kinds), "")).endswith(".json")
+    if sharded and not all(map(fetched, sorted(set(read_json(folder / found)["weight_map"].values())))):
+        raise lacking
+    return folder
+
+
+def _fetch(name: str, file: str, revision: str = "main") -> Path | None:
+    """None if the hub lacks the file or withholds it. Silence is no such answer, unless the user is offline."""
+    from huggingface_hub import hf_hub_download, is_offline_mode, try_to_load_from_cache
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
     try:
-        try:
-            folder = Path(hf_hub_download(name, "tokenizer.json")).parent
-        except EntryNotFoundError:
-            folder = Path(hf_hub_download(name, ADAPTER_CONFIG)).parent
-        for file in DESCRIPTION_FILES + PROCESSOR_FILES * weights:
-            fetched(file)
-        kinds = ["model.safetensors", SHARD_INDEX, "pytorch_model.bin", PICKLED_FILES[1]]
-        kinds = ADAPTER_FILES if not (folder / "config.json").is_file() and fetched(ADAPTER_CONFIG) else kinds
-        if weights and (found := next(filter(fetched, kinds), "")).endswith(".json"):
-            for shard in sorted(set(read_json(folder / found)["weight_map"].values())):
-                hf_hub_download(name, shard, revision=folder.name)
-    except (OSError, ValueError, EntryNotFoundError) as error:
-        raise VocabxError(
-            f"the model {name} is not a folder, and the hub does not give it ({type(error).__name__}); "
-            "check the name and that it has a tokenizer.json, or run `hf auth login` if the model is gated"
-        ) from None
-    return folder
+        return Path(hf_hub_download(name, file, revision=revision))
+    except ValueError:  # not a hub name
+        return None
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+        refused = response is not None and response.status_code in LACKING_STATUSES
+        if refused or is_offline_mode() or try_to_load_from_cache(name, file, revision=revision):  # it said so once
+            return None
+    raise VocabxError(
+        f"the model {name} is not a folder, and the hub did not answer for its {file}; check the name and the "
+        "network, or set HF_HUB_OFFLINE=1 if the model is in the cache"
+    )

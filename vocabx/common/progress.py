@@ -21,4 +21,10 @@ def tracked(items: Iterable[Item], description: str, total: int) -> Iterator[Ite
         yield item
         if done == total or time.monotonic() - shown > LINE_EVERY_SECONDS:
             shown = time.monotonic()
-            console.print(f"{description}: {done}/{total} in {shown - started:.0f} s", highlight=False)
+            left = f", about {duration((shown - started) * (total - done) / done)} left" if done < total else ""
+            console.print(f"{description}: {done}/{total} in {shown - started:.0f} s{left}", highlight=False)
+
+
+def duration(seconds: float) -> str:
+    minutes = max(1, round(seconds / 60))
+    return f"{minutes} min" if minutes < 120 else f"{minutes / 60:.0f} h"

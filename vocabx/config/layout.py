@@ -45,6 +45,7 @@ class Layout:
         self.inits = root / "reports/inits.json"
         self.evaluation = root / "reports/evaluation.json"
         self.fidelity = root / "reports/fidelity.json"
+        self.load = root / "reports/load.json"
         self.drafting = root / "data/draft"
         self.drafters = root / "models/drafters"
         self.draft = root / "reports/draft.json"

@@ -10,10 +10,11 @@ from pydantic.types import NonNegativeInt, PositiveFloat, PositiveInt
 
 Price = Annotated[float, Field(ge=0, le=1e6)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+Concurrency = Annotated[int, Field(ge=1, le=1024)]
 Probing = Literal["tokens2words", "fragmend", "fragmend-priced"]
 Method = Literal["vocabx", "merges", "fvt", "mwt", "inplace", "inplace-crossword", "adaptivocab", Probing]
 Init = Literal["random", "mean", "weighted", "ends", "focus", "distill", "tokens2words", "fragmend"]
-Precision = Literal["f16", "q8_0"]
+Precision = Literal["f16", "bf16", "q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0"]
 # To change a default, raise `Params.format`, and note here the value that each earlier format has, by dotted key.
 FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
     3: {"select.write_only": False, "prices.system": 1, "resize.row_multiple": 1}
@@ -68,6 +69,7 @@ def _argument(value: Any) -> Any:
 Fields = Annotated[Literal["auto"] | list[str], BeforeValidator(_fields)]
 Function = Annotated[str, AfterValidator(_function)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
+Stop = Annotated[str, Field(min_length=1)]
 Address = Annotated[str, AfterValidator(_address)]
 Argument = Annotated[str, BeforeValidator(_argument)]
 
@@ -130,6 +132,7 @@ class Protect(Section):
     copies: bool = param(True, "text that the answer copies from the prompt keeps its ordinary split")
     numbers: Literal["auto"] | bool = param("auto", "numbers keep the base's digits; auto: if either above is on")
     system: Literal["auto"] | bool = param("auto", "the system prompt keeps the base's split; auto: if distilling")
+    stops: list[Stop] = param([], "your clients' stop strings, past which no new token may run")
     personal: bool = param(True, "no new token holds part of an e-mail address, a long number or a key")
     patterns: list[Pattern] = param([], "nor of a match of these regular expressions")
 
@@ -198,6 +201,7 @@ class Finetune(Section):
     row_warmup: NonNegativeInt = param(0, "records that the new rows first train on alone, as unlabelled text")
     row_tokens: PositiveInt = param(640, "most tokens in one forward pass; a batch's gradients add up over passes")
     checkpointing: bool = param(False, "compute activations again in the backward pass, to save memory")
+    sharded: Literal["auto"] | bool = param("auto", "share the layers out over the GPUs; auto: if one is too small")
     seed: NonNegativeInt = param(0, "orders the records, in the same way for both sides")
 
 
@@ -229,16 +233,22 @@ class Serve(Section):
     max_answer_tokens: PositiveInt | None = param(None, "cut answers off here; null for 1.25 × the longest logged + 8")
     concurrency: int = param(1, "requests under way at once while measuring cost", ge=1, le=256)
     prefix_cache: bool = param(False, "whether the server reuses a prompt's opening; for openai, only a note")
+    latency_ms: PositiveFloat | None = param(None, "`vocabx run load`: 95% of the answers must come within this")
     price_per_hour: PositiveFloat = param(1.0, "what the machine costs, in your currency")
-    precision: Precision = param("f16", "llama.cpp's weights: f16 or q8_0")
+    precision: Precision = param("f16", "of llama.cpp's weights, such as f16, q8_0 or q4_k_m")
     program: str | None = param(None, "where llama-server or vllm is; null looks on PATH")
     arguments: list[Argument] = param([], "more arguments for that program, such as [--threads, 4]")
+    adapted_arguments: list[Argument] = param([], "and for the adapted model's server alone")
+    control_arguments: list[Argument] = param([], "and for the control's")
     start_seconds: PositiveFloat = param(600, "how long it may take to start")
     timeout_seconds: PositiveFloat = param(120, "how long one request to a server may take")
     adapted_url: Address | None = param(None, "for openai: the adapted model's address")
     adapted_model: str = param("adapted", "for openai: its name there")
     control_url: Address | None = param(None, "for openai: the control's address")
     control_model: str = param("control", "for openai: its name there")
+
+    def arguments_of(self, side: str) -> list[str]:
+        return [*self.arguments, *(self.adapted_arguments if side == "adapted" else self.control_arguments)]
 
     @validator(mode="after")
     def _engine_fits(self) -> Self:
@@ -249,6 +259,14 @@ class Serve(Section):
         if self.timed_requests < self.concurrency:
             raise ValueError(f"serve.timed_requests is below serve.concurrency; try {16 * self.concurrency}")
         return self
+
+
+class Load(Section):
+    concurrencies: list[Concurrency] = param(
+        [1, 4, 16, 32, 64, 128, 256], "requests at once, tried until throughput stops growing", min_length=1
+    )
+    rounds: int = param(10, "of the race between the best levels; each is four times a level's requests", ge=2)
+    speculation: list[Argument] | None = param(None, "server arguments that turn it on; null tries the engine's kinds")
 
 
 class Inits(Section):
@@ -339,6 +357,7 @@ class Params(Section):
     estimate: Estimate = param(Estimate(), "Gains, on logs too large to search")
     probe: Probe = param(Probe(), "Asking the model what it rebuilds")
     resize: Resize = param(Resize(), "Starting the new rows")
+    load: Load = param(Load(), "`vocabx run load`")
     inits: Inits = param(Inits(), "`vocabx run inits`")
     evaluate: Evaluate = param(Evaluate(), "`vocabx run evaluate` and `vocabx run fidelity`")
     draft: Draft = param(Draft(), "`vocabx run draft`")

@@ -35,6 +35,7 @@ class Protection:
     copies: bool
     numbers: bool
     system: bool = False
+    stops: Sequence[str] = ()
 
     def spans(self, prompt: Prompt, answer: str) -> Protected:
         found = Protected([], [], [(0, prompt.system_end)] if self.system else [], [])
@@ -91,7 +92,8 @@ def find_protection(conversations: Iterable[Conversation], options: Protect) -> 
         decisions = {name for name, survey in surveys.items() if survey.decides}
     envelope = {name for name, survey in surveys.items() if survey.fixed} - decisions
     numbers = bool(options.decisions or options.copies) if options.numbers == "auto" else options.numbers
-    return Protection(frozenset(decisions), frozenset(envelope), options.copies, numbers, options.system is True)
+    system = options.system is True
+    return Protection(frozenset(decisions), frozenset(envelope), options.copies, numbers, system, options.stops)
 
 
 def _named(wanted: str, fields: Sequence[str]) -> list[str]:

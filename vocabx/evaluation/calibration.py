@@ -24,6 +24,7 @@ from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.encoding import encode
 from vocabx.evaluation.results import Calibration, Probe
 from vocabx.evaluation.timing import timed
+from vocabx.model.load import free_device_memory
 from vocabx.model.weights import weights_folder
 from vocabx.serving.engines.table import ENGINES
 from vocabx.serving.exchange import Request, Served
@@ -88,6 +89,7 @@ def _small_headed(base: Base, scratch: Path) -> Path:
         (scratch / name).mkdir()
     write_tokenizer(base, tokenizer_of(base, keeping(Edit.of(base), kept)), scratch / "tokenizer")
     write_resized(base, scratch / "tokenizer", scratch / "model", make_params({"resize.init": "mean"}))
+    free_device_memory()  # which the servers will want
     return scratch / "model"
 
 

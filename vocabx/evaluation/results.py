@@ -10,6 +10,7 @@ from vocabx.config.stored import Interval, Omitted, Rounded, Versioned
 from vocabx.vocabulary.prediction import VocabularyReport
 
 OWN_METRIC = "own"
+RIVAL = "rival"  # the control, speculating
 
 
 class Cost(BaseModel):
@@ -89,6 +90,41 @@ class ServingReport(Benchmark, Versioned):
     hardware: dict[str, str | int]
     serve: Serve
     vocabulary: VocabularyReport
+    model: Omitted[dict[str, str]] = None  # digests of the adapted model
+
+
+class Level(BaseModel):
+    """One server at one concurrency."""
+
+    concurrency: int
+    requests: int
+    failed: int
+    requests_per_second: float  # that end by themselves
+    cost_per_million: Rounded | None
+    p50_milliseconds: Rounded
+    p95_milliseconds: Rounded
+    answer_tokens: Rounded
+    client_share: Rounded  # of one core; near 1, the client is what is measured
+    arguments: list[str]  # that turn speculation on
+
+
+class Gain(BaseModel):
+    ratio: Rounded
+    interval: Interval
+
+
+class LoadReport(Versioned):
+    throughput_gain: float
+    throughput_interval: Interval
+    gain_over_rival: float | None  # none on servers that the user runs
+    rival_interval: Interval | None
+    rival_wins_at: list[int]
+    best: dict[str, Level]  # as timed again, in turns
+    curves: dict[str, list[Level]]
+    as_text: bool  # or else as ids
+    serve: Serve
+    hardware: dict[str, str | int]
+    model: dict[str, str]
 
 
 class Metrics(BaseModel):

@@ -13,7 +13,7 @@ from vocabx.common.progress import tracked
 from vocabx.config.layout import ADAPTED, CONTROL
 from vocabx.evaluation.intervals import ratio_interval
 from vocabx.evaluation.results import Cost, Timing
-from vocabx.serving.exchange import Engine, Reply, Request, Side
+from vocabx.serving.exchange import Engine, Reply, Request, Side, Sleeper
 from vocabx.vocabulary.cost import cut
 
 WARM_UP_WAVES = 2
@@ -32,6 +32,8 @@ class Round(NamedTuple):
 
 
 def timed(engine: Engine, requests: Sequence[Request], concurrency: int) -> Round:
+    if isinstance(engine, Sleeper):
+        engine.ready()
     started = time.perf_counter()
     replies = engine.answer(requests, concurrency)
     return Round(time.perf_counter() - started, replies)

@@ -1,6 +1,7 @@
 """Load a causal language model on the best device at hand, and save it as an ordinary transformers folder."""
 
 import ctypes
+import gc
 import platform
 import sys
 from pathlib import Path
@@ -23,6 +24,8 @@ def load_model(folder: Path, *, serving: bool = False, device: torch.device | No
     """
     logging.disable_progress_bar()
     keep_freed_memory()
+    # cuDNN's attention plans anew for each shape, inside the timing, and has given NaN gradients (pytorch 196678).
+    torch.backends.cuda.enable_cudnn_sdp(False)
     device = device or best_device()
     dtype = "auto" if has_fast_bfloat16(device) else torch.float32
     model: PreTrainedModel = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
@@ -35,6 +38,11 @@ def load_model(folder: Path, *, serving: bool = False, device: torch.device | No
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def free_device_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

@@ -3,27 +3,28 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import scratch_in, write_text
-from vocabx.common.hardware import describe_hardware
 from vocabx.config.layout import Layout
-from vocabx.config.params import Params, Select
+from vocabx.config.params import Params
 from vocabx.config.settings import load_params, make_params, write_params
-from vocabx.corpus.readers.logs import LogReader
+from vocabx.corpus.readers.logs import LogReader, first_records
 from vocabx.corpus.readers.paths import LOG_NAME, LogFiles, stored_suffix
 from vocabx.model.weights import weights_folder
 from vocabx.operating.inspection import inspect
 from vocabx.operating.pipeline import dvc
+from vocabx.operating.sizing import starting_settings
 from vocabx.operating.template import TEMPLATE, hide_unused, template_files
+from vocabx.stages import needs
 from vocabx.stages.preflight import check
 
 MADE = (".git", ".dvc", ".dvcignore", "data/logs.dvc")
 HEADING = "This project's settings. vocabx's docs/reference/params.md has the defaults and limits."
 ALWAYS_CHANGED = "    always_changed: true\n"
-CPU_CHARACTERS = 400_000  # of fine-tuning records: some minutes a side for a 135M model
 
 
 def create(folder: Path, data: Path, model: str, settings: Mapping[str, object]) -> Params:
@@ -42,6 +43,7 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
         weights_folder(model)
     elif _suits_a_teacher(params) and not reader.tally.plain:
         params = make_params(given := {"finetune.objective": "distill"} | given)
+    size, machine = needs.Size.of(base), needs.Machine.here()
 
     folder.mkdir(parents=True, exist_ok=True)
     with scratch_in(folder) as scratch:
@@ -52,7 +54,7 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
         # So that each run records the logs that it read.
         watching = f"{ALWAYS_CHANGED}    deps: [{Layout().logs.as_posix()}]\n"
         write_text(layout.pipeline, layout.pipeline.read_text(encoding="utf-8").replace(ALWAYS_CHANGED, watching, 1))
-        starting = _starting_settings(found.sizes, bool(files.test), params)
+        starting = starting_settings(found.sizes, bool(files.test), params, given, size, machine)
         starting["schedule.source"] = os.path.abspath(data)  # noqa: PTH100
         write_params(layout.params, HEADING, starting | given | {"corpus.path": Layout().logs.as_posix()})
         layout.logs.mkdir(parents=True)
@@ -61,7 +63,13 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
         hide_unused(layout)
         _put_under_version_control(temporary)
         _move_into(temporary, folder)
-    return load_params(Layout(folder).params)
+    made, some = load_params(Layout(folder).params), first_records(params.corpus, needs.SAMPLED_RECORDS, base.chat)
+    held_out = round(found.records * made.sample.test_share)
+    if size.weights:
+        print(needs.described(made, size, needs.Logs.of(base, some, found.records - held_out, held_out), machine))
+    if warning := needs.memory_warning(size, made.finetune, machine):
+        print(f"warning: {warning}", file=sys.stderr)
+    return made
 
 
 def _require_room(folder: Path, names: list[Path]) -> None:
@@ -76,34 +84,6 @@ def _require_room(folder: Path, names: list[Path]) -> None:
 def _suits_a_teacher(params: Params) -> bool:
     """Only the default method prices risk, and only that of macros."""
     return params.select.method == "vocabx" and not params.select.subwords and params.finetune.mode != "rows"
-
-
-def _starting_settings(sizes: list[int], has_test_file: bool, given: Params) -> dict[str, object]:
-    """Without a GPU, the demo's recipe on as many records as a first run can afford."""
-    # A fixed test file does not grow, and drift is measured on new requests that are held out.
-    settings: dict[str, object] = {"sample.validation_share": 0.1 * has_test_file}
-    affordable = max(200, round(CPU_CHARACTERS * len(sizes) // sum(sizes), -2))
-    on_gpu = describe_hardware()["gpus"]
-    if given.distills:
-        # Each new token is one more thing to learn, so only the common ones are worth it.
-        common = min(max(len(sizes) // 75, Select().min_records), 32)
-        settings |= {"select.new_tokens": 200, "select.min_records": common, "resize.init": "ends"}
-        if not on_gpu and 2 * affordable < len(sizes):
-            settings["distill.records"] = 2 * affordable
-        if not on_gpu and affordable < 2 * len(sizes):
-            settings["distill.epochs"] = 1
-    if given.model.served:
-        return settings | ({} if on_gpu else {"serve.timed_requests": 30})
-    if on_gpu or affordable >= len(sizes):
-        return settings
-    return settings | {
-        **{"finetune.learning_rate": 5e-4, "finetune.embedding_rate": 5e-4, "finetune.frozen_share": 0.4},
-        "sample.finetune_records": affordable,
-        "select.new_tokens": 200,
-        "select.min_records": min(25, affordable // 25),
-        "serve.timed_requests": 30,
-        "serve.quality_requests": min(1000, affordable // 2),
-    }
 
 
 def _stored_names(files: LogFiles) -> Iterator[tuple[Path, str]]:

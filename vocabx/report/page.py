@@ -13,9 +13,10 @@ from vocabx.config.params import Params
 from vocabx.config.stored import read_stored
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.splits import Splits
-from vocabx.evaluation.results import ServingReport
+from vocabx.evaluation.results import LoadReport, ServingReport
 from vocabx.evaluation.verdict import METRIC_NAMES, Verdict, judge
 from vocabx.report import examples, plots
+from vocabx.report.findings import load_findings
 from vocabx.tokenizer.codec import Codec
 from vocabx.vocabulary.token_table import read_token_table
 
@@ -46,6 +47,8 @@ def render_page(params: Params, layout: Layout) -> str:
     tokens = read_token_table(layout.new_tokens)
     losses = {side: pl.read_csv(layout.training / f"{side}.csv", schema=CURVE) for side in SIDES}
     verdict = judge(serving, params)
+    load = read_stored(LoadReport, layout.load) if layout.load.is_file() else None
+    load = load if load and load.model == serving.model else None  # or else it is of an earlier model
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).render(
         model=Path(params.model.name).name,
@@ -57,6 +60,9 @@ def render_page(params: Params, layout: Layout) -> str:
         request=examples.typical_request(conversations, *codecs, screen),
         budget_chart=plots.svg_of(plots.cost_against_budget(pl.read_csv(layout.budgets), params.select.new_tokens)),
         training_chart=plots.svg_of(plots.training_curves(losses)),
+        load=load,
+        load_chart=load and plots.svg_of(plots.throughput_against_load(load)),
+        load_findings=load and list(load_findings(load)),
         changed=[examples.shown(answer, screen) for answer in changed[:SHOWN_ANSWERS]],
         changes=[answer.change for answer in changed],
         served=params.model.served,

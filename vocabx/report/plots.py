@@ -8,6 +8,7 @@ import altair as alt
 import polars as pl
 
 from vocabx.common.files import replacing
+from vocabx.evaluation.results import LoadReport
 from vocabx.report.results import Frontier, InitScores
 
 SMALL = {"width": 400, "height": 220}
@@ -67,6 +68,26 @@ def plot_frontier(frontier: Frontier, path: Path) -> None:
     )
     with replacing(path) as temporary:
         alt.layer(*layers).save(temporary)
+
+
+def plot_load(report: LoadReport, path: Path) -> None:
+    with replacing(path) as temporary:
+        throughput_against_load(report).save(temporary)
+
+
+def throughput_against_load(report: LoadReport) -> alt.Chart:
+    rows = [
+        {"server": name, "at once": level.concurrency, "rate": level.requests_per_second}
+        for name, levels in report.curves.items()
+        for level in levels
+    ]
+    levels = alt.Axis(values=sorted({level.concurrency for own in report.curves.values() for level in own}), format="d")
+    chart = alt.Chart(pl.DataFrame(rows), **SMALL).encode(
+        x=alt.X("at once:Q", title="requests at once", scale=alt.Scale(type="log", nice=False), axis=levels),
+        y=alt.Y("rate:Q", title="requests a second"),
+        color=alt.Color("server:N", sort=sorted(report.curves), title=None),
+    )
+    return chart.mark_line(point=True)
 
 
 def cost_against_budget(costs: pl.DataFrame, chosen: int) -> alt.LayerChart:

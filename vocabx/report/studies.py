@@ -1,11 +1,14 @@
 """The results of the optional stages and of the frontier, as tables for the terminal."""
 
+from itertools import starmap
 from operator import itemgetter
 
 from vocabx.config.layout import ADAPTED, SIDES, Layout
 from vocabx.config.stored import read_stored
 from vocabx.evaluation.intervals import ranged
+from vocabx.evaluation.results import Level, LoadReport
 from vocabx.evaluation.verdict import METRIC_NAMES
+from vocabx.report.findings import load_findings
 from vocabx.report.results import ByteReport, DraftReport, Evaluation, Fidelity, Frontier, InitScores
 from vocabx.report.tables import show
 
@@ -97,8 +100,29 @@ def show_fidelity(layout: Layout) -> None:
     show(f"Beyond the logs, on {result.requests:,} held-out requests of each kind", columns, rows, note)
 
 
+def show_load(layout: Layout) -> None:
+    result = read_stored(LoadReport, layout.load)
+    columns = "", "at once", "requests\na second", "cost per\nmillion", "median,\nms", "95%,\nms", "failed"
+
+    def row(name: str, own: Level) -> tuple[object, ...]:
+        figures = f"{own.requests_per_second:.2f}", f"{own.cost_per_million:,.2f}" if own.cost_per_million else ""
+        return (
+            name,
+            own.concurrency,
+            *figures,
+            f"{own.p50_milliseconds:,.0f}",
+            f"{own.p95_milliseconds:,.0f}",
+            own.failed,
+        )
+
+    title = f"On {result.serve.engine}, sent as {'text' if result.as_text else 'ids'}, with the prefix cache on"
+    show(title, columns, (row(name, own) for name, levels in result.curves.items() for own in levels))
+    notes = [*load_findings(result), f"The plot is {layout.load.with_suffix('.svg')}"]
+    show("The best levels, timed again in turns", columns, starmap(row, result.best.items()), "\n".join(notes))
+
+
 SHOW = {"inits": show_inits, "evaluate": show_evaluation, "draft": show_draft, "bytes": show_bytes}
-SHOW["fidelity"] = show_fidelity
+SHOW |= {"fidelity": show_fidelity, "load": show_load}
 
 
 def show_frontier(frontier: Frontier) -> None:

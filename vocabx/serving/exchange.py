@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.encoding import encode_answers
@@ -44,12 +44,21 @@ class Engine(Protocol):
         """Greedy replies, in order, with `concurrency` requests under way at once."""
 
 
+@runtime_checkable
+class Sleeper(Protocol):
+    """An engine that may have handed its device to another."""
+
+    def ready(self) -> None: ...
+
+
 class Served(NamedTuple):
     """What an engine is started with."""
 
     side: str
     folder: Path
     positions: int  # enough for any of the requests and its answer
+    as_text: bool = False  # it is sent chats, as a client sends them, and not ids
+    file: Path | None = None  # its GGUF file, if there is one already
 
     @classmethod
     def of(cls, side: str, folder: Path, requests: Sequence[Request]) -> Self:

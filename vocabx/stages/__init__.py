@@ -1,6 +1,7 @@
 """One module for each stage, with a function `run(project)`. A project's own `stages/` calls `run_stage` alone."""
 
 import importlib
+import os
 import sys
 
 from vocabx.common import environment
@@ -15,9 +16,12 @@ PASSING_FAULT = 75  # the exit status of a stage that may succeed if tried again
 def run_stage(name: str) -> None:
     """Run one stage on the project in the current folder. The command line's arguments go to the stage."""
     environment.set_defaults()
+    from vocabx.stages.position import announce
     from vocabx.stages.project import Project
 
     layout = Layout()
     with plain_errors(system_status=PASSING_FAULT):
         project = Project(load_params(layout.params), layout)
+        if "LOCAL_RANK" not in os.environ:  # or else the stage has started itself again, for each GPU
+            announce(project, " ".join((name, *sys.argv[1:])))
         importlib.import_module(MODULES[name]).run(project, *sys.argv[1:])

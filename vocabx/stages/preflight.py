@@ -28,9 +28,9 @@ def check(params: Params) -> Base:
     if params.distills and not first.context:
         raise VocabxError("the logs hold plain text, which has no request to answer; set finetune.objective to labels")
     if params.serve.engine == "llama.cpp" and base.config:
-        from vocabx.serving.gguf import require_exportable  # slow to import
+        from vocabx.serving.gguf.file import require_exportable  # slow to import
 
-        require_exportable(base.folder)
+        require_exportable(base.folder, base.name)
     return base
 
 

@@ -4,10 +4,10 @@ STAGES = (
     *("sample", "mine", "count", "estimate", "probe", "select", "budgets"),
     *("resize", "fine-tune", "teach", "serve-benchmark", "report"),
 )
-OPTIONAL_STAGES = ("inits", "evaluate", "fidelity", "draft", "bytes")  # each is the last of stages/NAME/dvc.yaml
+OPTIONAL_STAGES = ("load", "inits", "evaluate", "fidelity", "draft", "bytes")  # each ends stages/NAME/dvc.yaml
 _FOLDERS = {
     "main": ("fingerprint", *STAGES),
-    "studies": ("inits", "evaluate", "fidelity"),
+    "studies": ("load", "inits", "evaluate", "fidelity"),
     "draft": ("regenerate", "proposer", "selector", "drafter", "draft"),
     "bytes": ("byte-texts", "patcher", "stage-a", "stage-b", "stage-c", "bytes"),
 }

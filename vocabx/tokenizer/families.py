@@ -158,15 +158,17 @@ def _as_splits(step: Step) -> list[Step]:
 
 def llama_cpp_name(spec: dict[str, Any]) -> str | None:
     """llama.cpp's name for how this tokenizer cuts text, if that is one of the ways built into it."""
-    steps = (spec["pre_tokenizer"] or {}).get("pretokenizers", [])
-    cuts = tuple(step["pattern"].get("Regex") if step["type"] == "Split" else step["type"] for step in steps)
+    own = pipeline_of(spec)
+    cuts = [step["pattern"].get("Regex") for cut in own.cuts for step in _as_splits(cut) if step["type"] == "Split"]
     names = {
-        (*SUPERBPE, "ByteLevel", False): "superbpe",
-        ("Digits", "ByteLevel", False): "smollm",
-        (_SPLIT_WORDS[0], "ByteLevel", False): "qwen2",
-        (_SPLIT_WORDS[1], "ByteLevel", True): "llama-bpe",
+        (*SUPERBPE, False): "superbpe",
+        (r"\p{N}", _GPT2_WORD, False): "smollm",
+        (_GPT2_WORD, False): "gpt-2",
+        (_SPLIT_WORDS[0], False): "qwen2",
+        (_SPLIT_WORDS[1], False): "dbrx",
+        (_SPLIT_WORDS[1], True): "llama-bpe",
     }
-    return names.get((*cuts, spec["model"]["ignore_merges"]))
+    return None if own.prefix else names.get((*cuts, spec["model"]["ignore_merges"]))
 
 
 def _without_words(spec: dict[str, Any]) -> Family:

@@ -6,14 +6,17 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch import distributed
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import clear_scratch, digest_of, replacing
 from vocabx.config.layout import Layout
+from vocabx.training.sharding import like, own_part
 
 
 def _interval() -> float:
@@ -31,32 +34,49 @@ class Checkpoint:
     inputs: str
     interval: float = field(default_factory=_interval)
     saved_at: float = field(default_factory=time.monotonic)
+    shared: bool = False  # each process keeps a part
 
     @property
     def file(self) -> Path:
         return self.folder / f"{self.inputs}.pt"
 
+    def of_process(self, number: int) -> "Checkpoint":
+        """For its own shards."""
+        return replace(self, folder=self.folder / f"{number}-of-{distributed.get_world_size()}", shared=True)
+
     def restore(self, weights: Sequence[torch.Tensor], optimizer: torch.optim.Optimizer) -> list[float]:
         """Take up what was saved, if anything, and give the losses of the steps taken."""
-        if not self.file.is_file():
+        kept = torch.load(self.file, map_location="cpu", weights_only=True) if self.file.is_file() else None
+        saved, moments, losses = kept or ((), dict[str, Any](), ())
+        if len(set(self._of_all(len(losses)))) > 1 or not losses:  # a kill may fall between the processes' writes
             return []
-        saved, moments, losses = torch.load(self.file, map_location="cpu", weights_only=True)
         for weight, value in zip(weights, saved, strict=True):
-            weight.detach().copy_(value)
+            own_part(weight.detach()).copy_(value)
+        for number, state in moments["state"].items():
+            state |= {name: like(weights[number], value) for name, value in state.items() if name != "step"}
         optimizer.load_state_dict(moments)
         print(f"Resuming after step {len(losses)}.")
         return list(losses)
 
     def keep(self, weights: Sequence[torch.Tensor], optimizer: torch.optim.Optimizer, losses: list[float]) -> None:
         """Save, if it is time to."""
-        if time.monotonic() - self.saved_at < self.interval:
+        if not any(self._of_all(time.monotonic() - self.saved_at >= self.interval)):
             return
         clear_scratch(self.folder)
         with replacing(self.file) as temporary, temporary.open("wb") as file:
-            torch.save(([weight.detach() for weight in weights], optimizer.state_dict(), losses), file)
+            moments = optimizer.state_dict()
+            parts = {n: {name: own_part(value) for name, value in own.items()} for n, own in moments["state"].items()}
+            torch.save(([own_part(weight.detach()) for weight in weights], moments | {"state": parts}, losses), file)
         for other in set(self.folder.glob("*.pt")) - {self.file}:
             other.unlink()
         self.saved_at = time.monotonic()
+
+    def _of_all(self, value: int) -> list[int]:
+        """Each process's, if they must act as one."""
+        values = [value] * (distributed.get_world_size() if self.shared else 1)
+        if self.shared:
+            distributed.all_gather_object(values, value)
+        return values
 
 
 @contextmanager

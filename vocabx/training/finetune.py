@@ -51,10 +51,13 @@ def train(
     batches = warming + epochs
 
     def passes_of(step: int) -> list[Pass]:
-        own = batches[step][processes.process_index :: processes.num_processes]
-        # A process that the batch has nothing for must still join in sharing the gradients.
-        rows, share = pack(own or batches[step][:1], row_tokens), bool(own) / len(batches[step])
-        return [partial(lambda row: share * losses(model, row).sum(), row) for row in rows]
+        batch, count = batches[step], processes.num_processes
+        rows = [list(pack(batch[first::count], row_tokens)) for first in range(min(count, len(batch)))]
+        own = rows[processes.process_index] if processes.process_index < len(rows) else []
+        # Each process joins in sharing the gradients and, if layers are sharded, in every pass, even with no work.
+        idle = [rows[0][0]] * ((max(map(len, rows)) if recipe.sharded is True else 1) - len(own))
+        shares = [*((1 / len(batch), row) for row in own), *((0.0, row) for row in idle)]
+        return [partial(lambda share, row: share * losses(model, row).sum(), *pair) for pair in shares]
 
     with trainable(model.train(), new_ids, recipe, alone=processes.num_processes == 1) as (body, tables, new_rows):
         groups = [

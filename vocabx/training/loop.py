@@ -12,6 +12,7 @@ from torch import nn
 from vocabx.common.errors import VocabxError
 from vocabx.common.progress import tracked
 from vocabx.training.checkpoint import Checkpoint
+from vocabx.training.sharding import is_sharded, share_and_clip
 
 Pass = Callable[[], torch.Tensor]  # one forward pass, which gives its part of a step's loss
 
@@ -50,10 +51,14 @@ def fit(
     sharing = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
     on_cpu = next(whole.parameters()).is_cpu
     accelerator = Accelerator(device_placement=False, mixed_precision="no", cpu=on_cpu, kwargs_handlers=[sharing])
-    optimizer = torch.optim.AdamW([{"params": g.weights} for g in groups], fused=True, weight_decay=decay, **adam)
+    sharded = any(map(is_sharded, weights))  # a kernel for many weights at once cannot mix those with whole ones
+    adam |= {"foreach": False} if sharded else {"fused": True}
+    optimizer = torch.optim.AdamW([{"params": group.weights} for group in groups], weight_decay=decay, **adam)
+    if checkpoint and sharded:
+        checkpoint = checkpoint.of_process(accelerator.process_index)
     losses, steps = checkpoint.restore(weights, optimizer) if checkpoint else [], len(groups[0].rates)
     yield from losses
-    if weights:
+    if weights and not sharded:
         whole, optimizer = accelerator.prepare(whole, optimizer)
     for step in tracked(range(len(losses), steps), name, steps - len(losses)):
         torch.manual_seed(seed + step)  # so that dropout is the same after a resume
@@ -64,10 +69,10 @@ def fit(
         losses.append(_accumulate(accelerator, whole, passes_of(step)))
         if not math.isfinite(losses[-1]):
             raise VocabxError(f"the loss in {name} is no longer finite; {advice}")
-        accelerator.clip_grad_norm_(weights, max_norm)
+        (share_and_clip if sharded else accelerator.clip_grad_norm_)(weights, max_norm)
         optimizer.step()
         optimizer.zero_grad()
-        if checkpoint and accelerator.is_main_process:
+        if checkpoint and (sharded or accelerator.is_main_process):
             checkpoint.keep(weights, optimizer, losses)
         yield losses[-1]
     whole.requires_grad_(False)

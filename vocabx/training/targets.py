@@ -117,7 +117,7 @@ class Translator:
                 break
 
     def _split(self, ids: Sequence[int], tokenizer: Tokenizer) -> list[int]:
-        """As this tokenizer of the student's splits their text, but for stretches that the baseline split its own way."""
+        """As a tokenizer of the student splits their text, but for stretches that the baseline split its own way."""
         plain = [self.token[piece,] for piece in ids]
         end = plain[-1:] if plain[-1:] == [self.codec.end_id] else []
         text = self.codec.text(plain[: len(plain) - len(end)])

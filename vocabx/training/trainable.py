@@ -10,6 +10,7 @@ from transformers import Conv1D, PreTrainedModel
 
 from vocabx.config.params import Finetune
 from vocabx.model.load import is_tied, layers_of, token_tables
+from vocabx.training.sharding import sharded
 
 
 class Trainable(NamedTuple):
@@ -30,6 +31,8 @@ def trainable(model: PreTrainedModel, new_ids: Sequence[int], recipe: Finetune, 
         if recipe.checkpointing:
             model.activation_checkpointing_enable({"use_reentrant": False})
             undo.callback(model.activation_checkpointing_disable)
+        if recipe.mode == "full" and recipe.sharded is True and not alone:
+            undo.enter_context(sharded(layers, len(frozen)))
         if recipe.mode == "lora":
             undo.callback(_with_lora(model, layers[len(frozen) :], recipe.lora_rank).merge_and_unload)
         if len(frozen):  # below them only new rows learn, so text without those needs no gradient through them

@@ -89,6 +89,11 @@ class Splitter:
     def _opening_words(self) -> list[Word]:
         return list(self.plain_words(self.opening))
 
+    def may_end_a_stop(self, word: str) -> bool:
+        """Whatever stands before it. A token that held such a word could run on past the stop."""
+        stops = map(self.family.normalised, self.protection.stops)
+        return any(stop in word or any(word.startswith(stop[cut:]) for cut in range(1, len(stop))) for stop in stops)
+
     def plain_words(self, text: str) -> list[str]:
         return list(self._word.findall(self.family.normalised(text)))
 
@@ -189,12 +194,14 @@ def split_shard(splitter: Splitter, shard: pl.DataFrame) -> tuple[list[Word], Te
             note("free", protected.free, answer_start)
             note("spoken", prompt.contents, origin)
         origin = end
-    marked = _marked(numbers, np.array(words, dtype=np.int32), places, shard)
+    marked = _marked(numbers, np.array(words, dtype=np.int32), places, shard, splitter)
     return list(numbers), marked
 
 
-def _marked(numbers: defaultdict[Word, int], words: Ints, places: dict[str, list[Span]], shard: pl.DataFrame) -> Text:
-    """Private words are given numbers of their own."""
+def _marked(
+    numbers: defaultdict[Word, int], words: Ints, places: dict[str, list[Span]], shard: pl.DataFrame, splitter: Splitter
+) -> Text:
+    """Private words, which no new token holds, are given numbers of their own."""
     table = list(numbers)
     ends = np.cumsum(np.array([len(text_of(word)) for word in table])[words])
 
@@ -208,7 +215,10 @@ def _marked(numbers: defaultdict[Word, int], words: Ints, places: dict[str, list
         firsts, afters = (np.bincount(side, minlength=len(words) + 1) for side in bounds(kind))
         return np.cumsum(firsts - afters)[:-1] > 0
 
-    private = within("private") & ~np.array([isinstance(word, Anchored) and word.added for word in table])[words]
+    private = within("private")
+    if splitter.protection.stops:
+        private |= np.array([splitter.may_end_a_stop(text_of(word)) for word in table])[words]
+    private &= ~np.array([isinstance(word, Anchored) and word.added for word in table])[words]
     words[private] = [numbers[Anchored(text_of(table[word]), private=True)] for word in words[private]]
     marks = np.zeros(len(words) + 1, dtype=np.uint8)
     marks[:-1][within("user")] = USER

@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import httpx
 
@@ -25,39 +26,45 @@ Ask = Callable[[httpx.AsyncClient, Request], Awaitable[Reply]]
 @dataclass
 class HttpEngine:
     ask: Ask
-    client: httpx.AsyncClient
+    # One for each request under way. A shared pool looks through all of its connections for every request.
+    clients: Sequence[httpx.AsyncClient]
     runner: asyncio.Runner
-    slots: int  # the most requests that the server is given at once
     timeout: float
     server: Server | None
+    wake: Callable[[], None] | None = None
     failures_in_a_row: int = 0
 
+    def ready(self) -> None:
+        if self.wake:
+            self.wake()
+
     def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:
-        return self.runner.run(self._answer(requests, min(concurrency, self.slots)))
+        self.ready()
+        return self.runner.run(self._answer(requests, concurrency))
 
     async def _answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:
         replies: dict[int, Reply] = {}
         queue = iter(enumerate(requests))
 
-        async def work() -> None:
+        async def work(client: httpx.AsyncClient) -> None:
             for number, request in queue:
-                replies[number] = await self._with_retries(request)
+                replies[number] = await self._with_retries(client, request)
 
         try:
             async with asyncio.TaskGroup() as workers:
-                for _ in range(concurrency):
-                    workers.create_task(work())
+                for client in self.clients[:concurrency]:
+                    workers.create_task(work(client))
         except* VocabxError as errors:
             raise errors.exceptions[0] from None
         return [replies[number] for number in range(len(requests))]
 
-    async def _with_retries(self, request: Request) -> Reply:
+    async def _with_retries(self, client: httpx.AsyncClient, request: Request) -> Reply:
         started = time.perf_counter()
         for retries, wait in enumerate((*RETRY_WAITS, None)):
             attempt = time.perf_counter()
             try:
                 async with asyncio.timeout(self.timeout):
-                    reply = await self.ask(self.client, request)
+                    reply = await self.ask(client, request)
                 self.failures_in_a_row = 0
                 seconds, lost = time.perf_counter() - attempt, attempt - started
                 return replace(reply, seconds=seconds, lost_seconds=lost, retries=retries)
@@ -77,14 +84,15 @@ class HttpEngine:
         self.failures_in_a_row += 1
         if self.failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
             raise VocabxError(
-                f"{self.client.base_url} failed {MAX_FAILURES_IN_A_ROW} requests in a row, the last with: {failure}"
+                f"{client.base_url} failed {MAX_FAILURES_IN_A_ROW} requests in a row, the last with: {failure}"
             )
         return Reply(failure=failure, lost_seconds=time.perf_counter() - started, retries=retries)
 
     def _refusal(self, response: httpx.Response, wait: float | None) -> tuple[str, float | None]:
         """What went wrong, and how long to wait before the next try; None if there is to be none."""
         if response.status_code in (401, 403):  # its text may quote the key
-            raise VocabxError(f"{self.client.base_url} answers {response.status_code}; put its key in OPENAI_API_KEY")
+            url = self.clients[0].base_url
+            raise VocabxError(f"{url} answers {response.status_code}; put its key in OPENAI_API_KEY")
         failure = f"status {response.status_code}, {response.text[:200]!r}"
         if wait is None or response.status_code not in PASSING_STATUSES:
             return failure, None
@@ -98,15 +106,19 @@ def connected(
 ) -> Iterator[HttpEngine]:
     server = target if isinstance(target, Server) else None
     url = httpx.URL((target if isinstance(target, str) else target.url) + path)
-    client = httpx.AsyncClient(
+    connect = partial(
+        httpx.AsyncClient,
         base_url=url,
+        verify=httpx.create_ssl_context(),  # once, as it is slow
         headers={"Authorization": f"Bearer {key}"} if key else {},
         timeout=None,  # each attempt has one deadline, which a trickle of bytes cannot put off
-        limits=httpx.Limits(max_connections=None, max_keepalive_connections=slots, keepalive_expiry=2),
+        limits=httpx.Limits(keepalive_expiry=2),
         trust_env=url.host not in ("127.0.0.1", "localhost", "::1"),  # a proxy cannot reach this machine's loopback
     )
+    clients = [connect() for _ in range(slots)]
     with asyncio.Runner() as runner:
         try:
-            yield HttpEngine(ask, client, runner, slots, timeout, server)
+            yield HttpEngine(ask, clients, runner, timeout, server)
         finally:
-            runner.run(client.aclose())
+            for client in clients:
+                runner.run(client.aclose())

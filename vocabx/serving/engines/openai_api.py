@@ -1,4 +1,4 @@
-"""The engines that speak OpenAI's protocol: a server that the user runs, and vLLM started here."""
+"""OpenAI's protocol, and the engine for servers that the user runs."""
 
 import json
 import os
@@ -13,13 +13,8 @@ import httpx
 from vocabx.common.errors import VocabxError
 from vocabx.config.params import Serve
 from vocabx.serving.engines.client import connected
-from vocabx.serving.engines.process import running
-from vocabx.serving.engines.programs import find_program
 from vocabx.serving.exchange import Engine, Reply, Request, Served
 from vocabx.tokenizer.codec import Codec
-
-GPU_SHARE = "0.4"  # both sides are up at once
-QUIET_VLLM = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_API_KEY": ""}
 
 
 @contextmanager
@@ -29,40 +24,21 @@ def serving_elsewhere(served: Served, options: Serve) -> Iterator[Engine]:
     if not (key.isascii() and key.isprintable()):
         raise VocabxError("OPENAI_API_KEY holds characters that a key cannot; set it again")
     root = url.copy_with(path=url.path.rstrip("/").removesuffix("/chat/completions") or "/v1")
-    ask = _Completions(Codec(served.folder), model, send_ids=False)
+    ask = Completions(Codec(served.folder), model, send_ids=False, stream=not served.as_text)
     with connected(ask, str(root), options.concurrency, options.timeout_seconds, key) as engine:
         yield engine
 
 
-@contextmanager
-def serving_with_vllm(served: Served, options: Serve) -> Iterator[Engine]:
-    command = [
-        *(find_program(options), "serve", str(served.folder.resolve())),
-        *("--served-model-name", served.side, "--max-model-len", str(served.positions)),
-        *("--gpu-memory-utilization", GPU_SHARE, "--generation-config", "vllm"),
-        "--enable-prefix-caching" if options.prefix_cache else "--no-enable-prefix-caching",
-        *options.arguments,
-    ]
-    ask = _Completions(Codec(served.folder), served.side, send_ids=True)
-    slots = max(options.concurrency, options.batch_size)
-    with (
-        running(command, QUIET_VLLM, options.start_seconds) as server,
-        connected(ask, server, slots, options.timeout_seconds, path="/v1") as engine,
-    ):
-        yield engine
-
-
 @dataclass(frozen=True)
-class _Completions:
-    """Streamed, since the wait for the first token is the only measure of prefill that the protocol gives."""
-
+class Completions:
     codec: Codec
     model: str
     send_ids: bool
+    stream: bool  # the wait for the first token is the only measure of prefill that the protocol gives
 
     async def __call__(self, client: httpx.AsyncClient, request: Request) -> Reply:
         body: dict[str, Any] = {"model": self.model, "max_tokens": request.max_tokens, "temperature": 0}
-        body |= {"stream": True, "stream_options": {"include_usage": True}}
+        body |= {"stream": True, "stream_options": {"include_usage": True}} if self.stream else {}
         body |= {"logit_bias": request.bias} if request.bias else {}
         # A server would parse a tool call out of the answer, and may render more than roles and contents its own way.
         plain = all(message.is_plain for message in request.context) and (self.codec.chat.template or request.lead)
@@ -73,18 +49,23 @@ class _Completions:
         else:
             path, body["prompt"] = "completions", request.ids if as_ids else request.lead
         started, first = time.perf_counter(), 0.0
-        text, reason = "", None
+        text, reason, null = "", None, False
         usage: dict[str, int] = {}
         async with client.stream("POST", path, json=body) as response:
             async for chunk in _chunks(response):
+                if chunk.get("error"):
+                    raise ValueError(f"it holds the error {chunk['error']}")
                 usage = chunk.get("usage") or usage
                 for choice in chunk["choices"]:
                     part = choice.get("delta") or choice.get("message") or {"content": choice.get("text")}
+                    null = null or ("delta" not in choice and part.get("content") is None)
                     text += part.get("content") or ""
                     reason = choice.get("finish_reason") or reason
                     first = first or (time.perf_counter() - started if text or reason else 0.0)
         if reason not in ("stop", "length"):
             raise ValueError(f"its finish_reason is {reason!r}")
+        if not text and (null or usage.get("completion_tokens") != 1):  # one token may be just the end
+            raise ValueError("its answer is null")
         ended = reason == "stop"
         read, written = usage.get("prompt_tokens") or len(request.ids), usage.get("completion_tokens")
         written = written or len(self.codec.tokenizer.encode(text, add_special_tokens=False)) + ended

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -36,7 +37,8 @@ class Server:
 
     def error(self, what: str) -> VocabxError:
         ending = self.log.read_text(errors="replace").splitlines()[-SHOWN_LOG_LINES:]
-        return VocabxError("\n  ".join([f"{self.name} {what}; its log ends:", *ending]))
+        kept = shutil.copy(self.log, self.log.with_suffix(".log"))  # the cause may stand far above its end
+        return VocabxError("\n  ".join([f"{self.name} {what}; its log ends:", *ending, f"The whole of it is {kept}"]))
 
 
 @contextmanager

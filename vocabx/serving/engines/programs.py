@@ -8,8 +8,15 @@ from vocabx.config.params import Serve
 
 PROGRAMS = {
     "llama.cpp": ("llama-server", "conda install -c conda-forge llama.cpp"),
-    "vllm": ("vllm", "pip install vllm"),
+    "vllm": ("vllm", "pipx install vllm"),  # apart, since it pins a torch of its own
 }
+
+
+def find_quantiser(server: str | None) -> str:
+    beside = server and shutil.which(Path(server).expanduser().with_name("llama-quantize"))
+    if found := beside or shutil.which("llama-quantize"):
+        return str(Path(found).absolute())
+    raise VocabxError(f"this precision needs llama-quantize on PATH; `{PROGRAMS['llama.cpp'][1]}`, or choose q4_0")
 
 
 def find_program(options: Serve) -> str:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from vocabx.config.params import Serve
-from vocabx.serving.engines import llama_cpp, openai_api
+from vocabx.serving.engines import llama_cpp, openai_api, vllm
 from vocabx.serving.engines.in_process import InProcess
 from vocabx.serving.exchange import Engine, Served
 
 ENGINES: dict[str, Callable[[Served, Serve], AbstractContextManager[Engine]]] = {
     "transformers": lambda served, _: nullcontext(InProcess(served.folder)),
     "llama.cpp": llama_cpp.serving,
-    "vllm": openai_api.serving_with_vllm,
+    "vllm": vllm.serving,
     "openai": openai_api.serving_elsewhere,
 }

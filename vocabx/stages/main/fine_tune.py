@@ -1,5 +1,6 @@
 """Make one side: `adapted` from the resized model, or `control` from the base, which stays as it is if it is served."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from vocabx.config.layout import ADAPTED, CONTROL
 from vocabx.corpus.taught import Taught
 from vocabx.model.load import load_model, save_model
 from vocabx.model.weights import weights_folder
+from vocabx.stages import needs
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
 from vocabx.tokenizer.origins import base_pieces
@@ -36,8 +38,16 @@ def run(project: Project, side: str) -> None:
 
 def _train(project: Project, side: str, start: Path) -> None:
     params, layout, recipe, codec = project.params, project.layout, project.params.finetune, Codec(start)
+    size, machine = needs.Size.of(project.base), needs.Machine.here()
+    if warning := needs.memory_warning(size, recipe, machine):
+        print(f"warning: {warning}", file=sys.stderr)
+    recipe = recipe.model_copy(update={"sharded": needs.shards_for(size, recipe, machine) > 1})
     source = project.learned if side == ADAPTED else project.splits
-    files = [*sorted(start.glob(WEIGHT_FILES[0])), *sorted(start.glob("*tokenizer.json")), *sorted(source.folder.iterdir())]
+    files = [
+        *sorted(start.glob(WEIGHT_FILES[0])),
+        *sorted(start.glob("*tokenizer.json")),
+        *sorted(source.folder.iterdir()),
+    ]
     files += [*layout.fingerprints.glob("fine-tune.json"), *sorted(layout.splits.iterdir())]
     model = load_model(start, device=PartialState().device if launch.is_launched() else None)
     with resuming(layout, side, files, recipe, params.distill, params.sample.finetune_records) as checkpoint:

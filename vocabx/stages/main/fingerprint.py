@@ -36,6 +36,8 @@ def run(project: Project) -> None:
         raise VocabxError("dvc.yaml is older than these params; use `vocabx run` once, which adds what it lacks")
     for stage in MODULES:
         own = _own_metric(params.serve.metric) if stage == "serve-benchmark" else {}
+        if stage == "report" and project.layout.load.is_file():  # DVC cannot watch a file that may be missing
+            own = {"load": digest_of([project.layout.load])}
         write_json(folder / f"{stage}.json", code_of(stage) | own)
     if has_stage(project.layout, "teach"):
         write_json(project.layout.untaught, "Stands in for data/distill in dvc.yaml.")

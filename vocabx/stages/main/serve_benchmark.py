@@ -7,14 +7,15 @@ from pathlib import Path
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import write_json, write_text
 from vocabx.common.hardware import describe_hardware
-from vocabx.config.layout import CONTROL, SIDES
+from vocabx.config.layout import ADAPTED, CONTROL, SIDES
 from vocabx.config.stored import read_stored
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.held_out import held_out, requests_of, trained_on
 from vocabx.evaluation.benchmark import headline, run_benchmark
 from vocabx.evaluation.likelihood import example_bits
 from vocabx.evaluation.results import Answered, ServingReport
-from vocabx.model.load import load_model
+from vocabx.model.identity import identity_of
+from vocabx.model.load import best_device, load_model
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.packing import Example
@@ -29,7 +30,10 @@ def run(project: Project) -> None:
 
     write_text(layout.answers, "".join(answer.model_dump_json() + "\n" for answer in answers.values()))
     vocabulary, hardware = read_stored(VocabularyReport, layout.vocabulary), describe_hardware()
-    write_json(layout.serving, ServingReport(hardware=hardware, serve=options, vocabulary=vocabulary, **dict(details)))
+    if options.engine == "transformers" and best_device().type == "cpu":  # a CPU build of torch, beside a GPU
+        hardware["gpus"] = ""
+    report = ServingReport(hardware=hardware, serve=options, vocabulary=vocabulary, **dict(details))
+    write_json(layout.serving, report.model_copy(update={"model": identity_of(folders[ADAPTED])}))
     write_json(layout.metrics, headline(details, vocabulary))
 
 

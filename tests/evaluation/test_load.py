@@ -1,0 +1,101 @@
+"""The load test, on simulated servers and on a real one."""
+
+import json
+import random
+import struct
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
+
+from tests import commands
+from tests.serving.test_llama_cpp import needs_server
+from vocabx.config.params import Load
+from vocabx.evaluation import timing
+from vocabx.evaluation.load import Contender, LoadTest
+from vocabx.serving.exchange import Reply, Request
+from vocabx.serving.lookup import write_table
+
+REQUESTS = [Request((), "", [number], 9) for number in range(50)]
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """It is full at 16 requests. Its speed wanders, so requests that run together share their luck."""
+    clock, draw = SimpleNamespace(now=0.0, slowness=1.0), random.Random(0)
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+
+    def contender(seconds, noise=0.0, ends=lambda request: True):
+        def start(_, arguments):
+            def answer(requests, concurrency):
+                clock.slowness **= 0.9
+                clock.slowness *= draw.lognormvariate(0, noise)
+                each = seconds * clock.slowness * (arguments[0](concurrency) if arguments else 1) / min(concurrency, 16)
+                clock.now += each * len(requests)
+                return [Reply("a", 1, 1, ends(request), each * concurrency) for request in requests]
+
+            return nullcontext(SimpleNamespace(answer=answer))
+
+        return Contender(lambda concurrency, named: start(concurrency, [SPECULATION[own] for own in named]), REQUESTS)
+
+    return contender
+
+
+SPECULATION = {"long": lambda concurrency: 0.3 + concurrency / 8, "short": lambda concurrency: 0.9}
+
+
+def test_the_sweep_ends_where_throughput_stops_growing(server):
+    levels = LoadTest(Load(), 3.6, None).sweep("one", server(0.5))
+    figures = [(own.concurrency, own.requests_per_second, own.cost_per_million, own.p95_milliseconds) for own in levels]
+    assert figures == [(1, 2, 500, 500), (4, 8, 125, 500), (16, 32, 31.25, 500), (32, 32, 31.25, 1000)]
+
+
+@pytest.mark.parametrize(("limit", "best"), [(None, 32), (700, 16), (100, 1)])
+def test_the_best_level_keeps_to_the_latency(server, limit, best):
+    levels = (test := LoadTest(Load(), 1, limit)).sweep("one", server(0.5))
+    levels[-1].requests_per_second += 1
+    assert test.best(levels).concurrency == best
+
+
+def test_speculation_is_tuned_for_each_load(server):
+    test, contender = LoadTest(Load(), 1, None), server(1)
+    tuned = {level: test.tune("one", contender, level, [["long"], ["short"]]) for level in (1, 32)}
+    assert [own.arguments[0] for own in test.sweep("one", contender, tuned)] == ["long", "long", "short", "short"]
+
+
+def gain(own, rival, concurrency):
+    test = LoadTest(Load(), 1, None)
+    entrants = {name: (one, test.level(one, concurrency, [])) for name, one in {"own": own, "rival": rival}.items()}
+    return test.race(entrants).gain("own", "rival")
+
+
+@pytest.mark.parametrize("concurrency", [1, 16])
+def test_a_copy_shows_no_gain_and_a_faster_model_does(server, concurrency):
+    lows = [[gain(server(own, 0.1), server(1, 0.1), concurrency).interval[0] for _ in range(100)] for own in (1, 0.8)]
+    assert sum(low > 1 for low in lows[0]) <= 5
+    assert sum(low > 1 for low in lows[1]) >= 95
+
+
+def test_an_answer_that_does_not_end_is_not_served(server):
+    assert gain(server(1, ends=lambda request: request.ids[0] % 2), server(1), 4).ratio == 0.5
+
+
+def test_the_table_has_what_surely_follows_in_answers(tmp_path):
+    write_table([([9, 1], [2, 3]), ([8, 1], [2, 4])], tmp_path / "table")
+    assert struct.unpack("=7i", (tmp_path / "table").read_bytes()) == (1, -1, -1, -1, 1, 2, 2)
+
+
+@needs_server
+def test_the_stage_measures_every_server_and_reaches_the_report(project):
+    settings = ["load.concurrencies=[1]", "load.rounds=2", "serve.arguments=[-t, 1]", "serve.latency_ms=0.001"]
+    run = commands.vocabx("run", "load", *(f"--set={own}" for own in settings), cwd=project)
+    assert commands.ran(run) == {"stages/load/dvc.yaml:load"}
+    report = json.loads((project / "reports/load.json").read_bytes())
+    rates = {name: own["requests_per_second"] for name, own in report["best"].items()}
+    assert len(report["curves"]) == 6
+    assert report["best"]["rival"]["arguments"][0] == "--spec-type"
+    assert report["throughput_gain"] == pytest.approx(rates["adapted"] / rates["control"], rel=0.2)
+    assert report["gain_over_rival"] <= report["throughput_gain"] + 0.1
+    assert "Over serve.latency_ms" in run.stdout
+    commands.ran(commands.vocabx("run", cwd=project))
+    assert "On a busy server" in (project / "reports/report.html").read_text()

@@ -1,0 +1,68 @@
+"""The settings that a new project starts with, sized to its logs, its model and the machine."""
+
+from collections.abc import Mapping
+
+from vocabx.config.params import Finetune, Params, Select
+from vocabx.config.settings import changed
+from vocabx.stages.needs import Machine, Size, fits
+
+CPU_CHARACTERS = 400_000  # of fine-tuning records: some minutes a side for a 135M model
+CPU_WEIGHTS = 200e6  # a larger model is given fewer records
+SMALL_WEIGHTS = 500e6  # the default rates are for models up to this size
+SAVING_MEMORY: tuple[dict[str, object], ...] = (
+    {},
+    {"finetune.checkpointing": True},
+    {"finetune.mode": "lora"},
+    {"finetune.mode": "lora", "finetune.checkpointing": True},
+)
+
+
+def starting_settings(
+    sizes: list[int], has_test_file: bool, params: Params, given: Mapping[str, object], size: Size, machine: Machine
+) -> dict[str, object]:
+    """`sizes` are the records' lengths, and `given` what the user has set, which stands."""
+    # A fixed test file does not grow, and drift is measured on new requests that are held out.
+    settings = {"sample.validation_share": 0.1 * has_test_file} | _for_logs(sizes, params, size, machine)
+    for saving in SAVING_MEMORY:
+        recipe = changed(params, settings | saving | dict(given)).finetune
+        if fits(size, recipe, machine):
+            break
+    return settings | saving | _rates(size, recipe)
+
+
+def _for_logs(sizes: list[int], params: Params, size: Size, machine: Machine) -> dict[str, object]:
+    """Without a GPU, the demo's recipe on as many records as a first run can afford."""
+    settings: dict[str, object] = {}
+    characters = CPU_CHARACTERS * CPU_WEIGHTS / max(CPU_WEIGHTS, size.weights)
+    affordable, on_gpu = max(200, round(int(characters * len(sizes) / sum(sizes)), -2)), machine.gpus
+    if params.distills:
+        # Each new token is one more thing to learn, so only the common ones are worth it.
+        common = min(max(len(sizes) // 75, Select().min_records), 32)
+        settings |= {"select.new_tokens": 200, "select.min_records": common, "resize.init": "ends"}
+        if not on_gpu and 2 * affordable < len(sizes):
+            settings["distill.records"] = 2 * affordable
+        if not on_gpu and affordable < 2 * len(sizes):
+            settings["distill.epochs"] = 1
+    if params.model.served:
+        return settings | ({} if on_gpu else {"serve.timed_requests": 30})
+    if on_gpu or affordable >= len(sizes):
+        return settings
+    return settings | {
+        **{"finetune.learning_rate": 5e-4, "finetune.embedding_rate": 5e-4, "finetune.frozen_share": 0.4},
+        "sample.finetune_records": affordable,
+        "select.new_tokens": 200,
+        "select.min_records": min(25, affordable // 25),
+        "serve.timed_requests": 30,
+        "serve.quality_requests": min(1000, affordable // 2),
+    }
+
+
+def _rates(size: Size, recipe: Finetune) -> dict[str, object]:
+    """A larger model's own weights take smaller steps. An adapter's do not."""
+    if size.weights <= SMALL_WEIGHTS:
+        return {}
+    if recipe.mode == "lora":
+        return {"finetune.learning_rate": 2e-4, "distill.learning_rate": 1e-4}
+    scale = SMALL_WEIGHTS / size.weights
+    rates = {"finetune.learning_rate": 1e-4, "finetune.embedding_rate": 1e-4, "distill.learning_rate": 7e-5}
+    return {name: float(f"{max(rate * scale, 1e-5):.1g}") for name, rate in rates.items()}

@@ -1,0 +1,20 @@
+"""The command that serves a model on each engine."""
+
+import shlex
+from pathlib import Path
+
+DRAFTED_TOKENS = 4
+
+
+def serving_commands(model: Path, file: Path, drafter: Path | None = None) -> dict[str, str]:
+    """`file` and `drafter` are GGUF files."""
+    llama = ["llama-server", "--model", str(file)]
+    if drafter:
+        llama += ["--model-draft", str(drafter), "--spec-type", "draft-dflash"]
+        llama += ["--spec-draft-n-max", str(DRAFTED_TOKENS)]
+    commands = {"llama.cpp": llama, "vLLM": ["vllm", "serve", str(model), "--host", "127.0.0.1"]}
+    if file.name.endswith(".ids-only.gguf"):
+        llama += ["--no-jinja", "--chat-template", "chatml"]
+    else:
+        commands["Ollama"] = ["ollama", "create", file.stem, "--file", str(file.with_suffix(".Modelfile"))]
+    return {engine: shlex.join(command) for engine, command in commands.items()}

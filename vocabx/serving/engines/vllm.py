@@ -1,0 +1,58 @@
+"""The vLLM engine. On a GPU, each server has all of its memory in turn, while the others sleep."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import httpx
+
+from vocabx.common.hardware import describe_hardware
+from vocabx.config.params import Serve
+from vocabx.serving.engines.client import connected
+from vocabx.serving.engines.openai_api import Completions
+from vocabx.serving.engines.process import Server, running
+from vocabx.serving.engines.programs import find_program
+from vocabx.serving.exchange import Engine, Served
+from vocabx.tokenizer.codec import Codec
+
+QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_API_KEY": ""}
+SLEEPING = {"VLLM_SERVER_DEV_MODE": "1"}  # which adds /sleep and /wake_up
+CPU_MEMORY_SHARE = "0.25"  # there the servers cannot sleep, and up to three run at once
+_awake: list[Server] = []  # the one that holds the GPU, if any
+
+
+@contextmanager
+def serving(served: Served, options: Serve) -> Iterator[Engine]:
+    on_gpu = bool(describe_hardware()["gpus"])
+    command = [
+        *(find_program(options), "serve", str(served.folder.resolve())),
+        *("--served-model-name", served.side, "--max-model-len", str(served.positions), "--generation-config", "vllm"),
+        *(["--enable-sleep-mode"] if on_gpu else ["--gpu-memory-utilization", CPU_MEMORY_SHARE]),
+        "--enable-prefix-caching" if options.prefix_cache else "--no-enable-prefix-caching",
+        *options.arguments_of(served.side),
+    ]
+    ask = Completions(Codec(served.folder), served.side, send_ids=not served.as_text, stream=not served.as_text)
+    slots = max(options.concurrency, options.batch_size)
+    _hand_gpu_to(None, options.start_seconds)
+    with (
+        running(command, QUIET | (SLEEPING if on_gpu else {}), options.start_seconds) as server,
+        connected(ask, server, slots, options.timeout_seconds, path="/v1") as engine,
+    ):
+        if on_gpu:
+            _awake.append(server)
+            engine.wake = partial(_hand_gpu_to, server, options.start_seconds)
+        try:
+            yield engine
+        finally:
+            _awake[:] = [own for own in _awake if own != server]
+
+
+def _hand_gpu_to(server: Server | None, seconds: float) -> None:
+    if server in _awake:
+        return
+    for own, path in [*((other, "sleep?level=1") for other in _awake), *([(server, "wake_up")] if server else ())]:
+        try:
+            httpx.post(f"{own.url}/{path}", timeout=seconds, trust_env=False).raise_for_status()
+        except httpx.HTTPError as error:
+            raise own.error(f"failed at /{path} ({type(error).__name__})") from None
+    _awake[:] = [server] if server else []

@@ -1,0 +1,80 @@
+"""Write a model folder as a GGUF file, at a precision."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import gguf
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from vocabx.common.errors import VocabxError
+from vocabx.common.files import replacing
+from vocabx.config.stored import FORMAT
+from vocabx.model.weights import weights_folder
+from vocabx.serving.engines.programs import find_quantiser
+from vocabx.serving.gguf.architectures import ARCHITECTURES, Tensors, add_shape, obstacle, tensors_of
+from vocabx.serving.gguf.tokens import add_tokenizer, takes_text
+from vocabx.tokenizer.codec import Codec
+
+TYPES = gguf.GGMLQuantizationType
+TOKEN_TABLES = ("token_embd.weight", "output.weight")
+
+
+def export(model: Path, precision: str, folder: Path, server: str | None = None) -> Path:
+    """Write `model` into `folder`. The file's name ends `.ids-only.gguf` if llama.cpp cannot tokenize for it.
+
+    The k-quants are made by llama.cpp's own program, which is looked for beside its `server` and on PATH.
+    """
+    codec = Codec(whole := weights_folder(os.fspath(model)))
+    require_exportable(whole, str(model))
+    quantiser = find_quantiser(server) if "_k" in precision else None
+    network = AutoModelForCausalLM.from_pretrained(whole, dtype="auto")
+    config = network.config.get_text_config()
+    target = folder / f"{model.resolve().name}.{precision}{'' if takes_text(codec) else '.ids-only'}.gguf"
+    with replacing(target) as temporary:
+        written = temporary.with_suffix(".f16") if quantiser else temporary
+        architecture = gguf.MODEL_ARCH_NAMES[ARCHITECTURES[config.model_type].kind]
+        with writing(written, architecture, tensors_of(network), "f16" if quantiser else precision) as writer:
+            writer.add_name(target.stem)
+            add_shape(writer, config)
+            add_tokenizer(writer, codec, config.vocab_size)
+        if quantiser:
+            run = subprocess.run([quantiser, written, temporary, precision], capture_output=True, check=False)
+            if run.returncode:
+                raise VocabxError(f"llama-quantize failed: {run.stderr[-300:].decode(errors='replace').strip()}")
+    return target
+
+
+def require_exportable(folder: Path, name: str) -> None:
+    if problem := obstacle(AutoConfig.from_pretrained(folder)):
+        raise VocabxError(
+            f"{name} has {problem}, for which vocabx writes no GGUF file; serve it with vllm, or build it with "
+            "select.prune=false and use llama.cpp's convert_hf_to_gguf.py"
+        )
+
+
+@contextmanager
+def writing(file: Path, architecture: str, tensors: Tensors, precision: str) -> Iterator[gguf.GGUFWriter]:
+    """The block adds the metadata."""
+    writer = gguf.GGUFWriter(file, architecture, use_temp_file=True)
+    writer.add_uint32("vocabx.format", FORMAT)
+    writer.add_file_type(getattr(gguf.LlamaFileType, f"MOSTLY_{precision.upper()}"))
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    yield writer
+    for name, tensor in tensors:
+        kind = _stored_as(name, tuple(tensor.shape), getattr(TYPES, precision.upper()))
+        writer.add_tensor(name, gguf.quantize(tensor.float().contiguous().numpy(), kind), raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def _stored_as(name: str, shape: tuple[int, ...], wanted: gguf.GGMLQuantizationType) -> gguf.GGMLQuantizationType:
+    if len(shape) == 1 or name.endswith(("ffn_gate_inp.weight", "position_embd.weight")):
+        return TYPES.F32
+    if shape[-1] % gguf.GGML_QUANT_SIZES[wanted][0]:
+        return TYPES.F16
+    return TYPES.Q8_0 if wanted == TYPES.Q4_0 and name in TOKEN_TABLES else wanted  # llama.cpp spares them too

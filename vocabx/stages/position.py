@@ -1,0 +1,29 @@
+"""Say, as a stage starts, where the run stands."""
+
+import sys
+
+from vocabx.common.progress import duration
+from vocabx.stages.project import Project
+
+VOCABULARY = ("mine", "count", "estimate", "probe", "select", "budgets", "resize", "fine-tune adapted")
+TEACHER = ("fine-tune control", "teach")
+MODEL_STAGES = (*TEACHER, "fine-tune adapted", "serve-benchmark")
+
+
+def announce(project: Project, stage: str) -> None:
+    """The order is DVC's: only a vocabulary with a teacher waits for the control."""
+    middle = (*TEACHER, *VOCABULARY) if project.params.distills else (*VOCABULARY, *TEACHER)
+    if stage in (order := ("sample", *middle, "serve-benchmark", "report")):
+        runs_a_model = stage in MODEL_STAGES and (stage != "teach" or project.params.distills)
+        left = _time_left(project, order[order.index(stage) :]) if runs_a_model else ""
+        print(f"Stage {order.index(stage) + 1} of {len(order)}: {stage}{left}", file=sys.stderr)
+
+
+def _time_left(project: Project, stages: tuple[str, ...]) -> str:
+    from vocabx.stages.needs import SAMPLED_RECORDS, Logs, Size, seconds_by_stage  # slow to import
+
+    splits, base = project.splits, project.base
+    some = [record.conversation for record in splits.records("train", SAMPLED_RECORDS)]
+    logs = Logs.of(base, some, splits.size("train"), splits.size(project.params.serve.split))
+    seconds = seconds_by_stage(project.params, Size.of(base), logs)
+    return f"; about {duration(sum(seconds.get(stage, 0) for stage in stages))} left, unless later stages are cached"
