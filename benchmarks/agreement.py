@@ -1,45 +1,78 @@
-"""In a finished project: do llama.cpp's answers and, where it can tokenize, its ids agree with transformers'?"""
+"""In a finished project: sent plain chats, does stock llama.cpp answer as transformers does in 32 bits?
 
+With --schema, also: how many tokens do the answers take under a JSON schema, and without?
+"""
+
+import json
 import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 import httpx
 import typer
 
-from vocabx.config.layout import Layout
+from vocabx.config.layout import ADAPTED, Layout
 from vocabx.config.params import Precision, Serve
+from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.splits import Splits
 from vocabx.serving.engines.in_process import InProcess
-from vocabx.serving.engines.llama_cpp import serving
 from vocabx.serving.engines.process import running
 from vocabx.serving.engines.programs import find_program
-from vocabx.serving.exchange import Served, requests_for
+from vocabx.serving.exchange import Request, requests_for
 from vocabx.serving.gguf.file import export
-from vocabx.tokenizer.codec import Codec
+
+SLOTS, POSITIONS, BATCH = 16, 512, 128
+MULTI_TURN_SHARE = 0.25
 
 
-def main(project: Path, program: str | None = None, precision: Precision = "f16", answers: bool = True) -> None:
-    layout, options = Layout(project), Serve(engine="llama.cpp", program=program, precision=precision)
-    codec = Codec(folder := layout.models / "adapted")
-    conversations = [record.conversation for record in Splits(layout.splits).records("test")]
-    if answers:
-        requests, reference = requests_for(codec, conversations, None), InProcess(folder)
-        reference.model.float()
-        with serving(Served.of("adapted", folder, requests), options) as engine:
-            pairs = zip(reference.answer(requests, 128), engine.answer(requests, 128), strict=True)
-        print(f"answers: {sum(a.text == b.text for a, b in pairs)} of {len(requests)} agree")
+def _after_a_turn(own: Conversation, earlier: Conversation) -> Conversation:
+    turns = earlier.context[-1], Message("assistant", earlier.answer)
+    return own._replace(context=(*own.context[:-1], *turns, own.context[-1]))
 
-    with tempfile.TemporaryDirectory() as scratch, httpx.Client(trust_env=False) as client:
-        if (file := export(folder, precision, Path(scratch))).name.endswith(".ids-only.gguf"):
-            return
-        with running([find_program(options), "--model", str(file)], {}, options.start_seconds) as server:
-            same = 0
-            for (context, answer), (prompt, written) in zip(conversations, codec.examples(conversations), strict=True):
-                whole = codec.chat.prompt(context).text + answer + codec.chat.end_token
-                same += (
-                    client.post(f"{server.url}/tokenize", json={"content": whole}).json()["tokens"] == prompt + written
-                )
-        print(f"ids: {same} of {len(conversations)} agree")
+
+def _ask(url: str, requests: Sequence[Request], **more: Any) -> list[tuple[str, int]]:
+    def one(request: Request) -> tuple[str, int]:
+        messages = [{"role": turn.role, "content": turn.content} for turn in request.context]
+        body = {"messages": messages, "temperature": 0, "max_tokens": request.max_tokens, **more}
+        reply = client.post(f"{url}/v1/chat/completions", json=body).raise_for_status().json()
+        return reply["choices"][0]["message"]["content"], reply["usage"]["completion_tokens"]
+
+    with httpx.Client(trust_env=False, timeout=None) as client, ThreadPoolExecutor(SLOTS) as pool:
+        return list(pool.map(one, requests))
+
+
+def main(
+    project: Path,
+    program: str | None = None,
+    precision: Precision = "f16",
+    requests: int | None = None,
+    schema: Path | None = None,
+    threads: int = -1,
+) -> None:
+    layout, options = Layout(project), Serve(engine="llama.cpp", program=program)
+    reference = InProcess(folder := layout.models / ADAPTED)
+    reference.model.float()
+    logged = [record.conversation for record in Splits(layout.splits).records("test", requests)]
+    chats = [_after_a_turn(own, logged[n - 1]) for n, own in enumerate(logged[: int(MULTI_TURN_SHARE * len(logged))])]
+    kinds = {"as logged": logged, "after an earlier turn": chats}
+    asked = {kind: requests_for(reference.codec, own, None) for kind, own in kinds.items()}
+    with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
+        command = [find_program(options), "--model", str(export(folder, precision, Path(scratch), program))]
+        command += ["--parallel", str(SLOTS), "--ctx-size", str(SLOTS * POSITIONS), "--threads", str(threads)]
+        with running(command, {}, options.start_seconds) as server:
+            given = {kind: _ask(server.url, own) for kind, own in asked.items()}
+            if schema:
+                form = {"type": "json_schema", "json_schema": {"schema": json.loads(schema.read_bytes())}}
+                free, bound = given["as logged"], _ask(server.url, asked["as logged"], response_format=form)
+                tokens = (fmean(count for _, count in own) for own in (bound, free))
+                print("tokens an answer: {:.2f} under the schema, {:.2f} without".format(*tokens))
+                print(f"under the schema: {sum(a[0] == b[0] for a, b in zip(bound, free, strict=True))} are the same")
+    for kind, own in asked.items():
+        pairs = zip(reference.answer(own, BATCH), given[kind], strict=True)
+        print(f"{kind}: {sum(wanted.text == text for wanted, (text, _) in pairs)} of {len(own)} agree")
 
 
 if __name__ == "__main__":

@@ -110,7 +110,7 @@ def test_a_merges_file_works_from_plain_text(resized, tmp_path):
 WINDOW = {"sliding_window": 4, "query_pre_attn_scalar": 16}
 KINDS = {
     **{kind: {} for kind in ("mistral", "qwen2", "olmo2", "phi", "phi3")},
-    **{kind: {"num_key_value_heads": 4} for kind in ("gpt2", "gpt_neox")},
+    **{kind: {"num_key_value_heads": 4, "intermediate_size": 256} for kind in ("gpt2", "gpt_neox")},
     "smollm3": {"num_hidden_layers": 4},
     "granite": {"attention_multiplier": 0.2, "embedding_multiplier": 2.0, "residual_multiplier": 0.5},
     "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32, "norm_topk_prob": True},

@@ -40,8 +40,11 @@ def outgrown(params: Params, layout: Layout) -> bool:
     needed = {"probe": probes, "teach": params.distills or params.model.served}
     if any(asked and not has_stage(layout, stage) for stage, asked in needed.items()):
         return True
-    renames = params.distills and params.distill.renamed_share > 0
-    return renames and "distill.renamed_share" not in read_yaml(layout.pipeline)["stages"]["teach"].get("params", ())
+    # A stage must watch each later param that the project makes use of.
+    watching = {("teach", "distill.renamed_share"): params.distills and params.distill.renamed_share > 0}
+    watching["select", "serve.prefix_cache"] = params.prices.system is None
+    stages = read_yaml(layout.pipeline)["stages"]
+    return any(used and name not in stages[stage].get("params", ()) for (stage, name), used in watching.items())
 
 
 def has_stage(layout: Layout, stage: str) -> bool:

@@ -49,9 +49,10 @@ def _teach(project: Project, folder: Path) -> None:
     varier, draw, answered = Varier(held_out=False), random.Random(0), [answer.conversation for _, answer in ended]
     count = round(options.varied_share * len(records))
     varied = [varier.varied(KINDS[number % len(KINDS)], *draw.choices(answered, k=2)) for number in range(count)]
-    tokenizer = teacher.codec.tokenizer
-    pieces = tokenizer.decode_batch([[token] for token in range(tokenizer.get_vocab_size())])
-    varied += renamed(answered, map(str.strip, pieces), round(options.renamed_share * len(records)))
+    if count := round(options.renamed_share * len(records)):
+        tokenizer = teacher.codec.tokenizer
+        pieces = tokenizer.decode_batch([[token] for token in range(tokenizer.get_vocab_size())])
+        varied += renamed(answered, map(str.strip, pieces), count)
     by_split = {"train": ended}
     for split in HELD_OUT:  # a saving cannot be predicted on requests alone
         if not all(own.answer for own in project.splits.conversations(split)):
