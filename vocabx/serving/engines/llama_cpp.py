@@ -20,7 +20,9 @@ from vocabx.tokenizer.codec import Codec
 MIN_SLOTS = 8  # spare slots speed up the untimed requests, and cost nothing while idle
 FIELDS = ["tokens", "stop_type", "timings"]
 # Left to fit the model by itself, llama.cpp may put a second server on the CPU without a word.
-ALWAYS = ("--n-gpu-layers", "999", "--fit", "off", "--cache-ram", "0", "--no-webui")
+ALWAYS: tuple[str, ...] = ("--n-gpu-layers", "999", "--fit", "off", "--cache-ram", "0", "--no-webui")
+# With a cache for each slot, llama.cpp takes several passes over requests that read different numbers of tokens.
+ALWAYS += ("--kv-unified",)
 
 
 @contextmanager
