@@ -77,6 +77,7 @@ distill:  # Learning from the baseline, if finetune.objective is distill
   label_weight: 0.5  # of the control's own labels beside its answers, unless model.served
   keeps: greedy  # which of its answers to keep where a token hides a choice
   temperature: 2.0  # of both models' chances in the loss; above 1, rare choices teach too
+  known_keys: true  # in JSON answers, teach no chance of a key that the baseline has not written
   untie: true  # give the model a head of its own, apart from its embedding
   epochs: 1  # passes over the baseline's answers
   batch_size: 8  # answers a step

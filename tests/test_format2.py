@@ -11,6 +11,7 @@ DISTILL = {
     **{"records": None, "varied_share": 0.1, "prefill_share": 0.1, "label_weight": 0.5, "untie": True, "epochs": 2},
     **{"batch_size": 8, "learning_rate": 1e-4, "new_row_rate": 3e-3},
     **{"renamed_share": 0, "keeps": "sampled", "temperature": 1, "frozen_share": None, "head_rate": None},
+    "known_keys": False,
 }
 
 

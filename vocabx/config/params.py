@@ -17,7 +17,7 @@ Init = Literal["random", "mean", "weighted", "ends", "focus", "distill", "tokens
 Precision = Literal["f16", "bf16", "q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0"]
 # To change a default, raise `Params.format`, and note here the value that each earlier format has, by dotted key.
 FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
-    3: {"select.write_only": False, "prices.system": 1, "resize.row_multiple": 1}
+    3: {"select.write_only": False, "prices.system": 1, "resize.row_multiple": 1, "distill.known_keys": False}
 }
 FORMER_DEFAULTS[2] = FORMER_DEFAULTS[3] | {
     **{"distill.keeps": "sampled", "distill.temperature": 1.0, "distill.renamed_share": 0.0},
@@ -213,6 +213,7 @@ class Distill(Section):
     label_weight: float = param(0.5, "of the control's own labels beside its answers, unless model.served", ge=0, le=10)
     keeps: Literal["greedy", "sampled"] = param("greedy", "which of its answers to keep where a token hides a choice")
     temperature: float = param(2.0, "of both models' chances in the loss; above 1, rare choices teach too", ge=1, le=10)
+    known_keys: bool = param(True, "in JSON answers, teach no chance of a key that the baseline has not written")
     untie: bool = param(True, "give the model a head of its own, apart from its embedding")
     epochs: PositiveInt = param(2, "passes over the baseline's answers")
     batch_size: PositiveInt = param(8, "answers a step")

@@ -119,6 +119,10 @@ class Base:
         """Whether an added token stands between a request and its answer. If not, plain text opens the answer."""
         return any(token in self.chat.closing for token in self.added if token not in self.family.layout_tokens)
 
+    def bytes_of(self, token: int) -> bytes:
+        """A spare row of the head has none."""
+        return self.family.bytes_of(self.tokens[token]) if token < len(self.tokens) else b""
+
     def is_one_piece(self, word: str) -> bool:
         """Whether the pre-tokenizer leaves it whole."""
         if self.family.chain is None:

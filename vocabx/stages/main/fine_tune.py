@@ -21,6 +21,7 @@ from vocabx.training import launch
 from vocabx.training.checkpoint import resuming
 from vocabx.training.distill import distill
 from vocabx.training.finetune import train
+from vocabx.training.keys import with_known_keys
 from vocabx.training.packing import Example
 from vocabx.training.targets import Translator
 
@@ -55,7 +56,9 @@ def _train(project: Project, side: str, start: Path) -> None:
             pieces = base_pieces(project.base, codec.tokenizer)
             translator = Translator(codec, pieces, greedy=params.distill.keeps == "greedy")
             labelled = _labelled(project, codec) if params.distill.label_weight and not params.model.served else []
-            losses = list(distill(model, translator, source.answers(), labelled, recipe, params.distill, checkpoint))
+            answers = source.answers()
+            answers = with_known_keys(answers, project.base.bytes_of) if params.distill.known_keys else answers
+            losses = list(distill(model, translator, answers, labelled, recipe, params.distill, checkpoint))
         else:
             new_ids = codec.ids_beyond(Codec(model_folder(params.model.name)))
             if recipe.mode == "rows" and not new_ids:
