@@ -23,6 +23,9 @@ def test_it_distils_as_it_did_and_its_teach_stage_is_told_of_a_new_param(tmp_pat
     params = load_params(layout.params)
     assert (params.distill.model_dump(), params.corpus.turns, outgrown(params, layout)) == (DISTILL, "all", False)
     assert (params.selection.write_only, params.prices.system, params.resize.row_multiple) == (False, 1, 1)
+    with editing(layout.pipeline) as pipeline:
+        del pipeline["stages"]["probe"]
+    assert not outgrown(params, layout)
     assert outgrown(renaming := changed(params, {"distill.renamed_share": 0.1}), layout)
     add_missing(layout, stages=True)
     assert not outgrown(renaming, layout)

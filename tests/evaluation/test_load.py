@@ -10,6 +10,7 @@ import pytest
 
 from tests import commands
 from tests.serving.test_llama_cpp import needs_server
+from vocabx import VocabxError
 from vocabx.config.params import Load
 from vocabx.evaluation import timing
 from vocabx.evaluation.load import Contender, LoadTest
@@ -48,6 +49,16 @@ def test_the_sweep_ends_where_throughput_stops_growing(server):
     levels = LoadTest(Load(), 3.6, None).sweep("one", server(0.5))
     figures = [(own.concurrency, own.requests_per_second, own.cost_per_million, own.p95_milliseconds) for own in levels]
     assert figures == [(1, 2, 500, 500), (4, 8, 125, 500), (16, 32, 31.25, 500), (32, 32, 31.25, 1000)]
+
+
+def test_a_level_that_the_server_cannot_take_ends_the_sweep(server, capsys):
+    def start(concurrency, arguments):
+        if concurrency > 4:
+            raise VocabxError("out of memory")
+        return server(1).start(concurrency, arguments)
+
+    assert [own.concurrency for own in LoadTest(Load(), 1, None).sweep("one", Contender(start, REQUESTS))] == [1, 4]
+    assert "cannot take 16 at once: out of memory" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("limit", "best"), [(None, 32), (700, 16), (100, 1)])

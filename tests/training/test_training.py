@@ -137,7 +137,10 @@ def test_a_resumed_run_ends_with_the_same_weights(folder, mode, killed_after, tm
 
 SHARED = {"batch_size": 2, "epochs": 3, "row_warmup": 1, "row_tokens": 1}  # some batches leave a process nothing
 SHARED_RECIPES = [SHARED, SHARED | {"frozen_share": 0.5, "batch_size": 3}, SHARED | {"mode": "lora"}]
-SHARED_RECIPES += [SHARED | {"sharded": True}, SHARED_RECIPES[1] | {"sharded": True, "checkpointing": True}]
+SHARED_RECIPES += [
+    SHARED | {"sharded": True, "row_warmup": 3},
+    SHARED_RECIPES[1] | {"sharded": True, "checkpointing": True},
+]
 
 
 def _train_as_one_of_two(rank, folder, out):

@@ -10,7 +10,7 @@ from pydantic.types import NonNegativeInt, PositiveFloat, PositiveInt
 
 Price = Annotated[float, Field(ge=0, le=1e6)]
 Share = Annotated[float, Field(ge=0, lt=1)]
-Concurrency = Annotated[int, Field(ge=1, le=1024)]
+Concurrency = Annotated[int, Field(ge=1, le=256)]
 Probing = Literal["tokens2words", "fragmend", "fragmend-priced"]
 Method = Literal["vocabx", "merges", "fvt", "mwt", "inplace", "inplace-crossword", "adaptivocab", Probing]
 Init = Literal["random", "mean", "weighted", "ends", "focus", "distill", "tokens2words", "fragmend"]

@@ -1,6 +1,7 @@
 """How many requests a second a server gives as more come at once, and how that compares between two servers."""
 
 import math
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -46,15 +47,20 @@ class LoadTest:
         self.options, self.price_per_hour, self.latency_ms = options, price_per_hour, latency_ms
 
     def sweep(self, name: str, contender: Contender, tuned: Mapping[int, Arguments] | None = None) -> list[Level]:
-        """Each level takes the arguments that were `tuned` at the concurrency nearest to it."""
+        """Each level takes the arguments that were `tuned` at the concurrency nearest to it. All those are reached."""
         levels, settings = list[Level](), tuned or {1: ()}
         for concurrency in sorted(set(self.options.concurrencies)):
             nearest = min(settings, key=lambda own: abs(math.log(own / concurrency)))
-            levels.append(level := self.level(contender, concurrency, settings[nearest]))
+            try:
+                levels.append(level := self.level(contender, concurrency, settings[nearest]))
+            except VocabxError as error:  # such as too little memory for so many slots
+                if not levels:
+                    raise
+                print(f"warning: {name} cannot take {concurrency} at once: {error}", file=sys.stderr)
+                break
             print(f"{name}, {concurrency} at once: {level.requests_per_second:.2f} requests a second", flush=True)
-            if level.requests_per_second < MIN_GROWTH * max(
-                (own.requests_per_second for own in levels[:-1]), default=0
-            ):
+            before = max((own.requests_per_second for own in levels[:-1]), default=0)
+            if level.requests_per_second < MIN_GROWTH * before and concurrency >= max(settings):
                 break
         return levels
 

@@ -67,7 +67,7 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
     held_out = round(found.records * made.sample.test_share)
     if size.weights:
         print(needs.described(made, size, needs.Logs.of(base, some, found.records - held_out, held_out), machine))
-    if warning := needs.memory_warning(size, made.finetune, machine):
+    if warning := needs.memory_warning(size, needs.heaviest_recipe(made), machine):
         print(f"warning: {warning}", file=sys.stderr)
     return made
 

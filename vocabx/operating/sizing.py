@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from vocabx.config.params import Finetune, Params, Select
 from vocabx.config.settings import changed
-from vocabx.stages.needs import Machine, Size, fits
+from vocabx.stages.needs import Machine, Size, fits, heaviest_recipe
 
 CPU_CHARACTERS = 400_000  # of fine-tuning records: some minutes a side for a 135M model
 CPU_WEIGHTS = 200e6  # a larger model is given fewer records
@@ -24,7 +24,7 @@ def starting_settings(
     # A fixed test file does not grow, and drift is measured on new requests that are held out.
     settings = {"sample.validation_share": 0.1 * has_test_file} | _for_logs(sizes, params, size, machine)
     for saving in SAVING_MEMORY:
-        recipe = changed(params, settings | saving | dict(given)).finetune
+        recipe = heaviest_recipe(changed(params, settings | saving | dict(given)))
         if fits(size, recipe, machine):
             break
     return settings | saving | _rates(size, recipe)

@@ -7,20 +7,29 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from vocabx.corpus.conversation import Conversation
+from vocabx.serving.exchange import Request
+from vocabx.tokenizer.codec import Codec
+
 LONGEST = 4  # tokens of an n-gram, as llama.cpp has it
 MIN_COUNT, MIN_SHARE = 2, 0.66  # below these, llama.cpp drafts nothing from its table
 TABLE = "--lookup-cache-dynamic"
+POOL, POOL_RECORDS = "ngram-mod", 100
 
 
 def speculations(engine: str) -> list[list[str]]:
     """Server arguments. `with_table` completes them."""
     if engine == "vllm":
-        configs = [{"method": "ngram", "num_speculative_tokens": count, "prompt_lookup_max": 4} for count in (2, 5)]
-        return [["--speculative-config", json.dumps(config | {"prompt_lookup_min": 2})] for config in configs]
+        lookup = {"method": "ngram", "prompt_lookup_min": 2, "prompt_lookup_max": 4}
+        configs = [lookup | {"num_speculative_tokens": count} for count in (2, 5)]
+        return [["--speculative-config", json.dumps(config)] for config in configs]
     if engine != "llama.cpp":
         return []
-    kinds = [f"ngram-cache --spec-draft-n-max {count} {TABLE}" for count in (1, 2, 4, 8)]
-    kinds += ["ngram-mod --spec-ngram-mod-n-match 4 --spec-ngram-mod-n-min 1 --spec-ngram-mod-n-max 4"]
+    kinds = [f"ngram-cache {TABLE}"]  # which always drafts up to 8 tokens
+    kinds += [
+        f"{POOL} --spec-ngram-mod-n-match {matched} --spec-ngram-mod-n-min 1 --spec-ngram-mod-n-max {drafted}"
+        for matched, drafted in ((3, 2), (4, 4), (8, 6))
+    ]
     kinds += ["ngram-simple --spec-ngram-simple-size-n 2 --spec-ngram-simple-size-m 4"]
     return [["--spec-type", *kind.split()] for kind in kinds]
 
@@ -30,6 +39,15 @@ def with_table(arguments: Sequence[str], table: Path, scratch: Path) -> list[str
     if arguments and arguments[-1] == TABLE:
         return [*arguments, str(shutil.copyfile(table, scratch / table.name))]
     return list(arguments)
+
+
+def pool_feed(codec: Codec, logged: Sequence[Conversation]) -> list[Request]:
+    """llama.cpp's pool reads no file, but learns from prompts. So it is sent logged answers as those."""
+    pairs = zip(some := logged[:POOL_RECORDS], codec.examples(some), strict=True)
+    return [
+        Request((), codec.chat.prompt(own.context).text + own.answer, prompt + answer[:-1], max_tokens=1)
+        for own, (prompt, answer) in pairs
+    ]
 
 
 def write_table(examples: Iterable[tuple[Sequence[int], Sequence[int]]], file: Path) -> None:

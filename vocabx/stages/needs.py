@@ -1,5 +1,6 @@
 """What a run will take of a machine. These are rough predictions, from the model's size and the logs' length."""
 
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -78,6 +79,14 @@ class Machine(NamedTuple):
         return cls(gpus, memory, 2 if has_fast_bfloat16(best_device()) else 4)
 
 
+def heaviest_recipe(params: Params) -> Finetune:
+    """Distilling may freeze fewer layers than fine-tuning does."""
+    own, share = params.finetune, params.distill.frozen_share
+    if not params.distills or share is None:
+        return own
+    return own.model_copy(update={"frozen_share": min(share, own.frozen_share)})
+
+
 def training_bytes(size: Size, recipe: Finetune, machine: Machine, shards: int = 1) -> float:
     """On each device, with an untied head."""
     trained = size.body * (1 - recipe.frozen_share)
@@ -92,7 +101,7 @@ def training_bytes(size: Size, recipe: Finetune, machine: Machine, shards: int =
 
 def shards_for(size: Size, recipe: Finetune, machine: Machine) -> int:
     wanted = training_bytes(size, recipe, machine) > machine.memory if recipe.sharded == "auto" else recipe.sharded
-    return max(1, machine.gpus) if wanted and recipe.mode == "full" else 1
+    return max(1, machine.gpus, int(os.environ.get("WORLD_SIZE", 1))) if wanted and recipe.mode == "full" else 1
 
 
 def fits(size: Size, recipe: Finetune, machine: Machine) -> bool:
@@ -140,7 +149,7 @@ def arithmetic_speed() -> float:
 
 
 def described(params: Params, size: Size, logs: Logs, machine: Machine) -> str:
-    memory = training_bytes(size, params.finetune, machine, shards_for(size, params.finetune, machine))
+    memory = training_bytes(size, recipe := heaviest_recipe(params), machine, shards_for(size, recipe, machine))
     return (
         f"A run is predicted to take about {duration(sum(seconds_by_stage(params, size, logs).values()))}, "
         f"{memory / GB:.1f} GB of {'each GPU' if machine.gpus else 'the machine'}'s {machine.memory / GB:.0f}, and "

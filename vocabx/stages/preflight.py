@@ -30,13 +30,14 @@ def check(params: Params) -> Base:
     if params.serve.engine == "llama.cpp" and base.config:
         from vocabx.serving.gguf.file import require_exportable  # slow to import
 
-        require_exportable(base.folder, base.name)
+        require_exportable(base.folder, base.name, untied=params.distills and params.distill.untie)
     return base
 
 
 def outgrown(params: Params, layout: Layout) -> bool:
     """Whether the params ask for something that this project's dvc.yaml would not run or watch."""
-    probes = params.select.probes or (params.resize, params.probe) != (Resize(), Probe())
+    starts = params.resize.model_copy(update={"row_multiple": Resize().row_multiple}), params.probe
+    probes = params.select.probes or starts != (Resize(), Probe())
     needed = {"probe": probes, "teach": params.distills or params.model.served}
     if any(asked and not has_stage(layout, stage) for stage, asked in needed.items()):
         return True

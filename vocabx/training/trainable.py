@@ -40,7 +40,9 @@ def trainable(model: PreTrainedModel, new_ids: Sequence[int], recipe: Finetune, 
         elif is_tied(model) and alone:  # the rows that were read join the head's gradient, with no table of zeros
             embedding.sparse = True
             undo.callback(setattr, embedding, "sparse", False)
-        new_rows = undo.enter_context(_apart(model, new_ids)) if new_ids else nn.ParameterList()
+        new_rows = (
+            undo.enter_context(_apart(model, new_ids, always=recipe.sharded is True)) if new_ids else nn.ParameterList()
+        )
         body = [own for own in model.parameters() if own.requires_grad and all(own is not table for table in tables)]
         yield Trainable(body, tables if recipe.mode == "full" else [], new_rows)
 
@@ -54,8 +56,11 @@ def _with_lora(model: PreTrainedModel, layers: nn.Module, rank: int) -> Any:
 
 
 @contextmanager
-def _apart(model: PreTrainedModel, new_ids: Sequence[int]) -> Iterator[nn.ParameterList]:
-    """Meanwhile the new rows are weights of their own, and so can have their own rate. Tied tables stay tied."""
+def _apart(model: PreTrainedModel, new_ids: Sequence[int], *, always: bool) -> Iterator[nn.ParameterList]:
+    """Meanwhile the new rows are weights of their own, and so can have their own rate. Tied tables stay tied.
+
+    With `always`, gradients pass through the layers even if no new row is read, as sharded ones need in every process.
+    """
     embedding, head, tables = model.get_input_embeddings(), model.get_output_embeddings(), token_tables(model)
     ids = torch.tensor(sorted(new_ids), device=model.device)
     rows = nn.ParameterList(table.detach()[ids].float() for table in tables)
@@ -64,7 +69,7 @@ def _apart(model: PreTrainedModel, new_ids: Sequence[int]) -> Iterator[nn.Parame
         new = torch.isin(inputs[0], ids)
         own = nn.functional.embedding(torch.searchsorted(ids, inputs[0][new]), rows[0])
         scaled = (own * getattr(embedding, "embed_scale", 1)).to(embedded.dtype)
-        return embedded.index_put((new,), scaled) if len(own) else embedded
+        return embedded.index_put((new,), scaled) if len(own) or always else embedded
 
     def write(_module: nn.Module, inputs: tuple[torch.Tensor], logits: torch.Tensor) -> torch.Tensor:
         own = inputs[0].float() @ rows[-1].T + (0 if head.bias is None else head.bias[ids])

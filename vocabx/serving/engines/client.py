@@ -31,15 +31,18 @@ class HttpEngine:
     runner: asyncio.Runner
     timeout: float
     server: Server | None
-    wake: Callable[[], None] | None = None
+    wake: Callable[[], bool] | None = None  # tells whether the server was asleep
+    last: Sequence[Request] = ()
     failures_in_a_row: int = 0
 
     def ready(self) -> None:
-        if self.wake:
-            self.wake()
+        """Sleep empties the prefix cache, so the last request is sent again."""
+        if self.wake and self.wake():
+            self.runner.run(self._answer(self.last, 1))
 
     def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:
         self.ready()
+        self.last = requests[-1:]
         return self.runner.run(self._answer(requests, concurrency))
 
     async def _answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:

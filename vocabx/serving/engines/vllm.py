@@ -17,7 +17,8 @@ from vocabx.tokenizer.codec import Codec
 
 QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_API_KEY": ""}
 SLEEPING = {"VLLM_SERVER_DEV_MODE": "1"}  # which adds /sleep and /wake_up
-CPU_MEMORY_SHARE = "0.25"  # there the servers cannot sleep, and up to three run at once
+# A sleeping server keeps a little memory. On a CPU none can sleep, and up to three run at once.
+GPU_SHARE, CPU_SHARE = "0.8", "0.25"
 _awake: list[Server] = []  # the one that holds the GPU, if any
 
 
@@ -27,7 +28,7 @@ def serving(served: Served, options: Serve) -> Iterator[Engine]:
     command = [
         *(find_program(options), "serve", str(served.folder.resolve())),
         *("--served-model-name", served.side, "--max-model-len", str(served.positions), "--generation-config", "vllm"),
-        *(["--enable-sleep-mode"] if on_gpu else ["--gpu-memory-utilization", CPU_MEMORY_SHARE]),
+        *("--gpu-memory-utilization", *((GPU_SHARE, "--enable-sleep-mode") if on_gpu else (CPU_SHARE,))),
         "--enable-prefix-caching" if options.prefix_cache else "--no-enable-prefix-caching",
         *options.arguments_of(served.side),
     ]
@@ -47,12 +48,14 @@ def serving(served: Served, options: Serve) -> Iterator[Engine]:
             _awake[:] = [own for own in _awake if own != server]
 
 
-def _hand_gpu_to(server: Server | None, seconds: float) -> None:
+def _hand_gpu_to(server: Server | None, seconds: float) -> bool:
+    """Whether it had to."""
     if server in _awake:
-        return
+        return False
     for own, path in [*((other, "sleep?level=1") for other in _awake), *([(server, "wake_up")] if server else ())]:
         try:
             httpx.post(f"{own.url}/{path}", timeout=seconds, trust_env=False).raise_for_status()
         except httpx.HTTPError as error:
             raise own.error(f"failed at /{path} ({type(error).__name__})") from None
     _awake[:] = [server] if server else []
+    return True

@@ -47,8 +47,10 @@ def export(model: Path, precision: str, folder: Path, server: str | None = None)
     return target
 
 
-def require_exportable(folder: Path, name: str) -> None:
-    if problem := obstacle(AutoConfig.from_pretrained(folder)):
+def require_exportable(folder: Path, name: str, *, untied: bool = False) -> None:
+    """`untied`: it is going to get a head of its own."""
+    config = AutoConfig.from_pretrained(folder, **({"tie_word_embeddings": False} if untied else {}))
+    if problem := obstacle(config):
         raise VocabxError(
             f"{name} has {problem}, for which vocabx writes no GGUF file; serve it with vllm, or build it with "
             "select.prune=false and use llama.cpp's convert_hf_to_gguf.py"

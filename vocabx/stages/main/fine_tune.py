@@ -40,9 +40,10 @@ def run(project: Project, side: str) -> None:
 def _train(project: Project, side: str, start: Path) -> None:
     params, layout, recipe, codec = project.params, project.layout, project.params.finetune, Codec(start)
     size, machine = needs.Size.of(project.base), needs.Machine.here()
-    if warning := needs.memory_warning(size, recipe, machine):
+    heaviest = needs.heaviest_recipe(params) if side == ADAPTED else recipe
+    if warning := needs.memory_warning(size, heaviest, machine):
         print(f"warning: {warning}", file=sys.stderr)
-    recipe = recipe.model_copy(update={"sharded": needs.shards_for(size, recipe, machine) > 1})
+    recipe = recipe.model_copy(update={"sharded": needs.shards_for(size, heaviest, machine) > 1})
     source = project.learned if side == ADAPTED else project.splits
     files = [
         *sorted(start.glob(WEIGHT_FILES[0])),

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -98,11 +99,12 @@ class _Field:
     def contender(self, side: str, precision: str) -> Contender:
         folder, codec, table = self.project.layout.models / side, self.codecs[side], self.scratch / f"{side}.table"
         requests = requests_for(codec, self.conversations, self.limit)
-        served = Served.of(side, folder, requests)._replace(as_text=self.as_text)
+        feed = lookup.pool_feed(codec, self.logged)
+        served = Served.of(side, folder, [*requests, *feed])._replace(as_text=self.as_text)
         if self.options.engine == "llama.cpp":
             served = served._replace(file=export(folder, precision, self.scratch, self.options.program))
             if not table.exists():
-                lookup.write_table(codec.examples(self._answered()), table)
+                lookup.write_table(codec.examples(self.logged), table)
 
         @contextmanager
         def start(concurrency: int, arguments: Arguments) -> Iterator[Engine]:
@@ -110,11 +112,14 @@ class _Field:
                 whole = [*self.options.arguments, *lookup.with_table(arguments, table, Path(own))]
                 options = self.options.model_copy(update={"concurrency": concurrency, "arguments": whole})
                 with ENGINES[options.engine](served, options) as engine:
+                    if lookup.POOL in arguments:
+                        engine.answer(feed, concurrency)
                     yield engine
 
         return Contender(start, requests)
 
-    def _answered(self) -> list[Conversation]:
+    @cached_property
+    def logged(self) -> list[Conversation]:
         """The training logs or, if those are requests alone, what the baseline was seen to answer."""
         source = self.project.learned if self.project.params.corpus.unanswered else self.project.splits
         return [record.conversation for record in source.records("train", TABLE_RECORDS)]
