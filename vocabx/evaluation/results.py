@@ -65,6 +65,11 @@ class Benchmark(BaseModel):
         return self.references or OWN_METRIC in self.quality
 
     @property
+    def shown_quality(self) -> dict[str, Scores]:
+        """Logs of requests alone leave nothing to score against."""
+        return {name: own for name, own in self.quality.items() if self.by_quality or own.control}
+
+    @property
     def by_drift(self) -> bool:
         return needs_drift(self.references, self.quality)
 

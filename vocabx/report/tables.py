@@ -75,7 +75,7 @@ def show_measurement(serving: ServingReport) -> None:
         _pair("vocabulary", (vocabulary.vocab_size, vocabulary.base_vocab_size)),
         *(
             [*_pair(METRIC_NAMES[name], (s.adapted, s.control)), f"{s.difference:+.1f} {ranged(s.interval, '+')}"]
-            for name, s in serving.quality.items()
+            for name, s in serving.shown_quality.items()
         ),
         ["never stopped", *(f"{serving.timing[side].unfinished} + {serving.unfinished[side]}" for side in SIDES)],
         ["failed", *(f"{serving.timing[side].failed} + {serving.failed[side]}" for side in SIDES)],
