@@ -3,11 +3,14 @@
 import json
 import math
 import random
+import shlex
 import shutil
 from collections import Counter
 from dataclasses import replace
 from itertools import product
 
+import gguf
+import httpx
 import pytest
 import torch
 from hypothesis import given
@@ -16,13 +19,18 @@ from safetensors.torch import load_file, save_file
 from scipy.stats import chisquare
 
 import vocabx
-from tests import tiny
+from tests import commands, tiny
+from tests.serving.test_llama_cpp import needs_server
 from vocabx.config.params import Draft
 from vocabx.model.decoder import Decoder
+from vocabx.serving.commands import serving_commands
+from vocabx.serving.engines.process import running
 from vocabx.serving.exchange import Request
+from vocabx.serving.gguf.file import export
 from vocabx.speculative.decode import decode
 from vocabx.speculative.drafter import Drafter, Drafting
 from vocabx.speculative.folder import load_drafter, save_proposer, write_drafter
+from vocabx.speculative.gguf_file import export_drafter
 from vocabx.speculative.proposer import Proposer, config_for
 from vocabx.speculative.recipes import train_proposer, train_selector
 from vocabx.speculative.speed import DraftingEngine, tokens_per_round
@@ -249,6 +257,22 @@ def test_a_stored_drafter_drafts_as_before_and_has_dflashs_layout(target, drafte
     )
     names = ("fc", "hidden_norm", "norm", *(f"layers.0.{name}" for name in layer))
     assert set(load_file(stored / "proposer/model.safetensors")) == {f"{name}.weight" for name in names}
+
+
+@needs_server
+@pytest.mark.slow
+def test_stock_llama_cpp_drafts_with_an_exported_proposer(target, stored, tmp_path):
+    files = export(target.folder, "f16", tmp_path), export_drafter(stored, target.folder, tmp_path)
+    assert "enc.output_norm.weight" in {tensor.name for tensor in gguf.GGUFReader(files[1]).tensors}
+    if "draft-dflash" not in commands.command("llama-server", "--help").stdout:
+        pytest.skip("this llama-server is too old for DFlash")
+    command = shlex.split(serving_commands(target.folder, *files)["llama.cpp"])
+    body = {"n_predict": 20, "temperature": 0, "response_fields": ["timings"]}
+    with running(command, {}, 60) as server, httpx.Client(base_url=server.url, trust_env=False) as client:
+        replies = [client.post("/completion", json=body | {"prompt": prompt}) for prompt in PROMPTS]
+    timings = [reply.json()["timings"] for reply in replies if reply.is_success]  # some answers are not UTF-8
+    # As a chain, this small proposer guesses about a fifth of the tokens; chance would guess one in 600.
+    assert sum(own["draft_n_accepted"] for own in timings) > 0.1 * sum(own["predicted_n"] for own in timings) > 0
 
 
 def test_a_drafter_refuses_other_weights_and_another_vocabulary(target, stored, tmp_path):
