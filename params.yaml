@@ -39,10 +39,6 @@ promote:  # The gate of `vocabx promote`
   tolerance: 2.0  # points of quality that may be lost, at the interval's low end
   min_requests: 30  # fewest held-out requests to judge drift or a candidate on
 
-schedule:  # `vocabx schedule`
-  source: null  # where your server writes its logs; new records are copied to corpus.path
-  margin: 5.0  # rebuild only if that is predicted to cut today's cost by this percentage
-
 
 # The rest can wait. Start with sample.finetune_records, finetune.mode and serve.engine.
 
@@ -139,6 +135,10 @@ resize:  # Starting the new rows
   text_tokens: 40000  # distill: the most text to read in all, in base tokens
   row_multiple: 64  # the token tables are padded to a multiple of so many rows
   reduce: earliest  # fragmend: which of a fragment's words it starts from
+
+schedule:  # `vocabx schedule`
+  source: null  # where your server writes its logs; new records are copied to corpus.path
+  margin: 5.0  # rebuild only if that is predicted to cut today's cost by this percentage
 
 load:  # `vocabx run load`
   concurrencies: [1, 4, 16, 32, 64, 128, 256]  # requests at once, tried until throughput stops growing

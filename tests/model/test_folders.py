@@ -1,6 +1,7 @@
 """Model folders as users have them."""
 
 import json
+import math
 import shutil
 
 import gguf
@@ -120,7 +121,7 @@ def test_other_architectures_are_refitted_and_load_as_their_base_did(kind, built
     save_model(model, tmp_path / "b", 2, tmp_path / "c")
     assert type(saved := AutoModelForCausalLM.from_pretrained(tmp_path / "c")) is type(load_model(start))
     assert torch.allclose(saved(IDS).logits, model.eval().float()(IDS).logits, atol=1e-4)
-    assert saved(IDS).logits.shape[-1] == load_tokenizer(tmp_path / "c").get_vocab_size()
+    assert saved(IDS).logits.shape[-1] == 64 * math.ceil(load_tokenizer(tmp_path / "c").get_vocab_size() / 64)
     assert {file.name for file in start.iterdir()} <= {file.name for file in (tmp_path / "c").iterdir()}
 
 

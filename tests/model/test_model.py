@@ -1,6 +1,7 @@
 """Resizing, packing, fine-tuning and greedy decoding, on tiny random models."""
 
 import json
+import math
 
 import pytest
 import torch
@@ -49,7 +50,7 @@ def test_kept_tokens_keep_their_rows_and_new_ones_start_from_their_pieces(folder
     old, new = map(load_tokenizer, folders)
     pieces = old.encode("RefundRequest", add_special_tokens=False).ids
     for before, after in zip(*map(tables, folders), strict=True):
-        assert len(after) == new.get_vocab_size()
+        assert len(after) == 64 * math.ceil(new.get_vocab_size() / 64)
         kept = [(n, old.token_to_id(t)) for t, n in new.get_vocab().items() if old.token_to_id(t) in range(len(before))]
         assert torch.equal(after[[n for n, _ in kept]], before[[n for _, n in kept]])
         weights = torch.linalg.lstsq(
@@ -96,7 +97,9 @@ def test_every_kind_of_id_in_a_config_is_mended():
 def test_other_tables_indexed_by_token_are_resized(built, tmp_path):
     start = tiny.write_model("qwen3", tmp_path / "start", kind="phi")  # its head has a bias
     (tmp_path / "resized").mkdir()
-    write_resized(Base(str(start)), built(start, "tickets"), tmp_path / "resized", make_params({}))
+    write_resized(
+        Base(str(start)), built(start, "tickets"), tmp_path / "resized", make_params({"resize.row_multiple": 1})
+    )
     head = AutoModelForCausalLM.from_pretrained(tmp_path / "resized").lm_head
     assert len(head.bias) == load_tokenizer(tmp_path / "resized").get_vocab_size()
 

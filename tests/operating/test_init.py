@@ -34,7 +34,7 @@ def test_a_new_project_is_committed_with_its_logs_in_dvc(first_run):
     assert [line for line in lines if line.startswith(" ") and " # " not in line] == []
     assert "demo" not in lines[0]
     opening = YAML(typ="safe").load("\n".join(lines).partition(DIVIDER.strip())[0])
-    assert list(opening) == ["format", "corpus", "model", "select", "protect", "promote", "schedule"]
+    assert list(opening) == ["format", "corpus", "model", "select", "protect", "promote"]
     assert sum(len(opening[name]) for name in list(opening)[1:]) <= 28
 
 
