@@ -66,7 +66,7 @@ def _trial(source: Layout, settings: Mapping[str, object], trained: int, scored:
     return _scores(model.eval(), taught_examples(Translator(codec, pieces), logged[-scored:], 0))
 
 
-def main(project: Path, parts: list[str], trained: int = 400, scored: int = 200) -> None:
+def main(project: Path, parts: list[str], trained: int = 1000, scored: int = 250) -> None:
     """PROJECT has run its teach stage. PARTS are among: whole, no risk, tied, no temperature, frozen, sampled."""
     rows = []
     for name, settings in [(name, PARTS[name]) for name in parts]:
