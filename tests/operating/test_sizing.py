@@ -43,6 +43,13 @@ def test_the_recipe_fits(size, machine, mode, rate, shards, records):
     assert memory_warning(size, recipe, machine) is None
 
 
+@pytest.mark.parametrize(("records", "epochs"), [(50, 8), (400, 3), (600, 2), (5000, 1)])
+def test_a_small_log_is_distilled_in_more_passes(records, epochs):
+    params = make_params({"finetune.objective": "distill"})
+    settings = starting_settings([300] * records, False, params, {}, SMALL, Machine(0, 16 * GB, 4))
+    assert changed(params, settings).distill.epochs == epochs
+
+
 def test_a_users_own_mode_stands_with_a_warning():
     recipe = recipe_for(FOUR_BILLION, machine := Machine(1, 24 * GB, 2), **{"finetune.mode": "full"})
     assert (recipe.mode, recipe.learning_rate) == ("full", 1e-5)

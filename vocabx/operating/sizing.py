@@ -1,5 +1,6 @@
 """The settings that a new project starts with, sized to its logs, its model and the machine."""
 
+import math
 from collections.abc import Mapping
 
 from vocabx.config.params import Finetune, Params, Select
@@ -9,6 +10,7 @@ from vocabx.stages.needs import Machine, Size, fits, heaviest_recipe
 CPU_CHARACTERS = 400_000  # of fine-tuning records: some minutes a side for a 135M model
 CPU_WEIGHTS = 200e6  # a larger model is given fewer records
 SMALL_WEIGHTS = 500e6  # the default rates are for models up to this size
+MIN_STEPS, MAX_EPOCHS = 150, 8  # of distilling; the new rows take over a hundred steps to settle
 SAVING_MEMORY: tuple[dict[str, object], ...] = (
     {},
     {"finetune.checkpointing": True},
@@ -43,6 +45,9 @@ def _for_logs(sizes: list[int], params: Params, size: Size, machine: Machine) ->
             settings["distill.records"] = 2 * affordable
         if not on_gpu and affordable < 2 * len(sizes):
             settings["distill.epochs"] = 1
+        steps = (len(sizes) if on_gpu else min(len(sizes), 2 * affordable)) / params.distill.batch_size
+        if steps * params.distill.epochs < MIN_STEPS:
+            settings["distill.epochs"] = min(math.ceil(MIN_STEPS / steps), MAX_EPOCHS)
     if params.model.served:
         return settings | ({} if on_gpu else {"serve.timed_requests": 30})
     if on_gpu or affordable >= len(sizes):
