@@ -1,10 +1,12 @@
 """Find the requests that two models can fairly be compared on."""
 
 from collections.abc import Container, Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 
 import polars as pl
 
+from vocabx.common.errors import VocabxError
+from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.splits import Record, Splits, digest
 
 HELD_OUT = ("test", "validation")
@@ -35,3 +37,14 @@ def held_out(
         if request not in seen:
             seen.add(request)
             yield record
+
+
+def unseen(splits: Splits, split: str, limit: int) -> list[Conversation]:
+    """The first of a split's requests that no model was trained on."""
+    requests = requests_of(splits)
+    trained = trained_on(requests)
+    if leaked := len(trained.intersection(requests.filter(trained=False)["request"])):
+        print(f"{leaked:,} requests of the test file stand in the training logs too, and are not scored.")
+    if records := list(islice(held_out(splits, trained, [split]), limit)):
+        return [record.conversation for record in records]
+    raise VocabxError("every request of the test file stands in the training logs too; remove the file, or replace it")

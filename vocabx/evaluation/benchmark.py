@@ -23,7 +23,7 @@ from vocabx.evaluation.quality import Metric, agreement, coverage, metrics_for
 from vocabx.evaluation.results import OWN_METRIC, Answered, Benchmark, Metrics, Scores, Tokens, needs_drift
 from vocabx.model.rounding import write_rounded
 from vocabx.serving.engines.table import ENGINES
-from vocabx.serving.exchange import Reply, Request, Served, Side, answer_limit, by_length, lead_of, requests_for
+from vocabx.serving.exchange import Reply, Request, Served, Side, by_length, lead_of, requests_for, shared_limit
 from vocabx.tokenizer.codec import Codec
 from vocabx.vocabulary.cost import cut
 from vocabx.vocabulary.prediction import VocabularyReport
@@ -47,8 +47,7 @@ def run_benchmark(
 ) -> Outcome:
     """`folders` holds the model of each side. If the control is the `baseline`, drift from it is measured too."""
     codecs, count = {name: Codec(folders[name]) for name in SIDES}, min(len(conversations), options.quality_requests)
-    # One limit, or a runaway answer would cost less on the side that is cut off sooner.
-    limit = options.max_answer_tokens or max(answer_limit(codec, conversations) for codec in codecs.values())
+    limit = options.max_answer_tokens or shared_limit(codecs.values(), conversations)
     with ExitStack() as engines:
         sides = {}
         for name in SIDES:

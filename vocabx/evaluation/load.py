@@ -15,7 +15,7 @@ from vocabx.common.progress import tracked
 from vocabx.config.params import Load
 from vocabx.evaluation.intervals import ratio_interval
 from vocabx.evaluation.results import Gain, Level
-from vocabx.evaluation.timing import WAVES_A_ROUND, Round, replies_of, timed
+from vocabx.evaluation.timing import WAVES_A_ROUND, Round, in_turns, replies_of, timed
 from vocabx.serving.exchange import Engine, Request
 
 MIN_GROWTH = 1.05  # a level that serves less than this times the best before it is the last
@@ -89,20 +89,19 @@ class LoadTest:
         return max(within, key=lambda own: own.requests_per_second)
 
     def race(self, entrants: Mapping[str, tuple[Contender, Level]]) -> Race:
-        """Each at its own level, afresh, since the best of several timings flatters. They take turns at going first."""
-        names, rounds = list(entrants), {name: list[Round]() for name in entrants}
+        """Each at its own level, afresh, since the best of several timings flatters."""
+        rounds = {name: list[Round]() for name in entrants}
         size, spent = max(_size(level.concurrency) for _, level in entrants.values()), dict.fromkeys(entrants, 0.0)
         with ExitStack() as servers:
             engines = {}
             for name, (contender, level) in entrants.items():
                 engines[name] = servers.enter_context(contender.start(level.concurrency, level.arguments))
                 engines[name].answer(_cycled(contender.requests[::-1], 0, level.concurrency), level.concurrency)
-            for number in tracked(range(self.options.rounds), "racing at the best levels", self.options.rounds):
-                for name in names[(first := number % len(names)) :] + names[:first]:
-                    (contender, level), before = entrants[name], time.process_time()
-                    requests = _cycled(contender.requests, number * size, size)
-                    rounds[name].append(timed(engines[name], requests, level.concurrency))
-                    spent[name] += time.process_time() - before
+            for number, name in in_turns(list(entrants), self.options.rounds, "racing at the best levels"):
+                (contender, level), before = entrants[name], time.process_time()
+                requests = _cycled(contender.requests, number * size, size)
+                rounds[name].append(timed(engines[name], requests, level.concurrency))
+                spent[name] += time.process_time() - before
         chosen = {name: level for name, (_, level) in entrants.items()}
         levels = {n: self._summary(rounds[n], own.concurrency, own.arguments, spent[n]) for n, own in chosen.items()}
         return Race(levels, rounds)

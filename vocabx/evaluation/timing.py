@@ -1,7 +1,7 @@
 """The one timer: the same requests to each side, at one concurrency, and what each cost."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -39,8 +39,13 @@ def timed(engine: Engine, requests: Sequence[Request], concurrency: int) -> Roun
     return Round(time.perf_counter() - started, replies)
 
 
+def in_turns(names: Sequence[str], rounds: int, title: str) -> Iterator[tuple[int, str]]:
+    """The sides take turns in each round, and turns at going first, so a drift in the machine's speed falls on all."""
+    for number in tracked(range(rounds), title, rounds):
+        yield from ((number, names[(number + turn) % len(names)]) for turn in range(len(names)))
+
+
 def race(sides: Mapping[str, Side], requests: int, concurrency: int = 1) -> dict[str, list[Round]]:
-    """The sides take turns, and turns at going first, so a drift in the machine's speed falls on all."""
     for side in sides.values():
         side.engine.answer(side.requests[-WARM_UP_WAVES * concurrency :], concurrency)
     available = min(len(side.requests) for side in sides.values())
@@ -49,11 +54,10 @@ def race(sides: Mapping[str, Side], requests: int, concurrency: int = 1) -> dict
         requests = max(requests, MIN_ROUNDS * concurrency)
         rounds_needed = max(MIN_ROUNDS, requests // (WAVES_A_ROUND * concurrency))
     parts = np.array_split(np.arange(requests) % available, rounds_needed)
-    names, rounds = list(sides), {name: list[Round]() for name in sides}
-    for number, part in enumerate(tracked(parts, "timing", len(parts))):
-        for name in names[(first := number % len(names)) :] + names[:first]:
-            engine, queue = sides[name]
-            rounds[name].append(timed(engine, [queue[index] for index in part], concurrency))
+    rounds = {name: list[Round]() for name in sides}
+    for number, name in in_turns(list(sides), len(parts), "timing"):
+        engine, queue = sides[name]
+        rounds[name].append(timed(engine, [queue[index] for index in parts[number]], concurrency))
     return rounds
 
 

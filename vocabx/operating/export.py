@@ -12,7 +12,7 @@ from vocabx.model.identity import identity_of
 from vocabx.operating.releases import Release
 from vocabx.report.card import model_card
 from vocabx.serving.commands import serving_commands
-from vocabx.serving.gguf.file import export
+from vocabx.serving.gguf.file import IDS_ONLY_SUFFIX, K_QUANTS, export
 from vocabx.serving.gguf.tokens import IDS_ONLY
 from vocabx.speculative.gguf_file import export_drafter
 
@@ -22,14 +22,14 @@ def export_all(model: Path, precision: str, folder: Path, drafter: Path | None) 
     if not model.is_dir():
         raise VocabxError(f"there is no model at {model}; run `vocabx run fine-tune`, or name a model folder")
     layout = Layout()
-    program = load_params(layout.params).serve.program if "_k" in precision and layout.params.is_file() else None
+    program = load_params(layout.params).serve.program if precision in K_QUANTS and layout.params.is_file() else None
     draft = export_drafter(drafter, model, folder) if drafter else None
     file = export(model, precision, folder, program)
     commands, note = serving_commands(model, file, draft), ""
-    if "Ollama" in commands:
-        write_text(file.with_suffix(".Modelfile"), f'FROM "./{file.name}"\n')
-    else:
+    if file.name.endswith(IDS_ONLY_SUFFIX):
         note = f"{IDS_ONLY} For a file that takes plain text, set select.write_only=true, or select.method=merges."
+    else:
+        write_text(file.with_suffix(".Modelfile"), f'FROM "./{file.name}"\n')
     write_text(card := file.with_suffix(".md"), model_card(file.stem, commands, _measured(model, layout), note))
     written = [f"Wrote {path}" for path in (file, draft, card) if path]
     return [*written, *filter(None, [note]), *(f"{engine}: {command}" for engine, command in commands.items())]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from vocabx.config.params import Finetune, Params, Select
 from vocabx.config.settings import changed
-from vocabx.stages.needs import Machine, Size, fits, heaviest_recipe
+from vocabx.stages.needs import Machine, Size, heaviest_recipe, needed_bytes
 
 CPU_CHARACTERS = 400_000  # of fine-tuning records: some minutes a side for a 135M model
 CPU_WEIGHTS = 200e6  # a larger model is given fewer records
@@ -27,7 +27,7 @@ def starting_settings(
     settings = {"sample.validation_share": 0.1 * has_test_file} | _for_logs(sizes, params, size, machine)
     for saving in SAVING_MEMORY:
         recipe = heaviest_recipe(changed(params, settings | saving | dict(given)))
-        if fits(size, recipe, machine):
+        if needed_bytes(size, recipe, machine) <= machine.memory:
             break
     return settings | saving | _rates(size, recipe)
 

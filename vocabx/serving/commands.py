@@ -3,6 +3,8 @@
 import shlex
 from pathlib import Path
 
+from vocabx.serving.gguf.file import IDS_ONLY_SUFFIX
+
 DRAFTED_TOKENS = 4
 
 
@@ -13,7 +15,7 @@ def serving_commands(model: Path, file: Path, drafter: Path | None = None) -> di
         llama += ["--model-draft", str(drafter), "--spec-type", "draft-dflash"]
         llama += ["--spec-draft-n-max", str(DRAFTED_TOKENS)]
     commands = {"llama.cpp": llama, "vLLM": ["vllm", "serve", str(model), "--host", "127.0.0.1"]}
-    if file.name.endswith(".ids-only.gguf"):
+    if file.name.endswith(IDS_ONLY_SUFFIX):
         llama += ["--no-jinja", "--chat-template", "chatml"]
     else:
         commands["Ollama"] = ["ollama", "create", file.stem, "--file", str(file.with_suffix(".Modelfile"))]

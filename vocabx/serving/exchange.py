@@ -1,6 +1,6 @@
 """What an engine is asked, and what it gives back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol, Self, runtime_checkable
@@ -74,6 +74,11 @@ def answer_limit(codec: Codec, conversations: Sequence[Conversation]) -> int:
     """Well above the longest logged answer, in this vocabulary's tokens."""
     longest = max(map(len, encode_answers(codec.tokenizer, codec.chat, [own.answer for own in conversations])))
     return int(1.25 * (longest + 1)) + 8 if longest else UNANSWERED_TOKENS
+
+
+def shared_limit(codecs: Iterable[Codec], conversations: Sequence[Conversation]) -> int:
+    """One limit, or a runaway answer would cost less on the side that is cut off sooner."""
+    return max(answer_limit(codec, conversations) for codec in codecs)
 
 
 def requests_for(codec: Codec, conversations: Sequence[Conversation], max_tokens: int | None) -> list[Request]:

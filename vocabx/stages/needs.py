@@ -104,14 +104,14 @@ def shards_for(size: Size, recipe: Finetune, machine: Machine) -> int:
     return max(1, machine.gpus, int(os.environ.get("WORLD_SIZE", 1))) if wanted and recipe.mode == "full" else 1
 
 
-def fits(size: Size, recipe: Finetune, machine: Machine) -> bool:
-    return training_bytes(size, recipe, machine, shards_for(size, recipe, machine)) <= machine.memory
+def needed_bytes(size: Size, recipe: Finetune, machine: Machine) -> float:
+    """On each device, sharded as the recipe would be."""
+    return training_bytes(size, recipe, machine, shards_for(size, recipe, machine))
 
 
 def memory_warning(size: Size, recipe: Finetune, machine: Machine) -> str | None:
-    if fits(size, recipe, machine):
+    if (needed := needed_bytes(size, recipe, machine)) <= machine.memory:
         return None
-    needed = training_bytes(size, recipe, machine, shards_for(size, recipe, machine))
     return (
         f"training is predicted to need {needed / GB:.0f} GB, of {machine.memory / GB:.0f}; set finetune.mode to lora "
         "and finetune.checkpointing to true, or use a larger machine"
@@ -149,7 +149,7 @@ def arithmetic_speed() -> float:
 
 
 def described(params: Params, size: Size, logs: Logs, machine: Machine) -> str:
-    memory = training_bytes(size, recipe := heaviest_recipe(params), machine, shards_for(size, recipe, machine))
+    memory = needed_bytes(size, heaviest_recipe(params), machine)
     return (
         f"A run is predicted to take about {duration(sum(seconds_by_stage(params, size, logs).values()))}, "
         f"{memory / GB:.1f} GB of {'each GPU' if machine.gpus else 'the machine'}'s {machine.memory / GB:.0f}, and "

@@ -14,7 +14,8 @@ def announce(project: Project, stage: str) -> None:
     """The order is DVC's: only a vocabulary with a teacher waits for the control."""
     middle = (*TEACHER, *VOCABULARY) if project.params.distills else (*VOCABULARY, *TEACHER)
     if stage in (order := ("sample", *middle, "serve-benchmark", "report")):
-        runs_a_model = stage in MODEL_STAGES and (stage != "teach" or project.params.distills)
+        idle = {"teach": not project.params.distills, "fine-tune control": project.params.model.served}
+        runs_a_model = stage in MODEL_STAGES and not idle.get(stage)
         left = _time_left(project, order[order.index(stage) :]) if runs_a_model else ""
         print(f"Stage {order.index(stage) + 1} of {len(order)}: {stage}{left}", file=sys.stderr)
 

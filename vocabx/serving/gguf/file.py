@@ -19,6 +19,8 @@ from vocabx.serving.gguf.tokens import add_tokenizer, takes_text
 from vocabx.tokenizer.codec import Codec
 
 TYPES = gguf.GGMLQuantizationType
+K_QUANTS = ("q6_k", "q5_k_m", "q4_k_m")
+IDS_ONLY_SUFFIX = ".ids-only.gguf"
 TOKEN_TABLES = ("token_embd.weight", "output.weight")
 
 
@@ -29,10 +31,10 @@ def export(model: Path, precision: str, folder: Path, server: str | None = None)
     """
     codec = Codec(whole := weights_folder(os.fspath(model)))
     require_exportable(whole, str(model))
-    quantiser = find_quantiser(server) if "_k" in precision else None
+    quantiser = find_quantiser(server) if precision in K_QUANTS else None
     network = AutoModelForCausalLM.from_pretrained(whole, dtype="auto")
     config = network.config.get_text_config()
-    target = folder / f"{model.resolve().name}.{precision}{'' if takes_text(codec) else '.ids-only'}.gguf"
+    target = folder / f"{model.resolve().name}.{precision}{'.gguf' if takes_text(codec) else IDS_ONLY_SUFFIX}"
     with replacing(target) as temporary:
         written = temporary.with_suffix(".f16") if quantiser else temporary
         architecture = gguf.MODEL_ARCH_NAMES[ARCHITECTURES[config.model_type].kind]

@@ -1,16 +1,14 @@
 """Both models on the same held-out requests, to measured cost, quality and agreement."""
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 
-from vocabx.common.errors import VocabxError
 from vocabx.common.files import write_json, write_text
 from vocabx.common.hardware import describe_hardware
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES
 from vocabx.config.stored import read_stored
 from vocabx.corpus.conversation import Conversation
-from vocabx.corpus.held_out import held_out, requests_of, trained_on
+from vocabx.corpus.held_out import unseen
 from vocabx.evaluation.benchmark import headline, run_benchmark
 from vocabx.evaluation.likelihood import example_bits
 from vocabx.evaluation.results import Answered, ServingReport
@@ -24,7 +22,8 @@ from vocabx.vocabulary.prediction import VocabularyReport
 
 def run(project: Project) -> None:
     options, layout, references = project.params.serve, project.layout, project.params.has_references
-    conversations, folders = _unseen(project), {side: layout.models / side for side in SIDES}
+    conversations = unseen(project.splits, options.split, max(options.timed_requests, options.quality_requests))
+    folders = {side: layout.models / side for side in SIDES}
     details, answers = run_benchmark(folders, conversations, options, references=references, baseline=True)
     _add_confidence(folders[CONTROL], conversations, answers)
 
@@ -35,17 +34,6 @@ def run(project: Project) -> None:
     report = ServingReport(hardware=hardware, serve=options, vocabulary=vocabulary, **dict(details))
     write_json(layout.serving, report.model_copy(update={"model": identity_of(folders[ADAPTED])}))
     write_json(layout.metrics, headline(details, vocabulary))
-
-
-def _unseen(project: Project) -> list[Conversation]:
-    options, requests = project.params.serve, requests_of(project.splits)
-    trained = trained_on(requests)
-    if leaked := len(trained.intersection(requests.filter(trained=False)["request"])):
-        print(f"{leaked:,} requests of the test file stand in the training logs too, and are not scored.")
-    unseen = held_out(project.splits, trained, [options.split])
-    if records := list(islice(unseen, max(options.timed_requests, options.quality_requests))):
-        return [record.conversation for record in records]
-    raise VocabxError("every request of the test file stands in the training logs too; remove the file, or replace it")
 
 
 def _add_confidence(control: Path, conversations: Sequence[Conversation], answers: Mapping[int, Answered]) -> None:

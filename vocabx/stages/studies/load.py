@@ -5,16 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 
-from vocabx.common.errors import VocabxError
 from vocabx.common.files import write_json
 from vocabx.common.hardware import describe_hardware
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES
 from vocabx.config.params import Serve
 from vocabx.corpus.conversation import Conversation
-from vocabx.corpus.held_out import held_out, requests_of, trained_on
+from vocabx.corpus.held_out import unseen
 from vocabx.evaluation.load import Arguments, Contender, LoadTest
 from vocabx.evaluation.results import RIVAL, Level, LoadReport
 from vocabx.model.identity import identity_of
@@ -22,7 +20,7 @@ from vocabx.report.plots import plot_load
 from vocabx.serving import lookup
 from vocabx.serving.engines.programs import PROGRAMS, find_program
 from vocabx.serving.engines.table import ENGINES
-from vocabx.serving.exchange import Engine, Served, answer_limit, requests_for
+from vocabx.serving.exchange import Engine, Served, requests_for, shared_limit
 from vocabx.serving.gguf.file import export
 from vocabx.serving.gguf.tokens import takes_text
 from vocabx.stages.project import Project
@@ -34,14 +32,12 @@ SPECULATING = {CONTROL: RIVAL, ADAPTED: "adapted, speculating"}
 
 
 def run(project: Project) -> None:
-    params, layout, splits = project.params, project.layout, project.splits
+    params, layout = project.params, project.layout
     engine = "llama.cpp" if params.serve.engine == "transformers" else params.serve.engine
     options = params.serve.model_copy(update={"engine": engine, "prefix_cache": True})
     if engine in PROGRAMS:
         find_program(options)
-    records = islice(held_out(splits, trained_on(requests_of(splits)), [options.split]), HELD_OUT_REQUESTS)
-    if not (conversations := [record.conversation for record in records]):
-        raise VocabxError("every request of the test file stands in the training logs too; remove it, or replace it")
+    conversations = unseen(project.splits, options.split, HELD_OUT_REQUESTS)
     test = LoadTest(params.load, options.price_per_hour, options.latency_ms)
     with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
         field = _Field(project, options, conversations, Path(scratch))
@@ -92,8 +88,7 @@ class _Field:
 
     def __post_init__(self) -> None:
         self.codecs = {side: Codec(self.project.layout.models / side) for side in SIDES}
-        limits = (answer_limit(codec, self.conversations) for codec in self.codecs.values())
-        self.limit = self.options.max_answer_tokens or max(limits)
+        self.limit = self.options.max_answer_tokens or shared_limit(self.codecs.values(), self.conversations)
         self.as_text = self.options.engine != "llama.cpp" or all(map(takes_text, self.codecs.values()))
 
     def contender(self, side: str, precision: str) -> Contender:
