@@ -19,7 +19,7 @@ CHANGES: dict[str, dict[str, object]] = {
     "head ignored": {"prices.head_share": 0},
     "sample": SAMPLE | {"estimate.gains": "sample"},
     "estimator": SAMPLE | {"estimate.gains": "estimator"},
-    "protected": {"protect.decisions": "auto", "protect.copies": True, "select.min_records": 8},
+    "strict rules": {"protect.decisions": "auto", "protect.copies": True, "select.min_records": 8},
     "merges": {"select.method": "merges"},
 }
 

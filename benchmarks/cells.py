@@ -25,6 +25,7 @@ from vocabx.vocabulary.selection.problem import Problem
 CORPORA = ["essay-scores", "contracts", "medical", "science", "news", "python", "kazakh"]
 HEAD_SHARES = {"qwen3": 0.10, "llama3_1": 0.07, "gemma3": 0.17}
 UNPROTECTED = {"protect.decisions": [], "protect.copies": False, "select.min_records": 3, "select.prune": False}
+UNPROTECTED |= {"estimate.risk_weight": 0.0, "estimate.recurrence": False}
 RIVAL_HELP = (
     "An independent script that takes --base, --train, --test, --new and --adapted, and prints JSON with "
     "bpe_seconds, bpe_cost_cut and adapted_cost_cut."

@@ -13,7 +13,7 @@ from vocabx.config.layout import BYTE_RECORD
 from vocabx.config.settings import make_params
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.model.weights import weights_folder
-from vocabx.vocabulary.prediction import Prediction
+from vocabx.vocabulary.prediction import Outlook, Prediction
 
 if TYPE_CHECKING:
     import polars as pl
@@ -107,19 +107,22 @@ def comparison(
     budgets: Sequence[int],
     settings: Mapping[str, object],
     probe: Location | None = None,
-) -> "pl.DataFrame":
+) -> tuple["pl.DataFrame", Outlook]:
     """Without `budgets`: the `select.new_tokens` of `settings` if it has one, or else `BUDGETS`."""
     if "select.method" in settings:
         raise VocabxError("compare runs every method; leave out select.method")
     given = [make_params(settings).select.new_tokens] if "select.new_tokens" in settings else []
     budgets = sorted({*budgets, *given} or BUDGETS)
     make_params({**settings, "select.new_tokens": budgets[-1]})
+    from vocabx.operating.outlook import outlook
     from vocabx.stages.main.select import problem_of
     from vocabx.stages.scratch import counted
-    from vocabx.vocabulary.selection.comparison import compare
+    from vocabx.vocabulary.selection.comparison import compare, with_gaps
 
     with counted(corpus, model, test, {**settings, "select.new_tokens": budgets[0]}, probe) as project:
-        return compare(problem_of(project), budgets, project.params.serve.split)
+        problem = problem_of(project)
+        table = with_gaps(problem, compare(problem, budgets, project.params.serve.split))
+        return table, outlook(project, problem, settings)
 
 
 def _require_own_folder(target: Path) -> None:

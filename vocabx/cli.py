@@ -235,16 +235,17 @@ def compare(
     probe: Probe = None,
     settings: Settings = None,
 ) -> None:
-    """Predict the saving of every method at each budget (by default 250, 2000, 8000), as a table and a plot."""
+    """Say whether it is worth it, and predict every method's saving at each budget (by default 250, 2000, 8000)."""
     from vocabx.report.plots import plot_comparison
 
     out = out.expanduser()
     out.mkdir(parents=True, exist_ok=True)
-    comparison = api.comparison(corpus, model, test, budgets or [], parse_settings(settings or ()), probe)
+    comparison, outlook = api.comparison(corpus, model, test, budgets or [], parse_settings(settings or ()), probe)
     with replacing(out / "compare.csv") as temporary:
         comparison.write_csv(temporary)
     plot_comparison(comparison, out / "compare.svg")
     tables.show_comparison(comparison)
+    tables.show_outlook(outlook)
     print(f"Wrote {out / 'compare.csv'} and {out / 'compare.svg'}")
 
 

@@ -17,7 +17,10 @@ Init = Literal["random", "mean", "weighted", "ends", "focus", "distill", "tokens
 Precision = Literal["f16", "bf16", "q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0"]
 # To change a default, raise `Params.format`, and note here the value that each earlier format has, by dotted key.
 FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
-    3: {"select.write_only": False, "prices.system": 1, "resize.row_multiple": 1, "distill.known_keys": False}
+    4: {"protect.decisions": "auto", "protect.copies": True, "estimate.risk_weight": 0.0, "estimate.recurrence": False}
+}
+FORMER_DEFAULTS[3] = FORMER_DEFAULTS[4] | {
+    **{"select.write_only": False, "prices.system": 1, "resize.row_multiple": 1, "distill.known_keys": False}
 }
 FORMER_DEFAULTS[2] = FORMER_DEFAULTS[3] | {
     **{"distill.keeps": "sampled", "distill.temperature": 1.0, "distill.renamed_share": 0.0},
@@ -32,9 +35,9 @@ Engine = Literal["transformers", "llama.cpp", "vllm", "openai"]
 
 
 def _fields(value: Any) -> Any:
-    if value == "auto" or (isinstance(value, list) and all(isinstance(field, str) for field in value)):
+    if value in ("auto", "scores") or (isinstance(value, list) and all(isinstance(field, str) for field in value)):
         return value
-    raise ValueError("give auto, or a list of fields such as [intent], or [] for none")
+    raise ValueError("give scores, auto, or a list of fields such as [intent], or [] for none")
 
 
 def _pattern(pattern: str) -> str:
@@ -66,7 +69,7 @@ def _argument(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
-Fields = Annotated[Literal["auto"] | list[str], BeforeValidator(_fields)]
+Fields = Annotated[Literal["scores", "auto"] | list[str], BeforeValidator(_fields)]
 Function = Annotated[str, AfterValidator(_function)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Stop = Annotated[str, Field(min_length=1)]
@@ -128,8 +131,8 @@ class Prices(Section):
 
 
 class Protect(Section):
-    decisions: Fields = param("auto", "fields whose value shares no token with its envelope: auto, or a list")
-    copies: bool = param(True, "text that the answer copies from the prompt keeps its ordinary split")
+    decisions: Fields = param("scores", "fields that share no token with their envelope: scores, auto or a list")
+    copies: Literal["values"] | bool = param("values", "copied values keep their split; true: so does quoted prose")
     numbers: Literal["auto"] | bool = param("auto", "numbers keep the base's digits; auto: if either above is on")
     system: Literal["auto"] | bool = param("auto", "the system prompt keeps the base's split; auto: if distilling")
     stops: list[Stop] = param([], "your clients' stop strings, past which no new token may run")
@@ -148,6 +151,8 @@ class Mine(Section):
 class Estimate(Section):
     gains: Gains = param("auto", "exact, sample or estimator; auto is exact where that is affordable")
     records: PositiveInt | None = param(None, "size of the sample; null for as many as are affordable")
+    risk_weight: Price = param(0.25, "without a teacher: the price of each bit that a token hides, as counts guess it")
+    recurrence: bool = param(True, "text that stopped coming counts for less; turn off if logs are sorted by topic")
 
 
 class Select(Section):
@@ -342,7 +347,7 @@ class Promote(Section):
 
 
 class Params(Section):
-    format: Literal[1, 2, 3, 4] = param(4, "which defaults the keys that are missing here take")
+    format: Literal[1, 2, 3, 4, 5] = param(5, "which defaults the keys that are missing here take")
     corpus: Corpus = param(Corpus(), "Your logs")
     model: Model = param(Model(), "Your model")
     select: Select = param(Select(), "The vocabulary")
@@ -354,7 +359,7 @@ class Params(Section):
     serve: Serve = param(Serve(), "Measuring cost and quality")
     prices: Prices = param(Prices(), "What a token costs; `vocabx calibrate` fits these")
     mine: Mine = param(Mine(), "The kinds of candidate")
-    estimate: Estimate = param(Estimate(), "Gains, on logs too large to search")
+    estimate: Estimate = param(Estimate(), "What a candidate is expected to gain")
     probe: Probe = param(Probe(), "Asking the model what it rebuilds")
     resize: Resize = param(Resize(), "Starting the new rows")
     schedule: Schedule = param(Schedule(), "`vocabx schedule`")
@@ -376,7 +381,7 @@ class Params(Section):
     def protection(self) -> Protect:
         """With a teacher, risk takes the place of the decisions that would be guessed from the logs."""
         own = self.protect
-        decisions = [] if self.distills and own.decisions == "auto" else own.decisions
+        decisions = [] if self.distills and isinstance(own.decisions, str) else own.decisions
         system = self.distills if own.system == "auto" else own.system
         return own.model_copy(update={"decisions": decisions, "system": system})
 

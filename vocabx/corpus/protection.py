@@ -17,7 +17,8 @@ SURVEYED_RECORDS = 5000
 MAX_DECISION_VALUES = 200
 MIN_USES_PER_VALUE = 3
 MAX_LABEL_CHARACTERS = 100
-COPIED_FIELD_SHARE = 0.8
+COPIED_FIELD_SHARE = 0.8  # a field that is copied so often is no decision
+EXTRACTED_SHARE = 0.25  # with `protect.copies: values`, one that is copied less often is left alone
 NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
@@ -36,14 +37,16 @@ class Protection:
     numbers: bool
     system: bool = False
     stops: Sequence[str] = ()
+    extracted: frozenset[str] | None = None  # if given, `copies` holds for the whole values of these fields alone
 
     def spans(self, prompt: Prompt, answer: str) -> Protected:
         found = Protected([], [], [(0, prompt.system_end)] if self.system else [], [])
-        if not (self.decisions or self.copies):
+        if not (self.decisions or (self.copies and self.extracted != frozenset())):
             return found
         values = [value for value in values_of(answer) if value.text and value.field not in self.envelope]
         found.decisions.extend(value for value in values if value.field in self.decisions)
         others = [value for value in values if self.copies and value.field not in self.decisions]
+        others = [value for value in others if self.extracted is None or value.field in self.extracted]
         copied = set[str]()
         for within in prompt.contents if others else ():
             for text, sources in places_of({value.text for value in others}, prompt.text, within).items():
@@ -51,7 +54,7 @@ class Protection:
                 copied.update([text] if sources else ())
         for value in others:
             (found.copied if value.text in copied else found.free).append((value.start, value.end))
-        return found
+        return found if self.extracted is None else found._replace(free=[])
 
 
 @dataclass
@@ -66,11 +69,10 @@ class _Survey:
     def fixed(self) -> bool:
         return self.uses >= MIN_USES_PER_VALUE and all(len(values) == 1 for values in self.by_position.values())
 
-    @property
-    def decides(self) -> bool:
+    def decides(self, *, scores_only: bool) -> bool:
         values = set[str]().union(*self.by_position.values())
         few = len(values) <= min(MAX_DECISION_VALUES, self.uses / MIN_USES_PER_VALUE)
-        labels = few and max(map(len, values)) <= MAX_LABEL_CHARACTERS
+        labels = few and not scores_only and max(map(len, values)) <= MAX_LABEL_CHARACTERS
         scores = all(map(NUMBER.fullmatch, values))
         return (labels or scores) and not self.fixed and self.copied < COPIED_FIELD_SHARE * self.uses
 
@@ -89,11 +91,15 @@ def find_protection(conversations: Iterable[Conversation], options: Protect) -> 
     if isinstance(options.decisions, list):
         decisions = {name for wanted in options.decisions for name in _named(wanted, list(surveys))}
     else:
-        decisions = {name for name, survey in surveys.items() if survey.decides}
+        decisions = {
+            name for name, survey in surveys.items() if survey.decides(scores_only=options.decisions == "scores")
+        }
     envelope = {name for name, survey in surveys.items() if survey.fixed} - decisions
     numbers = bool(options.decisions or options.copies) if options.numbers == "auto" else options.numbers
     system = options.system is True
-    return Protection(frozenset(decisions), frozenset(envelope), options.copies, numbers, system, options.stops)
+    extracted = frozenset(name for name, survey in surveys.items() if survey.copied >= EXTRACTED_SHARE * survey.uses)
+    found = frozenset(decisions), frozenset(envelope), bool(options.copies), numbers, system, options.stops
+    return Protection(*found, extracted if options.copies == "values" else None)
 
 
 def _named(wanted: str, fields: Sequence[str]) -> list[str]:

@@ -19,12 +19,13 @@ from vocabx.common.files import write_json
 from vocabx.config.params import Sample
 from vocabx.corpus.readers.logs import Entry, LogReader
 from vocabx.corpus.readers.paths import LogFiles
-from vocabx.corpus.splits import digest, earlier_requests
+from vocabx.corpus.splits import MOMENTS, digest, earlier_requests
 
 MIN_TRAIN_RECORDS = 10
 MAX_HELD_OUT_REQUESTS = 10_000
 GREETING_CHARACTERS = 16
-INDEX_COLUMNS = ("request", "source", "record", "greeting", "implied", "offset", "size")
+INDEX_COLUMNS = ("request", "source", "record", "greeting", "implied", "offset", "size", "stamp")
+NO_STAMP = -(2**63)
 
 
 def write_splits(
@@ -39,6 +40,7 @@ def write_splits(
         reader.finish()
         if empty := [path for split, index in parts.items() if index.is_empty() for path in files[split]]:
             raise VocabxError(f"{', '.join(map(str, empty))} holds no records; add some requests with their answers")
+        stamped = bool((parts["train"]["stamp"] != NO_STAMP).all())
         bound = 0.0
         for split, share in (("test", options.test_share), ("validation", options.validation_share)):
             if split not in parts:
@@ -56,23 +58,32 @@ def write_splits(
         for split, index in parts.items():
             _write_shards(index, spool, options.shard_megabytes * 2**20, folder / split)
     counts = {"vouchers": int(parts["train"]["voucher"].to_numpy().max()) + 1, "skipped": reader.tally.skipped}
+    counts["stamped"] = int(stamped)
     write_json(folder / "sizes.json", {split: len(index) for split, index in parts.items()} | counts)
 
 
 def _index(entries: Iterable[Entry], spool: IO[bytes], seed: int) -> pl.DataFrame:
     """Spool the records, and list the distinct ones in shuffled order."""
     rows, links = array("q"), array("q")
-    for conversation, user, _, implied in entries:
+    for conversation, user, _, implied, stamp in entries:
         text, request = conversation.to_json(), digest(conversation.request, seed)
         record = digest(text, seed)
         rows.extend((request, request if user is None else digest(ascii(user), seed), record))
         spoken = sum(len(turn.content) for turn in conversation.context if turn.role != "system")
         rows.extend((spoken < GREETING_CHARACTERS, implied, spool.tell()))
-        rows.append(spool.write(text.encode()))
+        rows.extend((spool.write(text.encode()), NO_STAMP if stamp is None else round(1000 * stamp)))
         for earlier in earlier_requests(conversation, seed):
             links.extend((record, earlier))
     firsts = pl.col("request", "greeting", "offset", "size").first()
-    folded = _table(rows, INDEX_COLUMNS).group_by("record").agg(firsts, pl.min("source", "implied"), copies=pl.len())
+    order = pl.when((pl.col("stamp") != NO_STAMP).all()).then("stamp").otherwise("offset")
+    logged = _table(rows, INDEX_COLUMNS).with_columns(moment=(order.rank() / pl.len() * MOMENTS).cast(pl.Int32))
+    folded = logged.group_by("record").agg(
+        firsts,
+        pl.min("source", "implied", "stamp"),
+        copies=pl.len(),
+        earliest=pl.min("moment"),
+        latest=pl.max("moment"),
+    )
     continued = _table(links, ("record", "earlier")).group_by("record").agg("earlier")
     index = folded.join(continued, on="record", how="left").sort("record")
     return index.with_columns(chat=_first_calls(index))
@@ -123,4 +134,4 @@ def _write_shards(index: pl.DataFrame, spool: IO[bytes], shard_bytes: float, ste
     index = index.with_columns(voucher=pl.when(shard == shard.min().over("voucher")).then("voucher").otherwise(-1))
     for number, part in enumerate(index.partition_by("shard")):
         texts = pl.Series("conversation", [read(*place) for place in part.select("offset", "size").iter_rows()])
-        part.select(texts, "copies", "voucher").write_parquet(f"{stem}-{number:05}.parquet")
+        part.select(texts, "copies", "voucher", "earliest", "latest").write_parquet(f"{stem}-{number:05}.parquet")

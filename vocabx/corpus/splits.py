@@ -13,6 +13,7 @@ from vocabx.common.files import read_json
 from vocabx.corpus.conversation import Conversation
 
 SYSTEM_SAMPLE = 200
+MOMENTS = 1_000_000  # a record's place in the order of the logs is a number up to this
 
 
 class Record(NamedTuple):
@@ -21,6 +22,8 @@ class Record(NamedTuple):
     # Whom the record counts for towards `select.min_records`: its user or else its request, as a number that rises
     # through the training set. -1 if it does not count.
     voucher: int
+    earliest: int = 0  # the moments of its first copy and its last
+    latest: int = MOMENTS
 
 
 class Splits:
@@ -30,7 +33,7 @@ class Splits:
         self.folder = folder
 
     def size(self, name: str) -> int:
-        """The distinct records of a split, the `vouchers`, or the records `skipped`."""
+        """The distinct records of a split, the `vouchers`, the records `skipped`, or whether all are `stamped`."""
         return int(read_json(self.folder / "sizes.json")[name])
 
     def shards(self, split: str) -> Iterator[pl.DataFrame]:
@@ -50,7 +53,7 @@ class Splits:
 
 
 def records_of(shard: pl.DataFrame) -> Iterator[Record]:
-    return (Record(Conversation.from_json(text), copies, voucher) for text, copies, voucher in shard.iter_rows())
+    return (Record(Conversation.from_json(text), *rest) for text, *rest in shard.iter_rows())
 
 
 def digest(text: str, seed: int = 0) -> int:

@@ -39,7 +39,7 @@ def write_taught(
     """`answered` has the records of some splits, with their new answers. The `others` have no say in the vocabulary."""
     logged, schema = answered["train"], next(splits.shards("train")).schema
     for split, pairs in answered.items():
-        rows = [(answer.conversation.to_json(), record.copies, record.voucher) for record, answer in pairs]
+        rows = [(answer.conversation.to_json(), *record[1:]) for record, answer in pairs]
         pl.DataFrame(rows, schema, orient="row").write_parquet(folder / f"{split}-00000.parquet")
     for shard in (own for split in {*HELD_OUT} - {*answered} for own in splits.folder.glob(f"{split}-*")):
         shutil.copyfile(shard, folder / shard.name)

@@ -17,7 +17,7 @@ from vocabx.corpus.readers.paths import LOG_NAME, LogFiles, stored_suffix
 from vocabx.model.weights import weights_folder
 from vocabx.operating.inspection import inspect
 from vocabx.operating.pipeline import dvc
-from vocabx.operating.sizing import starting_settings
+from vocabx.operating.sizing import starting_settings, suits_a_teacher
 from vocabx.operating.template import TEMPLATE, hide_unused, template_files
 from vocabx.stages import needs
 from vocabx.stages.preflight import check
@@ -41,7 +41,7 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
     print(found.summary)
     if params.model.served:
         weights_folder(model)
-    elif _suits_a_teacher(params) and not reader.tally.plain:
+    elif suits_a_teacher(params) and not reader.tally.plain:
         params = make_params(given := {"finetune.objective": "distill"} | given)
     size, machine = needs.Size.of(base), needs.Machine.here()
 
@@ -79,11 +79,6 @@ def _require_room(folder: Path, names: list[Path]) -> None:
     taken = [folder / name for name in names if os.path.lexists(folder / name)]
     if taken := taken + [parent for parent in parents if os.path.lexists(parent) and not parent.is_dir()]:
         raise VocabxError(f"{taken[0]} exists, and a project needs it. init never overwrites; name a new folder")
-
-
-def _suits_a_teacher(params: Params) -> bool:
-    """Only the default method prices risk, and only that of macros."""
-    return params.select.method == "vocabx" and not params.select.subwords and params.finetune.mode != "rows"
 
 
 def _stored_names(files: LogFiles) -> Iterator[tuple[Path, str]]:

@@ -15,12 +15,13 @@ from vocabx.config.stored import read_stored
 from vocabx.evaluation.intervals import ranged
 from vocabx.evaluation.results import Calibration, ServingReport
 from vocabx.evaluation.verdict import METRIC_NAMES
-from vocabx.vocabulary.prediction import VocabularyReport
+from vocabx.vocabulary.prediction import Outlook, VocabularyReport
 from vocabx.vocabulary.token_table import read_token_table
 
 SHOWN_TOKENS = 10
 SHOWN_CHARACTERS = 48
 NEAR_BEST = 2  # points of cost cut
+WORTH_A_RUN = 10  # a smaller cut is little more than the noise of a timing
 
 
 def show(title: str, columns: Iterable[str], rows: Iterable[Iterable[object]], caption: str = "") -> None:
@@ -109,6 +110,21 @@ def show_comparison(results: pl.DataFrame) -> None:
     )
     title = f"Predicted cost cut (%) on {results['requests'][0]:,} held-out requests, by cap on new tokens"
     show(title, ("method", *(f"{budget:,}" for budget in ours)), rows, caption)
+    gaps = results.filter(method="vocabx").select(reached="training_cut", bound="training_bound")
+    gaps = gaps.with_columns(gap=pl.col("bound") - pl.col("reached"))
+    rows = [(column.name, *(f"{cut:.1f}" for cut in column)) for column in gaps]
+    title = "On the training text, unpruned and by price alone: vocabx's cut, and the most its candidates could give"
+    show(title, ("", *(f"{budget:,}" for budget in ours)), rows)
+
+
+def show_outlook(outlook: Outlook) -> None:
+    how = "learns to keep its baseline's answers" if outlook.distills else "learns from the logged text"
+    print(
+        f"Worth it? {'Yes' if outlook.cut >= WORTH_A_RUN else 'No'}: a project from `vocabx init`, which {how}, is "
+        f"predicted to cut {outlook.cut:.0f}%, with {outlook.new_tokens:,} new tokens."
+    )
+    if outlook.distills:
+        print("The cuts above are for a model that learns from labels, whose answers change more.")
 
 
 def show_calibration(calibration: Calibration) -> None:

@@ -73,7 +73,9 @@ class Family:
 
     def composed(self, text: str) -> str:
         """Under the rest of the normaliser, such as NFC, which moves places and so is applied first."""
-        return str(_normalizer(self.normalizer).normalize_str(text)) if self.normalizer and text else text
+        if not (self.normalizer and text) or (text.isascii() and _spares_ascii(self.normalizer)):
+            return text
+        return str(_normalizer(self.normalizer).normalize_str(text))
 
     def spelling(self, normalised: str) -> str:
         """How the BPE vocabulary writes this text."""
@@ -97,6 +99,11 @@ class Family:
 @cache
 def _normalizer(described: str) -> Any:
     return without_model(normalizer=json.loads(described)).normalizer
+
+
+@cache
+def _spares_ascii(described: str) -> bool:
+    return all(step["type"] in ("NFC", "NFD", "NFKC", "NFKD") for step in json.loads(described)["normalizers"])
 
 
 def recognise(spec: dict[str, Any], name: str) -> Family:

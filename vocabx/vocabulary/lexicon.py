@@ -26,7 +26,7 @@ def lexicon(base: Base, records: Iterable[Record], screen: Screen) -> pl.DataFra
     """Each word outside personal details, commonest first, with its uses by role and its `vouchers`."""
     uses = defaultdict[str, list[int]](lambda: [0] * len(ROLE_NAMES))
     vouchers, last_voucher = Counter[str](), dict[str, int]()
-    for (context, answer), copies, voucher in records:
+    for (context, answer), copies, voucher, *_ in records:
         turns = [(SYSTEM if turn.role == "system" else USER, turn.content) for turn in context]
         for role, text in (*turns, (ANSWER, answer)):
             for word, count in Counter(WORD.findall(screen.masked(base.family.composed(text)))).items():

@@ -33,3 +33,12 @@ class VocabularyReport(Prediction):
     skipped_records: int = 0
     points: dict[str, dict[str, float]] = field(default_factory=dict)  # of the predicted cut, by where they come from
     format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What a project that `vocabx init` makes is predicted to give."""
+
+    cut: float
+    new_tokens: int
+    distills: bool

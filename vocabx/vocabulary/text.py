@@ -32,6 +32,7 @@ class Text(NamedTuple):
     records: Ints  # for each word, the number of its record
     copies: Floats  # for each record, how many requests it stands for
     vouchers: Ints  # for each record; see `corpus.splits.Record`
+    moments: Ints  # for each record, its earliest and its latest
 
     def uses(self, size: int) -> Floats:
         """How often each of `size` words stands in the requests."""
@@ -40,7 +41,7 @@ class Text(NamedTuple):
     def first(self, records: int) -> "Text":
         end = int(np.searchsorted(self.records, records))
         by_word = self.words[:end], self.marks[:end], self.records[:end]
-        return Text(*by_word, self.copies[:records], self.vouchers[:records])
+        return Text(*by_word, self.copies[:records], self.vouchers[:records], self.moments[:records])
 
     @classmethod
     def joined(cls, parts: Sequence["Text"]) -> "Text":

@@ -33,7 +33,7 @@ def build_trie(candidates: Ragged) -> Trie:
 
 
 @njit(cache=True, inline="always")
-def _slot(edges: Longs, node: int, item: int) -> tuple[np.int64, np.int64]:
+def slot_of(edges: Longs, node: int, item: int) -> tuple[np.int64, np.int64]:
     key = (np.int64(node) << 32) + item
     slot = np.int64((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(33)) & (len(edges) - 1)
     while edges[slot] != key and edges[slot] != EMPTY:
@@ -51,7 +51,7 @@ def _build(items: Ints, starts: Longs, slots: int) -> tuple[Longs, Ints, Ints] |
     for candidate in np.argsort(starts[1:] - starts[:-1]):
         node = slots
         for item in items[starts[candidate] : starts[candidate + 1]]:
-            node, key = _slot(edges, node, item)
+            node, key = slot_of(edges, node, item)
             if edges[node] == EMPTY:
                 edges[node] = key
                 used += 1
@@ -72,7 +72,7 @@ def longest_matches(trie: Trie, items: Ints, marks: Marks) -> Ints:
         for place in range(np.int64(start), len(items)):
             if place > start and marks[place] & BREAK:
                 break
-            node, _ = _slot(edges, node, items[place])
+            node, _ = slot_of(edges, node, items[place])
             if edges[node] == EMPTY:
                 break
             if ending[node] != NONE:

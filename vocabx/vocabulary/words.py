@@ -166,7 +166,7 @@ def split_shard(splitter: Splitter, shard: pl.DataFrame) -> tuple[list[Word], Te
     def note(kind: str, spans: Sequence[Span], offset: int) -> None:
         places[kind] += [(offset + start, offset + end) for start, end in spans]
 
-    for conversation, _, _ in records_of(shard):
+    for conversation, *_ in records_of(shard):
         prompt, answer = as_cut(conversation, splitter.chat, splitter.family, splitter.added)
         protected = splitter.protection.spans(prompt, answer)
         for start, text, control in prompt.pieces:
@@ -230,7 +230,8 @@ def _marked(
     firsts, afters = bounds("record")
     records = np.repeat(np.arange(len(firsts), dtype=np.int32), afters - firsts)
     copies, vouchers = shard["copies"].to_numpy().astype(float), shard["voucher"].to_numpy().copy()
-    text = Text(words, marks[:-1], records, copies, vouchers)
+    moments = np.array(shard.select("earliest", "latest").to_numpy(), order="C")
+    text = Text(words, marks[:-1], records, copies, vouchers, moments)
     if places["free"]:
         text.marks[_quoted(text, within("free") | within("spoken"))] |= QUOTED
     return text

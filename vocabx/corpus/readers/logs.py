@@ -16,7 +16,8 @@ from vocabx.corpus.readers import batches, exclusions
 from vocabx.corpus.readers.containers import NoHeaderError, Row, rows_of
 from vocabx.corpus.readers.paths import LogFiles, kind_of, log_files
 from vocabx.corpus.readers.shapes import Reading, is_header, read_record, user_of, with_turns_unpacked
-from vocabx.corpus.readers.source import Source
+from vocabx.corpus.readers.source import Source, keys_of
+from vocabx.corpus.readers.stamps import stamp_of
 from vocabx.corpus.readers.tally import Tally
 from vocabx.corpus.spelling import Speller
 from vocabx.corpus.splits import digest, earlier_requests
@@ -37,6 +38,7 @@ class Entry(NamedTuple):
     user: str | None
     place: str
     implied: bool = False  # an earlier turn of a record, and never a logged call of its own
+    stamp: float | None = None
 
 
 @dataclass
@@ -68,7 +70,7 @@ class LogReader:
     def entries(self, files: Sequence[Path]) -> Iterator[Entry]:
         """One for each answer to learn from. A turn that several records repeat counts once."""
         known: set[int] | None = set() if self.glancing else None
-        for place, _, (_, turns, faults, refusal), user in self.records(files):
+        for place, record, (_, turns, faults, refusal), user in self.records(files):
             if refusal:
                 self.tally.left_out[refusal] += 1
                 continue
@@ -82,7 +84,7 @@ class LogReader:
                 if fault := end < len(turns) and (faults.get(end) or exclusions.by_answer(turns[end])):
                     self.tally.left_out[fault] += 1
                 elif conversation := self._conversation(place, [*turns, Message("assistant", "")][: end + 1]):
-                    yield Entry(conversation, user, place, implied=end < len(turns) - 1)
+                    yield Entry(conversation, user, place, end < len(turns) - 1, stamp_of(keys_of(record)))
 
     def finish(self) -> None:
         tally = self.tally

@@ -9,6 +9,6 @@ from vocabx.vocabulary.candidates.mine import Mined
 
 def run(project: Project) -> None:
     params, layout = project.params, project.layout
-    inputs = Mined(layout.candidates), Counts(layout.counts)
+    inputs = project.learned, Mined(layout.candidates), Counts(layout.counts)
     with replacing_folder(layout.estimates) as folder:
-        write_estimates(*inputs, params.estimate, params.select.min_records, project.learned.size("train"), folder)
+        write_estimates(*inputs, params.estimate, params.select.min_records, folder)

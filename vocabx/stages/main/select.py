@@ -25,11 +25,12 @@ PROVEN_BYTES = 250_000  # of the training records, and of the held-out ones
 
 def problem_of(project: Project) -> Problem:
     params, layout, base = project.params, project.layout, project.base
-    learned = project.learned
-    inputs = learned, Mined(layout.candidates), Counts(layout.counts), Estimates(layout.estimates)
+    learned, estimates = project.learned, Estimates(layout.estimates)
+    inputs = learned, Mined(layout.candidates), Counts(layout.counts), estimates
     tariff, screen = Tariff.of(params, base), Screen.of(params.protect)
     choices = learned.choices if isinstance(learned, Taught) else None
-    return Problem(base, *inputs, params.selection, tariff, screen, probed_items(layout.probe), choices)
+    risks = choices, params.distills, estimates.plan["risk_weight"], estimates.plan["order"]
+    return Problem(base, *inputs, params.selection, tariff, screen, probed_items(layout.probe), *risks)
 
 
 def run(project: Project) -> Prediction:

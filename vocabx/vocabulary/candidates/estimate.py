@@ -6,8 +6,10 @@ longer candidates around it, and the rest is its own. That share is measured on 
 has, and fitted for the others.
 """
 
+import sys
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,14 +19,17 @@ from vocabx.common.arrays import Flags, Floats, Ints, Longs, Ragged
 from vocabx.common.files import read_json, write_json
 from vocabx.config.params import Estimate
 from vocabx.corpus.conversation import ROLE_NAMES
+from vocabx.corpus.splits import Splits
 from vocabx.vocabulary.candidates.count import Counts
 from vocabx.vocabulary.candidates.mine import Mined
+from vocabx.vocabulary.recurrence import Order, recurrences
 from vocabx.vocabulary.text import Text
 from vocabx.vocabulary.trie import NONE, Trie, build_trie, longest_matches, matches_within
 
 AFFORDABLE_WORDS = 8_000_000  # about 40 MB of English
 MAX_QUOTED_SHARE = 0.02  # in enough prose even "of the" is quoted somewhere
 MAX_FITTED = 100_000
+NOTED_SHARE = 0.01
 
 
 class Estimates:
@@ -34,8 +39,8 @@ class Estimates:
         self.folder = folder
 
     @cached_property
-    def plan(self) -> dict[str, str | int]:
-        """`gains`: exact, sample or estimator. `records`: how many are in the sample."""
+    def plan(self) -> dict[str, Any]:
+        """`gains`: exact, sample or estimator. `records`: how many are in the sample. `order` and `risk_weight`."""
         return dict(read_json(self.folder / "plan.json"))
 
     @cached_property
@@ -54,9 +59,10 @@ def eligible(counts: pl.DataFrame, min_records: int) -> Flags:
     return counts.select(wanted).to_series().to_numpy()
 
 
-def write_estimates(mined: Mined, counts: Counts, options: Estimate, min_records: int, size: int, folder: Path) -> None:
-    """`size` is the number of training records."""
-    exact = options.gains == "exact"
+def write_estimates(
+    splits: Splits, mined: Mined, counts: Counts, options: Estimate, min_records: int, folder: Path
+) -> None:
+    exact, size = options.gains == "exact", splits.size("train")
     sample = _sample(mined, size if exact else options.records or size, None if exact else AFFORDABLE_WORDS)
     whole = len(sample.copies) == size
     gains = "exact" if whole else "estimator" if options.gains == "auto" else options.gains
@@ -69,7 +75,17 @@ def write_estimates(mined: Mined, counts: Counts, options: Estimate, min_records
     if gains == "estimator" and seen.any() and not seen.all():
         shares[~seen] = _fitted(_features(macros, trie, counts.macros[rows]), shares, seen)
     pl.DataFrame({"row": rows, "seen": seen, "share": shares}).write_parquet(folder / "shares.parquet")
-    write_json(folder / "plan.json", {"gains": gains, "records": len(sample.copies)})
+    order: Order = ("stamps" if splits.size("stamped") else "file") if options.recurrence else "none"
+    if order == "file" and (lapsed := int((recurrences(counts.macros[rows], order) < 1).sum())) > NOTED_SHARE * len(
+        rows
+    ):
+        print(
+            f"{lapsed:,} of {len(rows):,} phrases come in only one stretch of the logs, and count for less. If the "
+            "logs are sorted by anything but time, set estimate.recurrence to false.",
+            file=sys.stderr,
+        )
+    plan = {"gains": gains, "records": len(sample.copies), "order": order, "risk_weight": options.risk_weight}
+    write_json(folder / "plan.json", plan)
 
 
 def _sample(mined: Mined, records: int, max_words: int | None) -> Text:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,7 @@ class _State(NamedTuple):
     preceding: Ints
     pair_at: Ints
     weights: Floats
+    risks: Floats
     # For each pair: its gain, and a linked list of entries for the places where it has stood.
     gains: Floats
     first_entry: Ints
@@ -30,9 +31,9 @@ class _State(NamedTuple):
 
 
 class Merger:
-    """`weights` holds the price of each token of `sequences`."""
+    """`weights` holds the price of each token of `sequences`, and `risks` that of joining it to the one before."""
 
-    def __init__(self, sequences: Ragged, weights: Floats) -> None:
+    def __init__(self, sequences: Ragged, weights: Floats, risks: Floats | None = None) -> None:
         size = len(sequences.items)
         self.items = sequences.items
         self.first_symbol = int(sequences.items.max(initial=0)) + 1
@@ -44,7 +45,8 @@ class Merger:
         room = 3 * size  # each join removes a symbol and makes at most two pairs
         by_place = (sequences.items.copy(), following, preceding, np.full(size, NONE, np.int32), weights)
         lists = (np.full(room, NONE, np.int32), np.empty(room, np.int32), np.empty(room, np.int32))
-        self.state = _State(*by_place, np.zeros(room), *lists, np.zeros(2, np.int64))
+        risks = np.zeros(size) if risks is None else risks
+        self.state = _State(*by_place, risks, np.zeros(room), *lists, np.zeros(2, np.int64))
         firsts = np.flatnonzero(following != NONE)
         keys = _keys(self.state, firsts)
         order = pl.DataFrame({"key": keys}).with_row_index().sort("key", maintain_order=True)["index"].to_numpy()
@@ -52,26 +54,26 @@ class Merger:
 
     def learn(self, limit: int, floor: float, penalty: Callable[[Run, Longs], float]) -> list[Merge]:
         """Up to `limit` merges, each worth more than `floor`: its gain, less the `penalty` for its run and places."""
-        state = self.state
+        state, gain, symbol, following = (
+            self.state,
+            self.state.gains.item,
+            self.state.symbols.item,
+            self.state.following,
+        )
+        listed = state.first_entry, state.entry_place, state.next_entry, state.pair_at
         merges: list[Merge] = []
-        heap: list[tuple[float, int]] = []
-        offered = 0
+        heapq.heapify(heap := _offers(state.gains, 0, state.used[0], float(floor)))
         penalties: dict[int, float] = {}
-        while len(merges) < limit:
-            fresh = np.flatnonzero(state.gains[offered : state.used[0]] > floor) + offered
-            for entry in zip((-state.gains[fresh]).tolist(), fresh.tolist(), strict=True):
-                heapq.heappush(heap, entry)
-            offered = state.used[0]
-            if not heap:
-                break
+        while heap and len(merges) < limit:
             bound, pair = heapq.heappop(heap)
-            worth = float(state.gains[pair]) - penalties.get(pair, 0.0)
-            if worth == -bound and len(places := _places(state, pair)):
-                left, right = (self._run(state.symbols[place]) for place in (places[0], state.following[places[0]]))
+            worth = gain(pair) - penalties.get(pair, 0.0)
+            if worth == -bound and len(places := _places(*listed, pair)):
+                left, right = self._run(symbol(first := places.item(0))), self._run(symbol(following.item(first)))
                 penalties[pair] = penalty(left + right, places)
-                worth = float(state.gains[pair]) - penalties[pair]
+                worth = gain(pair) - penalties[pair]
                 if worth > floor and (not heap or worth >= -heap[0][0]):
-                    _join(state, places, self.first_symbol + len(self.runs))
+                    for offer in _join(tuple(state), places, self.first_symbol + len(self.runs), float(floor)):
+                        heapq.heappush(heap, offer)
                     self.runs.append(left + right)
                     merges.append(Merge(left, right, worth))
                     continue
@@ -92,7 +94,7 @@ class Merger:
         return np.where((merge >= 0) & (merge < kept), np.where(begins, new_id, NONE), self.items).astype(np.int32)
 
     def _run(self, symbol: int) -> Run:
-        return (int(symbol),) if symbol < self.first_symbol else self.runs[symbol - self.first_symbol]
+        return (symbol,) if symbol < self.first_symbol else self.runs[symbol - self.first_symbol]
 
 
 @njit(cache=True)
@@ -110,7 +112,7 @@ def _enter_all(state: _State, places: Longs, keys: Longs) -> None:
         pair += keys[index] != last_key
         last_key = keys[index]
         state.pair_at[place] = pair
-        gains[pair] += state.weights[place]
+        gains[pair] += state.weights[place] - state.risks[state.following[place]]
         state.entry_place[entry], state.next_entry[entry] = place, first_entry[pair]
         first_entry[pair] = entry
         entry += 1
@@ -118,19 +120,27 @@ def _enter_all(state: _State, places: Longs, keys: Longs) -> None:
 
 
 @njit(cache=True)
-def _places(state: _State, pair: int) -> Longs:
+def _offers(gains: Floats, first: int, end: int, floor: float) -> list[tuple[float, int]]:
+    """Entries for the heap, of the pairs from `first` on."""
+    return [(-gains[pair], pair) for pair in range(first, end) if gains[pair] > floor]
+
+
+@njit(cache=True)
+def _places(first_entry: Ints, entry_place: Ints, next_entry: Ints, pair_at: Ints, pair: int) -> Longs:
     """Where `pair` still stands, in rising order."""
     places = []
-    entry = state.first_entry[pair]
+    entry = first_entry[pair]
     while entry != NONE:
-        if state.pair_at[state.entry_place[entry]] == pair:
-            places.append(np.int64(state.entry_place[entry]))
-        entry = state.next_entry[entry]
+        if pair_at[entry_place[entry]] == pair:
+            places.append(np.int64(entry_place[entry]))
+        entry = next_entry[entry]
     return np.array(places[::-1], np.int64)
 
 
 @njit(cache=True)
-def _join(state: _State, places: Longs, symbol: int) -> None:
+def _join(fields: tuple[Any, ...], places: Longs, symbol: int, floor: float) -> list[tuple[float, int]]:
+    """Gives the new pairs' offers. numba takes a plain tuple much sooner than a named one."""
+    state = _State(*fields)
     symbols, following, preceding, pair_at = state.symbols, state.following, state.preceding, state.pair_at
     touched = []
     for place in places:
@@ -139,7 +149,7 @@ def _join(state: _State, places: Longs, symbol: int) -> None:
         second = following[place]
         for old in (np.int64(preceding[place]), place, np.int64(second)):
             if old != NONE and pair_at[old] != NONE:
-                state.gains[pair_at[old]] -= state.weights[old]
+                state.gains[pair_at[old]] -= state.weights[old] - state.risks[following[old]]
                 pair_at[old] = NONE
         symbols[place], symbols[second] = symbol, NONE
         following[place] = following[second]
@@ -151,4 +161,6 @@ def _join(state: _State, places: Longs, symbol: int) -> None:
     firsts = np.array(touched, np.int64)
     keys = _keys(state, firsts)
     order = np.argsort(keys, kind="mergesort")
+    known = state.used[0]
     _enter_all(state, firsts[order], keys[order])
+    return _offers(state.gains, known, state.used[0], floor)

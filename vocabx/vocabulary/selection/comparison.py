@@ -7,6 +7,7 @@ import polars as pl
 
 from vocabx.common.progress import tracked
 from vocabx.vocabulary.selection import choice
+from vocabx.vocabulary.selection.bound import gap_of
 from vocabx.vocabulary.selection.methods import METHODS, PROBING
 from vocabx.vocabulary.selection.problem import Problem
 
@@ -27,3 +28,13 @@ def compare(problem: Problem, budgets: Sequence[int], split: str, methods: Seque
                 yield {"method": method, "budget": budget, **asdict(prediction)}
 
     return pl.DataFrame(list(tracked(rows(), "comparing", len(methods) * len(budgets))))
+
+
+def with_gaps(problem: Problem, table: pl.DataFrame) -> pl.DataFrame:
+    """The rows of vocabx get a `training_cut` and a `training_bound`."""
+    budgets = table["budget"].unique(maintain_order=True)
+    rows = [
+        ("vocabx", cap, *gap_of(problem.choosing(new_tokens=cap))) for cap in tracked(budgets, "bounding", len(budgets))
+    ]
+    gaps = pl.DataFrame(rows, ["method", "budget", "training_cut", "training_bound"], orient="row")
+    return table.join(gaps, on=["method", "budget"], how="left", maintain_order="left")

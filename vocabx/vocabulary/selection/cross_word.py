@@ -7,8 +7,10 @@ import polars as pl
 
 from vocabx.common.arrays import Longs, Ragged
 from vocabx.corpus.conversation import ANSWER
+from vocabx.corpus.splits import MOMENTS
 from vocabx.tokenizer.edit import Merge, Run
 from vocabx.tokenizer.seams import Seam, open_seams
+from vocabx.vocabulary.recurrence import recurrence
 from vocabx.vocabulary.selection.layer import MergeLayer
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.workload import Workload
@@ -32,7 +34,7 @@ class Crossing(MergeLayer):
         digits &= pl.Series([word in problem.base.ids for word in words["text"]])  # and not a fallback byte
         splittable = (words["splittable"] | (digits & problem.mined.findings["numbers_free"])).to_numpy()[text.words]
         super().__init__(problem.base, work, Ragged.of(words["tokens"]).take(text.words), splittable)
-        self.min_records = problem.options.min_records
+        self.min_records, self.order = problem.options.min_records, problem.order
 
         lasts, firsts = (np.array([ord(word[end]) for word in words["text"]])[text.words] for end in (-1, 0))
         self.seam_before = pl.Series(np.roll(lasts, 1) * CHARACTERS + firsts)
@@ -45,12 +47,14 @@ class Crossing(MergeLayer):
         work, parse = self.work, self.work.parse
         self.bare = bare = work.bare()
         # Text under a macro is merged too, at no weight, to tell what it would cost without the macro.
-        merger = self.start(~self.joined | (parse.visited & ~(bare & np.roll(bare, 1))), work.prices * bare)
+        parted = ~self.joined | (parse.visited & ~(bare & np.roll(bare, 1)))
+        merger = self.start(parted, work.prices * bare, np.roll(work.risks.following, 1) * bare)
         merges = merger.learn(limit, floor, self._penalty)
         self.crossed = ~merger.begins()[self.tokens.starts[:-1]]
-        np.multiply(work.prices, self.costs(merges, wanted), out=parse.plain)
+        runs_on = np.roll(self.crossed, -1)
+        np.subtract(work.prices * self.costs(merges, wanted), work.risks.following * ~runs_on, out=parse.plain)
         # A macro that ends inside a merged token leaves the rest of it as one more.
-        np.multiply(work.prices, 1 + np.roll(self.crossed, -1), out=parse.prices)
+        np.subtract(work.prices * (1 + runs_on), work.risks.following, out=parse.prices)
         return merges
 
     def written(self) -> float:
@@ -63,14 +67,19 @@ class Crossing(MergeLayer):
         return _seams(self.seam_before.filter(self.crossed).unique())
 
     def _penalty(self, run: Run, tokens: Longs) -> float:
-        """The merge's best record, as for a macro."""
+        """As for a macro: the merge's best record, and the part of its saving that will not come again."""
         text, places = self.work.text, self.owners[tokens]
         places = places[self.bare[places]]
         records = text.records[places]
         self.vouchers[run] = count_vouchers(text.vouchers[records])
         if self.barred(run) or self.vouchers[run] < self.min_records:
             return math.inf
-        return float(np.bincount(records - records[0], self.work.prices[places] / text.copies[records]).max())
+        prices, (earliest, latest) = self.work.prices[places], text.moments[records].T
+        by_record = np.bincount(records - records[0], prices / text.copies[records])
+        kept = recurrence(
+            MOMENTS - int(earliest.min()), int(latest.max()), int(np.count_nonzero(by_record)), self.order
+        )
+        return float(by_record.max() + (1 - kept) * prices.sum())
 
 
 def _seams(keys: pl.Series) -> list[Seam]:

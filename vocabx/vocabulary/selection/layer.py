@@ -37,15 +37,17 @@ class MergeLayer(ABC):
         """`tokens` under the first `kept` merges; see `Merger.spelled`."""
         return self.tokens._replace(items=self.merger.spelled(kept, new_id))
 
-    def start(self, parted: Flags, prices: Floats) -> Merger:
-        """For each word: whether it is `parted` from the one before, and the price of a token in it."""
+    def start(self, parted: Flags, prices: Floats, risks: Floats | float = 0.0) -> Merger:
+        """For each word: whether it is `parted` from the one before, a token's price in it, and the risk of a join."""
         firsts = np.append(self.fixed, True)
         firsts[self.tokens.starts[:-1][parted]] = True
-        self.merger = Merger(Ragged(self.tokens.items, np.flatnonzero(firsts)), prices[self.owners])
+        by_token = np.zeros(len(firsts))
+        by_token[self.tokens.starts[:-1]] = risks
+        self.merger = Merger(Ragged(self.tokens.items, np.flatnonzero(firsts)), prices[self.owners], by_token)
         return self.merger
 
     def barred(self, run: Run) -> bool:
-        spelled = "".join(self.base.tokens[token] for token in run)
+        spelled = "".join(map(self.base.tokens.__getitem__, run))
         blank = not spelled.strip(self.blanks)  # could join a prompt to its answer
         return blank or spelled in self.base.ids
 

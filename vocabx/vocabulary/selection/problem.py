@@ -17,6 +17,7 @@ from vocabx.vocabulary.candidates.count import Counts
 from vocabx.vocabulary.candidates.estimate import Estimates
 from vocabx.vocabulary.candidates.mine import Mined
 from vocabx.vocabulary.cost import Tariff
+from vocabx.vocabulary.recurrence import Order
 from vocabx.vocabulary.selection.unsplit import Unsplit, crossword_edit, unsplit
 from vocabx.vocabulary.text import Text
 from vocabx.vocabulary.words import Splitter, split_shard, word_table
@@ -48,6 +49,9 @@ class Problem:
     screen: Screen
     probed: pl.DataFrame | None = None  # the probe stage's table
     choices: pl.DataFrame | None = None  # the teach stage's
+    distills: bool = False  # it may without `choices`, to predict what a teacher would allow
+    guess_weight: float = 0.0  # `estimate.risk_weight`
+    order: Order = "none"
     _worked_out: dict[str, Any] = field(default_factory=dict)  # shared with the problems that `choosing` makes
 
     def choosing(self, **options: Any) -> Self:
@@ -65,14 +69,18 @@ class Problem:
 
     @property
     def prunes_freely(self) -> bool:
-        return self.options.prune and self.choices is None
+        return self.options.prune and not self.distills
+
+    @property
+    def risk_weight(self) -> float:
+        return self.options.risk_weight if self.distills else self.guess_weight
 
     @property
     def role_prices(self) -> Floats:
         """The price of a token in each role, for a head of about the size that the result will have."""
         kept = self.mined.words["tokens"].explode().n_unique() if self.prunes_freely else len(self.base.tokens)
         prices = self.tariff.by_role(rows=kept + self.budget)
-        if self.choices is not None:
+        if self.distills:
             prices[USER] = 0  # a request reads as the baseline read it, since no risk is known for what is only read
         if self.write_only:
             prices[:ANSWER] = 0

@@ -34,7 +34,7 @@ SHREDDED = 2  # base tokens a word
 def select(problem: Problem) -> Edit:
     options, budget = problem.options, problem.budget
     max_merges, max_macros = (budget if cap is None else cap for cap in (options.subwords, options.macros))
-    max_merges *= problem.choices is None  # only a macro's risk is priced
+    max_merges *= not problem.distills  # the risk of a merge inside a word is not priced
     work = workload(problem, DISCOUNT)
     parse = work.parse
     layer: MergeLayer = Subwords(problem, work)

@@ -7,6 +7,7 @@ import numpy as np
 from vocabx.common.arrays import Longs, Ragged
 from vocabx.tokenizer.edit import Merge, Run
 from vocabx.vocabulary.candidates.estimate import eligible
+from vocabx.vocabulary.recurrence import recurrences
 from vocabx.vocabulary.selection.layer import MergeLayer
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.workload import Workload, priced
@@ -22,7 +23,8 @@ class Subwords(MergeLayer):
         self.in_answers = problem.counts.words["answer"].to_numpy().astype(float)
         allowed = eligible(problem.counts.subwords, problem.options.min_records)
         counts = problem.counts.subwords.filter(allowed)
-        luck = DISCOUNT * priced(counts, work.role_prices) / counts["records"].to_numpy()
+        prices, lapsed = priced(counts, work.role_prices), 1 - recurrences(counts, problem.order)
+        luck = DISCOUNT * prices / counts["records"].to_numpy() + lapsed * prices
         runs = list(map(tuple, problem.mined.subwords["items"].filter(allowed).to_list()))
         self.luck = dict(zip(runs, luck.tolist(), strict=True))
         self.vouchers = dict(zip(runs, counts["vouchers"].to_list(), strict=True))
@@ -31,7 +33,8 @@ class Subwords(MergeLayer):
         work = self.work
         merger = self.start(np.ones(len(self.lengths), bool), work.uncovered(work.word_prices))
         merges = merger.learn(limit, floor, self._penalty)
-        np.subtract(work.prices * self.costs(merges, wanted)[work.text.words], work.refunds, out=work.parse.plain)
+        refunds = work.risks.inside + work.risks.following
+        np.subtract(work.prices * self.costs(merges, wanted)[work.text.words], refunds, out=work.parse.plain)
         return merges
 
     def written(self) -> float:

@@ -1,7 +1,6 @@
 """The priced text that the search runs on: the training set, or a sample with stand-ins for what it lacks."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -9,9 +8,11 @@ import polars as pl
 from vocabx.common.arrays import Flags, Floats, Ragged
 from vocabx.corpus.conversation import ROLE_NAMES
 from vocabx.vocabulary.candidates.count import count_macros
-from vocabx.vocabulary.risk import bits_of
+from vocabx.vocabulary.recurrence import place_weights, recurrences
+from vocabx.vocabulary.risk import Bits, bits_of
 from vocabx.vocabulary.selection.parse import Parse, new_parse
 from vocabx.vocabulary.selection.problem import Problem
+from vocabx.vocabulary.surprise import guessed_bits
 from vocabx.vocabulary.text import BREAK, ROLE, Text
 from vocabx.vocabulary.trie import build_trie
 
@@ -25,14 +26,10 @@ class Workload:
     text: Text
     prices: Floats  # of a token that ends at each place
     word_prices: Floats  # each word's summed price over the training set; 0 for words that count as unseen
+    present: Floats  # the same over this text, with lapsed passages in full
     role_prices: Floats
     exact: bool  # whether `text` is the whole training set
-    refunds: Floats | float  # what a word that no macro covers is paid back, for the risk that it spares
-
-    @cached_property
-    def _present(self) -> Floats:
-        """Each word's summed price over this text."""
-        return np.bincount(self.text.words, self.prices, len(self.word_prices)).astype(float)
+    risks: Bits  # the price of each word's bits, which is paid back wherever a token begins
 
     def bare(self) -> Flags:
         """For each place, whether no chosen macro covers it."""
@@ -41,7 +38,7 @@ class Workload:
     def uncovered(self, word_prices: Floats) -> Floats:
         """The part of `word_prices` that no chosen macro covers."""
         left = np.bincount(self.text.words, self.prices * self.bare(), len(word_prices))
-        return word_prices * np.divide(left, self._present, out=np.ones(len(left)), where=self._present > 0)
+        return word_prices * np.divide(left, self.present, out=np.ones(len(left)), where=self.present > 0)
 
 
 def priced(counts: pl.DataFrame, role_prices: Floats) -> Floats:
@@ -61,18 +58,27 @@ def workload(problem: Problem, discount: float) -> Workload:
         text = Text.joined([text, _stand_ins(Ragged.of(macros), counts, weights)])
 
     trie = build_trie(Ragged.of(macros))
-    prices = role_prices[text.marks & ROLE] * text.copies[text.records]
-    parse = new_parse(text, trie, prices.copy(), problem.options.min_records if gains == "exact" else 0, discount)
-    refunds: Floats | float = 0.0
-    if problem.choices is not None:
-        weights = problem.options.risk_weight * text.copies[text.records]
-        inside, following = bits_of(problem.base, problem.choices, problem.mined.words, text)
-        refunds = weights * (inside + following)
-        np.subtract(prices, weights * following, out=parse.prices)
+    logged = role_prices[text.marks & ROLE] * text.copies[text.records]
+    parse = new_parse(text, trie, logged.copy(), problem.options.min_records if gains == "exact" else 0, discount)
+    recurring = recurrences(counts, problem.order)
+    at_least_once = np.maximum(recurring, 1 / counts["records"].to_numpy())
+    shares = place_weights(parse.longest, trie.parents, trie.lengths, at_least_once)
+    prices, risks = logged * shares, _risks(problem, text, shares)
+    np.subtract(prices, risks.following, out=parse.prices)
     if gains != "exact":
         present = count_macros(text, trie, parse.longest)[:, : len(ROLE_NAMES)] @ role_prices
         np.divide(priced(counts, role_prices), present, out=parse.scales, where=present > 0)
-    return Workload(macros, parse, text, prices, word_prices, role_prices, gains == "exact", refunds)
+    np.multiply(parse.scales, recurring, out=parse.scales)
+    in_text = np.bincount(text.words, logged, len(word_prices)).astype(float)
+    return Workload(macros, parse, text, prices, word_prices, in_text, role_prices, gains == "exact", risks)
+
+
+def _risks(problem: Problem, text: Text, shares: Floats) -> Bits:
+    weights, none = problem.risk_weight * text.copies[text.records] * shares, np.zeros(len(text.words))
+    if problem.choices is None:
+        return Bits(none, weights * guessed_bits(text) if problem.risk_weight else none)
+    inside, following = bits_of(problem.base, problem.choices, problem.mined.words, text)
+    return Bits(weights * inside, weights * following)
 
 
 def _stand_ins(macros: Ragged, counts: pl.DataFrame, shares: Floats) -> Text:
@@ -83,4 +89,5 @@ def _stand_ins(macros: Ragged, counts: pl.DataFrame, shares: Floats) -> Text:
     records = runs.owners
     marks = roles.astype(np.uint8)[records]
     marks[runs.starts[:-1]] |= BREAK
-    return Text(runs.items, marks, records, alone[rows, roles], np.zeros(len(rows), np.int32))
+    unknown = np.zeros(len(rows), np.int32), np.zeros((len(rows), 2), np.int32)
+    return Text(runs.items, marks, records, alone[rows, roles], *unknown)

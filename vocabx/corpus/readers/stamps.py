@@ -1,0 +1,28 @@
+"""When a record was logged, if it says."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from math import isfinite
+
+from vocabx.corpus.readers.source import Keys, first_of, keys_of
+
+STAMPS = ("timestamp", "@timestamp", "starttime", "createdat", "created", "time", "date")
+EARLIEST_NUMBER = 1e9  # September 2001; a smaller number is more likely a duration
+LATEST_SECONDS = 1e11  # a larger one is in thousandths, or finer
+
+
+def stamp_of(keys: Keys) -> float | None:
+    """Seconds since 1970, from a number or an ISO 8601 date. One without a zone is in UTC."""
+    value = first_of(keys, *STAMPS) or keys_of(keys.get("response")).get("created")
+    for parse in (datetime.fromisoformat, float) if value else ():
+        with suppress(ValueError, OverflowError):
+            return _seconds(parse(str(value).strip()))
+    return None
+
+
+def _seconds(moment: datetime | float) -> float | None:
+    if isinstance(moment, datetime):
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    while isfinite(moment) and moment > LATEST_SECONDS:
+        moment /= 1000
+    return moment if EARLIEST_NUMBER <= moment <= LATEST_SECONDS else None
