@@ -1,5 +1,5 @@
 # The demo's settings. docs/reference/params.md has the defaults and limits.
-format: 4  # which defaults the keys that are missing here take
+format: 5  # which defaults the keys that are missing here take
 
 corpus:  # Your logs
   path: data/intents  # the logs: a file, a glob, or a folder, in which `test` is held out
@@ -27,8 +27,8 @@ select:  # The vocabulary
   min_records: 16 # a new token must stand in this many distinct fine-tuning records
 
 protect:  # What no new token may hold
-  decisions: []    # fields whose value shares no token with its envelope: auto, or a list
-  copies: true  # text that the answer copies from the prompt keeps its ordinary split
+  decisions: []      # fields that share no token with their envelope: scores, auto or a list
+  copies: true    # copied values keep their split; true: so does quoted prose
   numbers: auto  # numbers keep the base's digits; auto: if either above is on
   system: auto  # the system prompt keeps the base's split; auto: if distilling
   stops: []  # your clients' stop strings, past which no new token may run
@@ -120,10 +120,14 @@ mine:  # The kinds of candidate
   phrases: true  # propose repeated runs of words
   sentences: true  # propose whole sentences
   structures: true  # propose punctuated runs: JSON, tags, code
+  forks: true  # without a teacher, also propose the repeats that begin where answers part ways
 
-estimate:  # Gains, on logs too large to search
+estimate:  # What a candidate is expected to gain
   gains: auto  # exact, sample or estimator; auto is exact where that is affordable
   records: null  # size of the sample; null for as many as are affordable
+  risk_weight: 0.25  # without a teacher: the price of each bit that a token hides, as counts guess it
+  recurrence: true  # text that stopped coming counts for less; turn off if logs are sorted by topic
+  reading: true  # with a teacher, what is saved on requests counts too, unless select.write_only
 
 probe:  # Asking the model what it rebuilds
   words: 2000  # how many of the commonest split words to probe, if select.method asks

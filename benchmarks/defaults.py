@@ -1,6 +1,5 @@
 """What `vocabx build` gives with nothing set, beside cross-word BPE, and how far its search is from the bound."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -33,7 +32,7 @@ def main(
             pruned = posed.score(tokenizer_of(problem.base, choice.prune(problem, edit)))
             cuts |= {"pruned": flat_cut(pruned), "with its head": pruned.predicted_cost_cut}
             if unordered:
-                cuts["unordered"] = flat_cut(posed.score(choice.choose(replace(unpruned, order="none"))))
+                cuts["unordered"] = flat_cut(posed.score(choice.choose(unpruned.planning(order="none"))))
             cuts |= gap_of(problem)._asdict() if bound else {}
         rows.append({"corpus": name} | {column: f"{cut:.2f}" for column, cut in cuts.items()})
         typer.echo(rows[-1], err=True)

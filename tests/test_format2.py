@@ -23,6 +23,7 @@ def test_it_distils_as_it_did_and_its_teach_stage_is_told_of_a_new_param(tmp_pat
     params = load_params(layout.params)
     assert (params.distill.model_dump(), params.corpus.turns, outgrown(params, layout)) == (DISTILL, "all", False)
     assert (params.selection.write_only, params.prices.system, params.resize.row_multiple) == (False, 1, 1)
+    assert (params.protect.copies, params.estimate.recurrence, params.estimate.reading) == (True, False, False)
     with editing(layout.pipeline) as pipeline:
         del pipeline["stages"]["probe"]
     assert not outgrown(params, layout)

@@ -23,12 +23,13 @@ def conversations(answers, request="?"):
 
 
 def test_decisions_are_found_and_a_fixed_field_is_envelope(qwen, built):
-    found = json.loads((built(qwen, "tickets") / "vocabulary.json").read_bytes())
-    assert (found["decisions"], found["envelope"]) == (["score", "topic"], ["version"])
+    for settings, decisions in ({}, ["score"]), ({"protect__decisions": "auto"}, ["score", "topic"]):
+        found = json.loads((built(qwen, "tickets", **settings) / "vocabulary.json").read_bytes())
+        assert (found["decisions"], found["envelope"]) == (decisions, ["version"])
 
 
 def test_a_decision_is_a_token_of_its_own(base, built):
-    split = pieces(built(base.name, "tickets"), ANSWER)
+    split = pieces(built(base.name, "tickets", protect__decisions="auto"), ANSWER)
     assert split[:2] == ['{"version": "v2", "topic": "', "RefundRequest"]
     if base.family.words.fullmatch(" 160"):  # GPT-2's word, which keeps the base's split
         assert split[2:5] == ['", "score":', *pieces(base.folder, " 160")[:2]]
@@ -51,6 +52,18 @@ def test_a_copied_value_keeps_its_split_on_both_sides(base, built, text):
         return [span for span in encoding.offsets if span[1] > start and span[0] < start + len("Český Krumlov")]
 
     assert within_city(built(base.name, "tickets")) == within_city(base.folder)
+
+
+@pytest.mark.parametrize(("copies", "joined"), [("values", True), (True, False)])
+def test_quoted_prose_keeps_its_split_only_if_asked(qwen, tmp_path, copies, joined):
+    import vocabx
+
+    passage = "the stone is under the garden window"
+    # One answer in many is copied whole, which does not make the answers values.
+    records = [samples.chat(f"Note {n}: {passage}", f"{f'It says {n}: ' * bool(n)}{passage}") for n in range(30)]
+    log = samples.write_log(tmp_path / "log.jsonl", records)
+    vocabx.build(log, model=qwen, out=tmp_path / "out", test=log, settings={"protect.copies": copies})
+    assert (len(pieces(tmp_path / "out", f" {passage}")) < len(pieces(qwen, f" {passage}"))) == joined
 
 
 def test_without_protection_values_fuse_with_their_envelope(qwen, built):
@@ -76,7 +89,7 @@ def test_a_value_fixed_by_its_position_is_envelope():
 
 
 def test_a_bare_label_is_a_decision():
-    assert find_protection(conversations(["spam", "not spam"] * 10), Protect()).decisions == {"answer"}
+    assert find_protection(conversations(["spam", "not spam"] * 10), Protect(decisions="auto")).decisions == {"answer"}
 
 
 @pytest.mark.parametrize(("min_records", "learned"), [(5, True), (6, False)])

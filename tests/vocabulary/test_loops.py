@@ -31,9 +31,8 @@ def text_of(records):
     marks = np.full(len(flat.items), ANSWER, dtype=np.uint8)
     marks[flat.starts[:-1]] |= BREAK
     owners = np.repeat(np.arange(len(records), dtype=np.int32), flat.lengths)
-    return Text(
-        flat.items, marks, owners, np.arange(1.0, len(records) + 1), np.arange(len(records), dtype=np.int32) // 2
-    )
+    numbers = np.arange(len(records), dtype=np.int32)
+    return Text(flat.items, marks, owners, numbers + 1.0, numbers // 2, np.column_stack((numbers, numbers)))
 
 
 def parse_of(records, macros, discount=0):

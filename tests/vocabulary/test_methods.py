@@ -8,7 +8,9 @@ from transformers import AutoTokenizer
 
 from tests import samples
 from tests.commands import vocabx
+from vocabx.api import comparison
 from vocabx.corpus.conversation import Message
+from vocabx.report.tables import show_outlook
 from vocabx.tokenizer.base import Base, load_tokenizer
 from vocabx.tokenizer.origins import base_pieces
 from vocabx.vocabulary.selection.methods import METHODS, REFERENCES
@@ -71,7 +73,7 @@ def test_each_reference_has_its_own_kind_of_token(qwen, built):
 
 
 def test_merges_keeps_decisions_and_copies_apart(qwen, built):
-    texts = new_texts(built(qwen, "tickets", select__method="merges"))
+    texts = new_texts(built(qwen, "tickets", select__method="merges", protect__decisions="auto"))
     assert {"RefundRequest", '{"version": "v'} <= set(texts)
     assert not [text for text in texts if "Krum" in text or ("Refund" in text and '"' in text)]
 
@@ -97,6 +99,7 @@ def test_each_layer_obeys_its_cap(qwen, built):
 )
 def test_a_miner_alone_finds_its_kind(qwen, built, miner, token):
     off = {f"mine__{name}": False for name in ("words", "lines", "sentences", "structures", "phrases")}
+    off["protect__decisions"] = "auto"
     assert token in new_texts(built(qwen, "tickets", select__subwords=0, **(off | {f"mine__{miner}": True})))
     assert new_texts(built(qwen, "tickets", select__subwords=0, **off)) == []
 
@@ -137,6 +140,23 @@ def test_compare_writes_a_table_and_a_plot(qwen, logs, tmp_path):
     assert sorted(table.select("method", "budget").rows()) == sorted((m, b) for m in METHODS for b in (20, 60))
     assert (table["new_tokens"] <= table["budget"]).all()
     assert all(method in run.stdout and method in (tmp_path / "reports/compare.svg").read_text() for method in METHODS)
+    assert table.drop_nulls("training_bound")["method"].to_list() == ["vocabx"] * 2
+    assert (" gap " in run.stdout, "Worth it? Yes" in run.stdout) == (True, True)
+
+
+def test_it_is_not_worth_it_where_only_requests_repeat(qwen, tmp_path, capsys):
+    """A new project writes its tokens and does not read them."""
+    records = (samples.chat(f"{n} {' '.join(samples.PHRASES)}", "abc"[n % 3]) for n in range(60))
+    table, outlook = comparison(samples.write_log(tmp_path / "log.jsonl", records), qwen, None, [20], {})
+    show_outlook(outlook)
+    assert table.filter(method="vocabx")["predicted_cost_cut"].item() > 50
+    assert (outlook.distills, "Worth it? No" in capsys.readouterr().out) == (True, True)
+
+
+def test_plain_text_has_no_teacher_so_its_outlook_is_the_tables(qwen, tmp_path):
+    log = samples.write_log(tmp_path / "log.jsonl", samples.passages(80))
+    table, outlook = comparison(log, qwen, None, [], {"select.new_tokens": 30})
+    assert (outlook.distills, outlook.cut) == (False, table.filter(method="vocabx")["predicted_cost_cut"].item())
 
 
 def test_a_suffix_joins_the_full_stop_after_it(base, built):

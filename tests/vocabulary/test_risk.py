@@ -9,6 +9,7 @@ from vocabx.corpus.taught import Answer, write_taught
 from vocabx.stages.main import count, estimate, mine, sample, select
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
+from vocabx.vocabulary.selection.choice import choose
 
 SURE, UNSURE = 0.9999, 0.4
 OPENING, CLOSING = "in Zürich the river is", " and the window is closed"
@@ -50,6 +51,16 @@ def test_a_token_begins_at_a_decision_unless_risk_is_free(taught):
     answer = OPENING + " slow" + CLOSING
     assert split(chosen(taught, risk_weight=0), answer) == [answer]
     assert split(chosen(taught, risk_weight=30), answer) == [OPENING, " slow" + CLOSING]
+
+
+@pytest.mark.parametrize("reading", [True, False])
+def test_a_token_that_is_only_read_has_no_risk(taught, base, reading):
+    problem = select.problem_of(taught).choosing(write_only=False, risk_weight=1e6).planning(reading=reading)
+    own, plain = (
+        len(own.encode("user\nTell me of garden", add_special_tokens=False))
+        for own in (choose(problem), base.tokenizer)
+    )
+    assert (own < plain) == reading
 
 
 def test_the_system_prompt_and_words_that_the_logs_lack_keep_their_split(taught, base):

@@ -17,10 +17,12 @@ Init = Literal["random", "mean", "weighted", "ends", "focus", "distill", "tokens
 Precision = Literal["f16", "bf16", "q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0"]
 # To change a default, raise `Params.format`, and note here the value that each earlier format has, by dotted key.
 FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
-    4: {"protect.decisions": "auto", "protect.copies": True, "estimate.risk_weight": 0.0, "estimate.recurrence": False}
+    4: {"protect.decisions": "auto", "protect.copies": True, "mine.forks": False}
+    | {"estimate.risk_weight": 0.0, "estimate.recurrence": False, "estimate.reading": False}
 }
 FORMER_DEFAULTS[3] = FORMER_DEFAULTS[4] | {
-    **{"select.write_only": False, "prices.system": 1, "resize.row_multiple": 1, "distill.known_keys": False}
+    **{"select.write_only": False, "prices.system": 1},
+    **{"resize.row_multiple": 1, "distill.known_keys": False},
 }
 FORMER_DEFAULTS[2] = FORMER_DEFAULTS[3] | {
     **{"distill.keeps": "sampled", "distill.temperature": 1.0, "distill.renamed_share": 0.0},
@@ -146,6 +148,7 @@ class Mine(Section):
     phrases: bool = param(True, "propose repeated runs of words")
     sentences: bool = param(True, "propose whole sentences")
     structures: bool = param(True, "propose punctuated runs: JSON, tags, code")
+    forks: bool = param(True, "without a teacher, also propose the repeats that begin where answers part ways")
 
 
 class Estimate(Section):
@@ -153,6 +156,7 @@ class Estimate(Section):
     records: PositiveInt | None = param(None, "size of the sample; null for as many as are affordable")
     risk_weight: Price = param(0.25, "without a teacher: the price of each bit that a token hides, as counts guess it")
     recurrence: bool = param(True, "text that stopped coming counts for less; turn off if logs are sorted by topic")
+    reading: bool = param(True, "with a teacher, what is saved on requests counts too, unless select.write_only")
 
 
 class Select(Section):

@@ -31,11 +31,9 @@ class Bits(NamedTuple):
 def bits_of(base: Base, choices: pl.DataFrame, words: pl.DataFrame, text: Text) -> Bits:
     """`choices` is the teach stage's table, whose first rows are the records of `text`."""
     choices = choices[: len(text.copies)]
-    tokens, chances = Ragged.of(choices["ids"]), choices["chances"].explode().to_numpy()
-    bits = -np.log2(chances[:: len(chances) // len(tokens.items)].astype(float))
-    bits += _fork_bits(tokens)
-    # An id with no entry is a spare row of the head.
-    sizes = np.array([len(base.family.bytes_of(token)) for token in base.tokens] + [0] * base.rows)
+    tokens = Ragged.of(choices["ids"])
+    bits = doubt_bits(choices) + fork_bits(tokens)
+    sizes = np.array([len(base.bytes_of(token)) for token in range(tokens.items.max() + 1)])
     token_starts = _starts(tokens.owners, sizes[tokens.items])
 
     places = np.flatnonzero(text.marks & ROLE == ANSWER)
@@ -52,7 +50,13 @@ def mark_doubts(base: Base, choices: pl.DataFrame, words: pl.DataFrame, text: Te
     return text
 
 
-def _fork_bits(tokens: Ragged) -> Floats:
+def doubt_bits(choices: pl.DataFrame) -> Floats:
+    """Each token's bits to the baseline."""
+    chances = choices["chances"].explode().to_numpy()
+    return -np.log2(chances[:: len(chances) // len(choices["ids"].explode())].astype(float))
+
+
+def fork_bits(tokens: Ragged) -> Floats:
     """Each token's bits to someone who sees the few before it in the answer, but not the request."""
     before = {str(back): pl.col("token").shift(back).over("record") for back in range(1, FORK_CONTEXT + 1)}
     table = pl.DataFrame({"token": tokens.items, "record": tokens.owners}).with_columns(**before)

@@ -5,23 +5,29 @@ from numba import njit
 
 from vocabx.common.arrays import Floats, Ints
 from vocabx.corpus.conversation import ANSWER
-from vocabx.vocabulary.text import ROLE, Text
+from vocabx.vocabulary.text import DOUBTED, ROLE, Text
 from vocabx.vocabulary.trie import EMPTY, slot_of
 
 CONTEXT = 3  # words
 MIN_CONTEXT_USES = 8  # a rarer context would make whatever followed it look certain
+MIN_FORK = 0.5  # bits
 
 
 def guessed_bits(text: Text) -> Floats:
     """For each place, the bits of the next word. A word that is only read has none."""
     written = text.marks & ROLE == ANSWER
     bits = np.zeros(len(written) + 1)
-    bits[:-1][written] = np.log2(_odds(text.words[written]))
+    bits[:-1][written] = np.log2(odds_of(text.words[written]))
     return bits[1:]
 
 
+def mark_forks(text: Text) -> Text:
+    text.marks[1:][guessed_bits(text)[:-1] >= MIN_FORK] |= DOUBTED
+    return text
+
+
 @njit(cache=True)
-def _odds(words: Ints) -> Floats:
+def odds_of(words: Ints) -> Floats:
     """One over each word's share after the longest context that is common enough."""
     runs, counts = words.copy(), np.bincount(words).astype(np.int32)  # the run that ends at each place, by number
     odds = len(words) / counts[runs]

@@ -26,11 +26,11 @@ PROVEN_BYTES = 250_000  # of the training records, and of the held-out ones
 def problem_of(project: Project) -> Problem:
     params, layout, base = project.params, project.layout, project.base
     learned, estimates = project.learned, Estimates(layout.estimates)
-    inputs = learned, Mined(layout.candidates), Counts(layout.counts), estimates
+    inputs = learned, Mined(layout.candidates), Counts(layout.counts), estimates, estimates.plan
     tariff, screen = Tariff.of(params, base), Screen.of(params.protect)
     choices = learned.choices if isinstance(learned, Taught) else None
-    risks = choices, params.distills, estimates.plan["risk_weight"], estimates.plan["order"]
-    return Problem(base, *inputs, params.selection, tariff, screen, probed_items(layout.probe), *risks)
+    probed = probed_items(layout.probe)
+    return Problem(base, *inputs, params.selection, tariff, screen, probed, choices, params.distills)
 
 
 def run(project: Project) -> Prediction:
@@ -50,7 +50,7 @@ def run(project: Project) -> Prediction:
         **asdict(prediction),
         head_share=round(problem.tariff.head_share, 4),
         candidates=len(problem.mined.macros) + len(problem.mined.subwords),
-        gains=str(problem.estimates.plan["gains"]),
+        gains=problem.plan.gains,
         decisions=problem.mined.findings["decisions"],
         envelope=problem.mined.findings["envelope"],
         skipped_records=project.splits.size("skipped"),

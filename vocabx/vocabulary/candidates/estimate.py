@@ -7,9 +7,9 @@ has, and fitted for the others.
 """
 
 import sys
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -32,6 +32,17 @@ MAX_FITTED = 100_000
 NOTED_SHARE = 0.01
 
 
+@dataclass(frozen=True)
+class Plan:
+    """How the search is to take a gain."""
+
+    gains: str  # exact, sample or estimator
+    records: int  # in the sample
+    order: Order
+    risk_weight: float  # of guessed bits
+    reading: bool
+
+
 class Estimates:
     """The folder that the estimate stage writes."""
 
@@ -39,9 +50,8 @@ class Estimates:
         self.folder = folder
 
     @cached_property
-    def plan(self) -> dict[str, Any]:
-        """`gains`: exact, sample or estimator. `records`: how many are in the sample. `order` and `risk_weight`."""
-        return dict(read_json(self.folder / "plan.json"))
+    def plan(self) -> Plan:
+        return Plan(**read_json(self.folder / "plan.json"))
 
     @cached_property
     def shares(self) -> pl.DataFrame:
@@ -49,7 +59,7 @@ class Estimates:
         return pl.read_parquet(self.folder / "shares.parquet")
 
     def sample(self, mined: Mined) -> Text:
-        return _sample(mined, int(self.plan["records"]), None)
+        return _sample(mined, self.plan.records, None)
 
 
 def eligible(counts: pl.DataFrame, min_records: int) -> Flags:
@@ -84,8 +94,7 @@ def write_estimates(
             "logs are sorted by anything but time, set estimate.recurrence to false.",
             file=sys.stderr,
         )
-    plan = {"gains": gains, "records": len(sample.copies), "order": order, "risk_weight": options.risk_weight}
-    write_json(folder / "plan.json", plan)
+    write_json(folder / "plan.json", Plan(gains, len(sample.copies), order, options.risk_weight, options.reading))
 
 
 def _sample(mined: Mined, records: int, max_words: int | None) -> Text:

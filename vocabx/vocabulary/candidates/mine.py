@@ -23,6 +23,7 @@ from vocabx.corpus.taught import Taught
 from vocabx.tokenizer.base import Base
 from vocabx.vocabulary.candidates.miners import MINERS, View
 from vocabx.vocabulary.risk import mark_doubts
+from vocabx.vocabulary.surprise import mark_forks
 from vocabx.vocabulary.text import Text
 from vocabx.vocabulary.words import Splitter, Word, split_shard, word_table
 from vocabx.vocabulary.workers import map_shards
@@ -73,6 +74,7 @@ class _Job(NamedTuple):
     miners: list[str]
     min_records: int
     numbers_stay_whole: bool
+    forks: bool
 
 
 def write_mined(base: Base, splits: Splits, protect: Protect, miners: Mine, min_records: int, folder: Path) -> None:
@@ -104,7 +106,8 @@ def write_mined(base: Base, splits: Splits, protect: Protect, miners: Mine, min_
         mark_doubts(base, splits.choices, words, Text.load(file)).save(file)
     # One shard of several cannot tell what recurs over the whole, so there any repeat is proposed.
     threshold = min_records if len(mined.shard_files) == 1 else min(min_records, 2)
-    job = _Job(words, [name for name in MINERS if getattr(miners, name)], threshold, protection.numbers)
+    forks = miners.forks and not isinstance(splits, Taught)
+    job = _Job(words, [name for name in MINERS if getattr(miners, name)], threshold, protection.numbers, forks)
     macros = pl.DataFrame(schema={"items": pl.List(pl.Int32), "miner": pl.UInt8, "saving": pl.Int64})
     for proposed in map_shards(_mine_shard, job, mined.texts()):
         merged = pl.concat((macros, proposed)).group_by("items", maintain_order=True)
@@ -114,7 +117,7 @@ def write_mined(base: Base, splits: Splits, protect: Protect, miners: Mine, min_
 
 
 def _mine_shard(job: _Job, text: Text) -> pl.DataFrame:
-    view = View(text, job.words, job.min_records)
+    view = View(mark_forks(text) if job.forks else text, job.words, job.min_records)
     found = [MINERS[name](view) for name in job.miners]
     none = np.zeros(0, dtype=np.int64)
     starts, lengths, occurrences = (np.concatenate((none, *(f[column] for f in found))) for column in range(3))

@@ -1,6 +1,5 @@
 """How much the search leaves: its cut of the text that it ran on, beside the most that its candidates could give."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +25,7 @@ class Gap(NamedTuple):
 
 def gap_of(problem: Problem) -> Gap:
     """Both go by price alone, since what is given up for risk or for lapsed text is no fault of the search."""
-    problem = replace(problem.choosing(method="vocabx", prune=False, write_only=False), guess_weight=0, order="none")
+    problem = problem.choosing(method="vocabx", prune=False, write_only=False).planning(risk_weight=0, order="none")
     base, text = problem.base, problem.estimates.sample(problem.mined)
     role_prices = problem.tariff.by_role(base.rows)
     tokens = Ragged.of(problem.mined.words["tokens"]).take(text.words)

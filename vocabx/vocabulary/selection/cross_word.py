@@ -34,7 +34,7 @@ class Crossing(MergeLayer):
         digits &= pl.Series([word in problem.base.ids for word in words["text"]])  # and not a fallback byte
         splittable = (words["splittable"] | (digits & problem.mined.findings["numbers_free"])).to_numpy()[text.words]
         super().__init__(problem.base, work, Ragged.of(words["tokens"]).take(text.words), splittable)
-        self.min_records, self.order = problem.options.min_records, problem.order
+        self.min_records, self.order = problem.options.min_records, problem.plan.order
 
         lasts, firsts = (np.array([ord(word[end]) for word in words["text"]])[text.words] for end in (-1, 0))
         self.seam_before = pl.Series(np.roll(lasts, 1) * CHARACTERS + firsts)

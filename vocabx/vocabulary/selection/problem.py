@@ -14,10 +14,9 @@ from vocabx.corpus.protection import Protection
 from vocabx.corpus.splits import Record, Splits, records_of
 from vocabx.tokenizer.base import Base
 from vocabx.vocabulary.candidates.count import Counts
-from vocabx.vocabulary.candidates.estimate import Estimates
+from vocabx.vocabulary.candidates.estimate import Estimates, Plan
 from vocabx.vocabulary.candidates.mine import Mined
 from vocabx.vocabulary.cost import Tariff
-from vocabx.vocabulary.recurrence import Order
 from vocabx.vocabulary.selection.unsplit import Unsplit, crossword_edit, unsplit
 from vocabx.vocabulary.text import Text
 from vocabx.vocabulary.words import Splitter, split_shard, word_table
@@ -44,19 +43,21 @@ class Problem:
     mined: Mined
     counts: Counts
     estimates: Estimates
+    plan: Plan
     options: Select
     tariff: Tariff
     screen: Screen
     probed: pl.DataFrame | None = None  # the probe stage's table
     choices: pl.DataFrame | None = None  # the teach stage's
     distills: bool = False  # it may without `choices`, to predict what a teacher would allow
-    guess_weight: float = 0.0  # `estimate.risk_weight`
-    order: Order = "none"
     _worked_out: dict[str, Any] = field(default_factory=dict)  # shared with the problems that `choosing` makes
 
     def choosing(self, **options: Any) -> Self:
         """The same problem with other `select` options. What has been worked out for the text is shared."""
         return replace(self, options=self.options.model_copy(update=options))
+
+    def planning(self, **changes: Any) -> Self:
+        return replace(self, plan=replace(self.plan, **changes))
 
     @property
     def budget(self) -> int:
@@ -73,15 +74,15 @@ class Problem:
 
     @property
     def risk_weight(self) -> float:
-        return self.options.risk_weight if self.distills else self.guess_weight
+        return self.options.risk_weight if self.distills else self.plan.risk_weight
 
     @property
     def role_prices(self) -> Floats:
         """The price of a token in each role, for a head of about the size that the result will have."""
         kept = self.mined.words["tokens"].explode().n_unique() if self.prunes_freely else len(self.base.tokens)
         prices = self.tariff.by_role(rows=kept + self.budget)
-        if self.distills:
-            prices[USER] = 0  # a request reads as the baseline read it, since no risk is known for what is only read
+        if self.distills and not self.plan.reading:
+            prices[USER] = 0
         if self.write_only:
             prices[:ANSWER] = 0
         return prices

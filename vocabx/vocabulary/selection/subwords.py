@@ -23,7 +23,7 @@ class Subwords(MergeLayer):
         self.in_answers = problem.counts.words["answer"].to_numpy().astype(float)
         allowed = eligible(problem.counts.subwords, problem.options.min_records)
         counts = problem.counts.subwords.filter(allowed)
-        prices, lapsed = priced(counts, work.role_prices), 1 - recurrences(counts, problem.order)
+        prices, lapsed = priced(counts, work.role_prices), 1 - recurrences(counts, problem.plan.order)
         luck = DISCOUNT * prices / counts["records"].to_numpy() + lapsed * prices
         runs = list(map(tuple, problem.mined.subwords["items"].filter(allowed).to_list()))
         self.luck = dict(zip(runs, luck.tolist(), strict=True))

@@ -47,7 +47,7 @@ def priced(counts: pl.DataFrame, role_prices: Floats) -> Floats:
 
 def workload(problem: Problem, discount: float) -> Workload:
     role_prices = problem.role_prices
-    gains, shares = problem.estimates.plan["gains"], problem.estimates.shares
+    gains, shares = problem.plan.gains, problem.estimates.shares
     macros, counts = problem.mined.macros["items"].gather(shares["row"]), problem.counts.macros[shares["row"]]
     text = problem.estimates.sample(problem.mined)
     word_prices = priced(problem.counts.words, role_prices)
@@ -60,7 +60,7 @@ def workload(problem: Problem, discount: float) -> Workload:
     trie = build_trie(Ragged.of(macros))
     logged = role_prices[text.marks & ROLE] * text.copies[text.records]
     parse = new_parse(text, trie, logged.copy(), problem.options.min_records if gains == "exact" else 0, discount)
-    recurring = recurrences(counts, problem.order)
+    recurring = recurrences(counts, problem.plan.order)
     at_least_once = np.maximum(recurring, 1 / counts["records"].to_numpy())
     shares = place_weights(parse.longest, trie.parents, trie.lengths, at_least_once)
     prices, risks = logged * shares, _risks(problem, text, shares)
