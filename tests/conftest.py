@@ -96,6 +96,7 @@ def built(logs, tmp_path_factory):
 TINY = {
     "sample.test_share": 0.2,
     "select.new_tokens": 40,
+    "protect.decisions": "auto",
     "finetune.objective": "labels",
     "finetune.epochs": 4,
     "finetune.learning_rate": 0.005,

@@ -118,7 +118,7 @@ def test_every_method_is_screened(qwen, tmp_path, method):
 def test_a_detail_as_a_decision_or_its_key_stays_out_of_the_pattern(qwen, tmp_path, answer):
     addresses = ["qzvex@xylqo.example", "wubjik@xylqo.example"]
     records = [samples.chat(f"Case {n}", answer % (addresses[n % 2], 100 + n % 3)) for n in range(100)]
-    assert traces(qwen, tmp_path, records, ["qzvex", "wubjik", "xylqo"], {}) == []
+    assert traces(qwen, tmp_path, records, ["qzvex", "wubjik", "xylqo"], {"protect.decisions": "auto"}) == []
 
 
 @pytest.mark.parametrize("settings", [{}, OPEN, {"sample.shard_megabytes": 0.02}, {"select.method": "merges"}])

@@ -30,7 +30,11 @@ def test_copies_are_folded_and_no_request_is_on_two_sides(split):
 
 def test_the_split_follows_the_seed_and_not_the_order_of_the_logs(split):
     records = list(samples.essays(60))
-    assert split(records) == split(records[::-1]) != split(records, seed=1)
+    forwards, backwards, reseeded = (
+        {name: [record[:3] for record in part] for name, part in parts.items()}  # less their place in the logs
+        for parts in (split(records), split(records[::-1]), split(records, seed=1))
+    )
+    assert forwards == backwards != reseeded
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -36,7 +36,8 @@ def folders(request, built, tmp_path_factory):
     family = request.param.replace("qwen2", "qwen3")
     start = tiny.write_model(family, tmp_path_factory.mktemp("start"), **MODELS[request.param])
     resized = tmp_path_factory.mktemp("resized")
-    write_resized(Base(str(start)), built(start, "tickets"), resized, make_params({"resize.init": "weighted"}))
+    tokenizer = built(start, "tickets", protect__decisions="auto")
+    write_resized(Base(str(start)), tokenizer, resized, make_params({"resize.init": "weighted"}))
     return start, resized
 
 

@@ -147,7 +147,9 @@ def test_compare_writes_a_table_and_a_plot(qwen, logs, tmp_path):
 def test_it_is_not_worth_it_where_only_requests_repeat(qwen, tmp_path, capsys):
     """A new project writes its tokens and does not read them."""
     records = (samples.chat(f"{n} {' '.join(samples.PHRASES)}", "abc"[n % 3]) for n in range(60))
-    table, outlook = comparison(samples.write_log(tmp_path / "log.jsonl", records), qwen, None, [20], {})
+    table, outlook = comparison(
+        samples.write_log(tmp_path / "log.jsonl", records), qwen, None, [300], {"select.macros": 250}
+    )
     show_outlook(outlook)
     assert table.filter(method="vocabx")["predicted_cost_cut"].item() > 50
     assert (outlook.distills, "Worth it? No" in capsys.readouterr().out) == (True, True)

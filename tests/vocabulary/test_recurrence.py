@@ -18,14 +18,14 @@ NOON = datetime(2026, 3, 1, 12, tzinfo=UTC).timestamp()
 TOPICS = {"first": range(16), "middle": range(150, 166), "last": range(284, 300), "steady": range(0, 300, 19)}
 
 
-def kept_topics(qwen, folder, *, stamped=False, settings=None):
+def kept_topics(qwen, folder, *, stamp=None, settings=None):
     """With stamps, the file is in another order than theirs."""
     records = list(samples.essays(300))
     for name, numbers in TOPICS.items():
         for number in numbers:
             records[number]["messages"][1]["content"] += f"\n{name} quaffing xylophones jump {name}ly\n"
-    if stamped:
-        records = [records[n] | {"timestamp": NOON + n} for n in (7 * place % 300 for place in range(300))]
+    if stamp:
+        records = [records[n] | {"timestamp": stamp(n)} for n in (7 * place % 300 for place in range(300))]
     log = samples.write_log(folder / "log.jsonl", records)
     settings = {"select.new_tokens": 60, "prices.answer": 1} | (settings or {})
     vocabx.build(log, model=qwen, out=folder / "out", test=log, settings=settings)
@@ -38,7 +38,12 @@ def test_a_file_may_run_either_way_so_only_its_middle_lapses(qwen, tmp_path, cap
 
 
 def test_stamps_tell_which_end_is_old(qwen, tmp_path):
-    assert kept_topics(qwen, tmp_path, stamped=True) == {"last", "steady"}
+    assert kept_topics(qwen, tmp_path, stamp=lambda n: NOON + n) == {"last", "steady"}
+
+
+@pytest.mark.parametrize("stamp", [lambda n: "2026-03-01", lambda n: f"2026-03-0{1 + n // 150}"])
+def test_nothing_lapses_within_a_stamp(qwen, tmp_path, stamp):
+    assert kept_topics(qwen, tmp_path, stamp=stamp) == set(TOPICS)
 
 
 def test_it_can_be_turned_off(qwen, tmp_path):
@@ -68,6 +73,10 @@ def test_a_files_direction_does_not_matter_and_stamps_only_add_to_what_lapses(mo
 )
 def test_a_stamp_is_read_in_any_usual_form(record):
     assert stamp_of(keys_of(record)) == NOON
+
+
+def test_a_number_is_not_taken_for_a_date():
+    assert stamp_of(keys_of({"timestamp": 1721111150204})) == 1721111150.204
 
 
 @pytest.mark.parametrize("value", [None, "", 0.35, 1200, "03/01/2026", "inf", "nan", 10**400, True, {"at": NOON}])

@@ -76,13 +76,13 @@ def _index(entries: Iterable[Entry], spool: IO[bytes], seed: int) -> pl.DataFram
             links.extend((record, earlier))
     firsts = pl.col("request", "greeting", "offset", "size").first()
     order = pl.when((pl.col("stamp") != NO_STAMP).all()).then("stamp").otherwise("offset")
-    logged = _table(rows, INDEX_COLUMNS).with_columns(moment=(order.rank() / pl.len() * MOMENTS).cast(pl.Int32))
+    # Records with one stamp, such as a day's, may each have come at any moment of it.
+    earliest, latest = (
+        (rank / pl.len() * MOMENTS).cast(pl.Int32) for rank in (order.rank("min") - 1, order.rank("max"))
+    )
+    logged = _table(rows, INDEX_COLUMNS).with_columns(earliest=earliest, latest=latest)
     folded = logged.group_by("record").agg(
-        firsts,
-        pl.min("source", "implied", "stamp"),
-        copies=pl.len(),
-        earliest=pl.min("moment"),
-        latest=pl.max("moment"),
+        firsts, pl.min("source", "implied", "stamp", "earliest"), pl.max("latest"), copies=pl.len()
     )
     continued = _table(links, ("record", "earlier")).group_by("record").agg("earlier")
     index = folded.join(continued, on="record", how="left").sort("record")

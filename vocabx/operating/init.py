@@ -17,7 +17,8 @@ from vocabx.corpus.readers.paths import LOG_NAME, LogFiles, stored_suffix
 from vocabx.model.weights import weights_folder
 from vocabx.operating.inspection import inspect
 from vocabx.operating.pipeline import dvc
-from vocabx.operating.sizing import starting_settings, suits_a_teacher
+from vocabx.operating.sizing import starting_settings
+from vocabx.operating.teaching import suits_a_teacher
 from vocabx.operating.template import TEMPLATE, hide_unused, template_files
 from vocabx.stages import needs
 from vocabx.stages.preflight import check

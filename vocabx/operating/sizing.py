@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 from vocabx.config.params import Finetune, Params
 from vocabx.config.settings import changed
+from vocabx.operating.teaching import taught_vocabulary
 from vocabx.stages.needs import Machine, Size, heaviest_recipe, needed_bytes
 
 CPU_CHARACTERS = 400_000  # of fine-tuning records: some minutes a side for a 135M model
 CPU_WEIGHTS = 200e6  # a larger model is given fewer records
 SMALL_WEIGHTS = 500e6  # the default rates are for models up to this size
 MIN_STEPS, MAX_EPOCHS = 150, 8  # of distilling; the new rows take over a hundred steps to settle
-MIN_LEARNED = 8  # records of a distilled token, however small the logs
 SAVING_MEMORY: tuple[dict[str, object], ...] = (
     {},
     {"finetune.checkpointing": True},
@@ -33,23 +33,13 @@ def starting_settings(
     return settings | saving | _rates(size, recipe)
 
 
-def suits_a_teacher(params: Params) -> bool:
-    """Only the default method prices risk, and only that of macros."""
-    return params.select.method == "vocabx" and not params.select.subwords and params.finetune.mode != "rows"
-
-
-def taught_vocabulary(records: int) -> dict[str, object]:
-    """Each new token is one more thing to learn, so only the common ones are worth it."""
-    return {"select.new_tokens": 200, "select.min_records": min(max(records // 75, MIN_LEARNED), 32)}
-
-
 def _for_logs(sizes: list[int], params: Params, size: Size, machine: Machine) -> dict[str, object]:
     """Without a GPU, the demo's recipe on as many records as a first run can afford."""
     settings: dict[str, object] = {}
     characters = CPU_CHARACTERS * CPU_WEIGHTS / max(CPU_WEIGHTS, size.weights)
     affordable, on_gpu = max(200, round(int(characters * len(sizes) / sum(sizes)), -2)), machine.gpus
     if params.distills:
-        settings |= taught_vocabulary(len(sizes)) | {"resize.init": "ends"}
+        settings |= {**taught_vocabulary(len(sizes)), "resize.init": "ends"}
         if not on_gpu and 2 * affordable < len(sizes):
             settings["distill.records"] = 2 * affordable
         if not on_gpu and affordable < 2 * len(sizes):

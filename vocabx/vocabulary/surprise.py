@@ -22,8 +22,9 @@ def guessed_bits(text: Text) -> Floats:
 
 
 def mark_forks(text: Text) -> Text:
-    text.marks[1:][guessed_bits(text)[:-1] >= MIN_FORK] |= DOUBTED
-    return text
+    marks = text.marks.copy()  # a Ray worker may not write to what it is sent
+    marks[1:][guessed_bits(text)[:-1] >= MIN_FORK] |= DOUBTED
+    return text._replace(marks=marks)
 
 
 @njit(cache=True)

@@ -14,9 +14,10 @@ LATEST_SECONDS = 1e11  # a larger one is in thousandths, or finer
 def stamp_of(keys: Keys) -> float | None:
     """Seconds since 1970, from a number or an ISO 8601 date. One without a zone is in UTC."""
     value = first_of(keys, *STAMPS) or keys_of(keys.get("response")).get("created")
-    for parse in (datetime.fromisoformat, float) if value else ():
+    for parse in (float, datetime.fromisoformat) if value else ():  # many a number would pass for a date too
         with suppress(ValueError, OverflowError):
-            return _seconds(parse(str(value).strip()))
+            if seconds := _seconds(parse(str(value).strip())):
+                return seconds
     return None
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from vocabx.common.arrays import Flags, Floats, Ragged
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.edit import Merge, Run
+from vocabx.vocabulary.candidates import mine
 from vocabx.vocabulary.selection.bpe import NONE, Merger
 from vocabx.vocabulary.selection.workload import Workload
 
@@ -49,7 +50,7 @@ class MergeLayer(ABC):
     def barred(self, run: Run) -> bool:
         spelled = "".join(map(self.base.tokens.__getitem__, run))
         blank = not spelled.strip(self.blanks)  # could join a prompt to its answer
-        return blank or spelled in self.base.ids
+        return blank or spelled in self.base.ids or len(spelled) > mine.MAX_TOKEN_CHARACTERS
 
     def costs(self, merges: Sequence[Merge], wanted: int) -> Floats:
         """For each word, the tokens that begin in it, with their rents. This also brings `lengths` up to date."""
