@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 
 from tests import samples
 from tests.commands import vocabx
-from vocabx.api import comparison
+from vocabx.api import build, comparison
 from vocabx.corpus.conversation import Message
 from vocabx.report.tables import show_outlook
 from vocabx.tokenizer.base import Base, load_tokenizer
@@ -173,3 +173,11 @@ def test_numbers_are_free_only_where_protection_is_off(qwen, built):
         return any(text.strip() == "2048" for text in new_texts(built(qwen, "essays", **settings)))
 
     assert (whole(), whole(**UNPROTECTED), whole(protect__numbers=True, **UNPROTECTED)) == (False, True, False)
+
+
+@pytest.mark.parametrize("opening", ["<think>\n", "\n", "  "])
+def test_a_phrase_after_leading_blanks_gets_a_token_that_is_used(qwen, tmp_path, opening):
+    phrase = "the stone is under the garden window"
+    log = samples.write_log(tmp_path / "log.jsonl", (samples.chat(f"{n}?", opening + phrase) for n in range(40)))
+    prediction = build(log, model=qwen, out=tmp_path / "out", settings={"select.subwords": 0})
+    assert prediction.answer_tokens <= 4

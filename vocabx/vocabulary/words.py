@@ -20,6 +20,7 @@ from vocabx.corpus.fields import Value
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import Protection
 from vocabx.corpus.splits import records_of
+from vocabx.tokenizer.anchors import LEADING_BLANKS
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.families import BYTE_TOKEN, Family
 from vocabx.tokenizer.patterns import START, literal, longest_of
@@ -28,6 +29,7 @@ from vocabx.tokenizer.view import as_cut, spaced
 from vocabx.vocabulary.text import BREAK, COPIED, DECISION_EDGE, QUOTED, ROLE, Text
 
 QUOTE_WORDS = 4  # a shared run this long is taken for a quotation, not for chance
+LEADING = regex.compile(LEADING_BLANKS)
 SCORE = regex.compile(r"[0-9]+(\.[0-9]+)?")
 
 
@@ -218,13 +220,17 @@ def _marked(
     private = within("private")
     if splitter.protection.stops:
         private |= np.array([splitter.may_end_a_stop(text_of(word)) for word in table])[words]
-    private &= ~np.array([isinstance(word, Anchored) and word.added for word in table])[words]
+    added = np.array([isinstance(word, Anchored) and word.added for word in table])[words]
+    private &= ~added
     words[private] = [numbers[Anchored(text_of(table[word]), private=True)] for word in words[private]]
     marks = np.zeros(len(words) + 1, dtype=np.uint8)
     marks[:-1][within("user")] = USER
     marks[:-1][within("answer")] = ANSWER
     anchored = np.flatnonzero(np.array([isinstance(word, Anchored) for word in numbers])[words])
     marks[np.concatenate((anchored, anchored + 1, *bounds("answer"), *bounds("record")))] |= BREAK
+    marks[_after_leading_blanks(list(numbers), words, np.append(bounds("answer")[0], np.flatnonzero(added) + 1))] |= (
+        BREAK
+    )
     marks[np.concatenate(bounds("decision"))] |= DECISION_EDGE
     marks[:-1][within("copied")] |= COPIED
     firsts, afters = bounds("record")
@@ -235,6 +241,14 @@ def _marked(
     if places["free"]:
         text.marks[_quoted(text, within("free") | within("spoken"))] |= QUOTED
     return text
+
+
+def _after_leading_blanks(table: Sequence[Word], words: Ints, starts: Longs) -> Longs:
+    """The tokenizer begins no macro with blanks that open an answer or follow an added token; nor may the search."""
+    starts = starts[starts + 1 < len(words)]
+    pairs, which = np.unique(words[starts].astype(np.int64) * len(table) + words[starts + 1], return_inverse=True)
+    blank = [bool(LEADING.match("".join(text_of(table[word]) for word in divmod(pair, len(table))))) for pair in pairs]
+    return starts[np.array(blank, bool)[which]] + 1
 
 
 def _quoted(text: Text, open_to_quoting: Flags) -> Longs:
