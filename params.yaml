@@ -127,6 +127,7 @@ estimate:  # What a candidate is expected to gain
   records: null  # size of the sample; null for as many as are affordable
   risk_weight: 0.25  # without a teacher: the price of each bit that a token hides, as counts guess it
   recurrence: true  # text that stopped coming counts for less; turn off if logs are sorted by topic
+  turnover: 0.5  # share of the long passages that pruning expects to give way to new ones like them
   reading: true  # with a teacher, what is saved on requests counts too, unless select.write_only
 
 probe:  # Asking the model what it rebuilds

@@ -63,7 +63,7 @@ def test_quoted_prose_keeps_its_split_only_if_asked(qwen, tmp_path, copies, join
     records = [samples.chat(f"Note {n}: {passage}", f"{f'It says {n}: ' * bool(n)}{passage}") for n in range(30)]
     log = samples.write_log(tmp_path / "log.jsonl", records)
     vocabx.build(log, model=qwen, out=tmp_path / "out", test=log, settings={"protect.copies": copies})
-    assert (len(pieces(tmp_path / "out", f" {passage}")) < len(pieces(qwen, f" {passage}"))) == joined
+    assert (len(pieces(tmp_path / "out", f": {passage}")) < len(pieces(qwen, f": {passage}"))) == joined
 
 
 def test_without_protection_values_fuse_with_their_envelope(qwen, built):

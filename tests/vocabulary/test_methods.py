@@ -181,3 +181,10 @@ def test_a_phrase_after_leading_blanks_gets_a_token_that_is_used(qwen, tmp_path,
     log = samples.write_log(tmp_path / "log.jsonl", (samples.chat(f"{n}?", opening + phrase) for n in range(40)))
     prediction = build(log, model=qwen, out=tmp_path / "out", settings={"select.subwords": 0})
     assert prediction.answer_tokens <= 4
+
+
+@pytest.mark.parametrize(("turnover", "spared"), [(0.5, True), (0, False)])
+def test_pruning_spares_the_words_of_a_passage_that_may_change(qwen, built, turnover, spared):
+    own, plain = load_tokenizer(built(qwen, "tickets", estimate__turnover=turnover)), load_tokenizer(qwen)
+    changed = "You are the desk, and nothing else"  # the words of the system prompt, which is one token
+    assert (own.encode(changed).tokens == plain.encode(changed).tokens) == spared

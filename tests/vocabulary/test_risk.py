@@ -57,8 +57,7 @@ def test_a_token_begins_at_a_decision_unless_risk_is_free(taught):
 def test_a_token_that_is_only_read_has_no_risk(taught, base, reading):
     problem = select.problem_of(taught).choosing(write_only=False, risk_weight=1e6).planning(reading=reading)
     own, plain = (
-        len(own.encode("user\nTell me of garden", add_special_tokens=False))
-        for own in (choose(problem), base.tokenizer)
+        len(own.encode("Tell me of garden 7", add_special_tokens=False)) for own in (choose(problem), base.tokenizer)
     )
     assert (own < plain) == reading
 

@@ -36,6 +36,7 @@ class Edit:
     # Added tokens that become ordinary entries, since new tokens span them.
     absorbed: frozenset[str] = frozenset()
     usage: Usage | None = None  # on the training records, if the method knows it
+    expected: Usage | None = None  # beyond those records, by text that they lack
     origins: Mapping[str, Origin] = field(default_factory=dict)  # of new tokens
     keeps_cuts: bool = False  # the base's, wherever no new token stands
     forced: str = NEVER  # but for the matches of this pattern

@@ -23,6 +23,9 @@ class Usage(NamedTuple):
     records: Longs  # for each token, the distinct records that hold it
     requests: int
 
+    def plus(self, other: "Usage") -> "Usage":
+        return Usage(*map(operator.add, self, other))
+
     @property
     def per_request(self) -> Floats:
         """Tokens in each role."""
@@ -51,5 +54,5 @@ def measure_usage(
         roles = np.repeat(np.tile([SYSTEM, USER, ANSWER], len(batch)), lengths.ravel())
         owners = np.repeat(np.arange(len(batch)), lengths.sum(axis=1))
         part = tally(ids, roles, owners, np.array([record.copies for record in batch], dtype=float), size)
-        total = Usage(*map(operator.add, total, part))
+        total = total.plus(part)
     return total

@@ -41,6 +41,7 @@ class Plan:
     order: Order
     risk_weight: float  # of guessed bits
     reading: bool
+    turnover: float
 
 
 class Estimates:
@@ -94,7 +95,8 @@ def write_estimates(
             "logs are sorted by anything but time, set estimate.recurrence to false.",
             file=sys.stderr,
         )
-    write_json(folder / "plan.json", Plan(gains, len(sample.copies), order, options.risk_weight, options.reading))
+    plan = Plan(gains, len(sample.copies), order, options.risk_weight, options.reading, options.turnover)
+    write_json(folder / "plan.json", plan)
 
 
 def _sample(mined: Mined, records: int, max_words: int | None) -> Text:
