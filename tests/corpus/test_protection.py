@@ -59,7 +59,7 @@ def test_quoted_prose_keeps_its_split_only_if_asked(qwen, tmp_path, copies, join
     import vocabx
 
     passage = "the stone is under the garden window"
-    # One answer in many is copied whole, which does not make the answers values.
+    # Neither one answer that is copied whole, nor a colon in a sentence, makes a field of copied values.
     records = [samples.chat(f"Note {n}: {passage}", f"{f'It says {n}: ' * bool(n)}{passage}") for n in range(30)]
     log = samples.write_log(tmp_path / "log.jsonl", records)
     vocabx.build(log, model=qwen, out=tmp_path / "out", test=log, settings={"protect.copies": copies})

@@ -69,6 +69,11 @@ class _Survey:
     def fixed(self) -> bool:
         return self.uses >= MIN_USES_PER_VALUE and all(len(values) == 1 for values in self.by_position.values())
 
+    @property
+    def extracted(self) -> bool:
+        """A field that comes once or twice may be no more than a sentence with a colon."""
+        return self.uses >= MIN_USES_PER_VALUE and self.copied >= EXTRACTED_SHARE * self.uses
+
     def decides(self, *, scores_only: bool) -> bool:
         values = set[str]().union(*self.by_position.values())
         few = len(values) <= min(MAX_DECISION_VALUES, self.uses / MIN_USES_PER_VALUE)
@@ -97,7 +102,7 @@ def find_protection(conversations: Iterable[Conversation], options: Protect) -> 
     envelope = {name for name, survey in surveys.items() if survey.fixed} - decisions
     numbers = bool(options.decisions or options.copies) if options.numbers == "auto" else options.numbers
     system = options.system is True
-    extracted = frozenset(name for name, survey in surveys.items() if survey.copied >= EXTRACTED_SHARE * survey.uses)
+    extracted = frozenset(name for name, survey in surveys.items() if survey.extracted)
     found = frozenset(decisions), frozenset(envelope), bool(options.copies), numbers, system, options.stops
     return Protection(*found, extracted if options.copies == "values" else None)
 
