@@ -18,14 +18,20 @@ from vocabx.speculative.gguf_file import export_drafter
 DRAFTING = "adapted, drafting"
 
 
-def main(project: Path, program: str | None = None, rounds: int = 10, threads: int = -1) -> None:
+def main(
+    project: Path,
+    program: str | None = None,
+    rounds: int = 10,
+    threads: int = -1,
+    at_once: list[int] = [1, 16],  # noqa: B006
+) -> None:
     layout, test, rows = Layout(project), LoadTest(Load(rounds=rounds), 1, None), []
     with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
         sides = {side: contender_of(layout, side, program, threads, Path(scratch)) for side in SIDES}
         drafter = export_drafter(layout.draft_paths(ADAPTED).drafter, layout.models / ADAPTED, Path(scratch))
         ways = {side: (own, list[str]()) for side, own in sides.items()}
         ways[DRAFTING] = sides[ADAPTED], drafting_arguments(drafter)
-        for concurrency in 1, 16:
+        for concurrency in at_once:
             race = test.race({name: (own, test.level(own, concurrency, more)) for name, (own, more) in ways.items()})
             plain = [reply.text for reply in replies_of(race.rounds[ADAPTED])]
             for name, rival in (ADAPTED, CONTROL), (DRAFTING, ADAPTED):
