@@ -46,6 +46,10 @@ class Edit:
         model = base.spec["model"]
         return cls(base.tokens, model["merges"], base.spec["pre_tokenizer"], model["ignore_merges"])
 
+    def adds(self, base: Base, token: str) -> bool:
+        """A macro may spell an entry that the base has, but does not reach everywhere."""
+        return token not in base.ids or token in self.origins
+
     def with_merges(self, base: Base, merges: Iterable[Merge]) -> Self:
         pairs = [["".join(base.tokens[token] for token in side) for side in merge[:2]] for merge in merges]
         return replace(self.with_entries(map("".join, pairs)), merges=self.merges + pairs)

@@ -53,7 +53,7 @@ def prove(base: Base, edit: Edit, adapted: Tokenizer, conversations: Sequence[Co
             place = next((n for n, pair in enumerate(zip(given, wanted, strict=False)) if pair[0] != pair[1]), 0)
             raise refuse("not give text back as it was", text, len(wanted[:place].encode()))
         for start, end, old, new in _changes(before[text], after[text]) if edit.keeps_cuts else ():
-            explained = any(token not in base.ids for token in new) or not kept.issuperset(old)
+            explained = any(edit.adds(base, token) for token in new) or not kept.issuperset(old)
             if not explained and not _is_forced(base, edit, before[text], start, end):
                 raise refuse("change the base's split where no new token stands", text, start)
     for prompt, whole in joined if edit.keeps_cuts else ():

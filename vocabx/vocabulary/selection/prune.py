@@ -52,7 +52,7 @@ def pruned(base: Base, edit: Edit, usage: Usage, tariff: Tariff, copied: set[str
     flows = usage.by_role @ tariff.by_role(rows=int((usage.records > 0).sum()))
     flows += _unseen_flows(base, edit, usage, flows, np.array([token in copied for token in edit.tokens]))
     row_price = tariff.row(usage.by_role[:, ANSWER].sum())
-    kept = essential_tokens(base) | copied | {token for token in edit.tokens if token not in base.ids}
+    kept = essential_tokens(base) | copied | {token for token in edit.tokens if edit.adds(base, token)}
     last_merge = _last_merges(base, edit)
 
     # A dropped token's uses pass to its two parts, and a kept token needs them, so longer tokens go first.
