@@ -29,7 +29,8 @@ def recurrence(since: int, until: int, records: int, order: Order) -> float:
 
 def recurrences(counts: pl.DataFrame, order: Order) -> Floats:
     """For each row of a table of the count stage."""
-    return np.array([recurrence(*row, order=order) for row in counts.select("since", "until", "records").iter_rows()])
+    rows = counts.select("since", "until", "records").iter_rows()
+    return np.array([recurrence(since, until, records, order) for since, until, records in rows])
 
 
 @njit(cache=True)

@@ -54,8 +54,8 @@ def require_exportable(folder: Path, name: str, *, untied: bool = False) -> None
     config = AutoConfig.from_pretrained(folder, **({"tie_word_embeddings": False} if untied else {}))
     if problem := obstacle(config):
         raise VocabxError(
-            f"{name} has {problem}, for which vocabx writes no GGUF file; serve it with vllm, or build it with "
-            "select.prune=false and use llama.cpp's convert_hf_to_gguf.py"
+            f"{name} has {problem}, for which vocabx writes no GGUF file; serve it with vllm, or use llama.cpp's "
+            "convert_hf_to_gguf.py, as docs/guides/serving.md describes"
         )
 
 
