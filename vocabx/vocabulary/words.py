@@ -228,9 +228,8 @@ def _marked(
     marks[:-1][within("answer")] = ANSWER
     anchored = np.flatnonzero(np.array([isinstance(word, Anchored) for word in numbers])[words])
     marks[np.concatenate((anchored, anchored + 1, *bounds("answer"), *bounds("record")))] |= BREAK
-    marks[_after_leading_blanks(list(numbers), words, np.append(bounds("answer")[0], np.flatnonzero(added) + 1))] |= (
-        BREAK
-    )
+    piece_starts = np.append(bounds("answer")[0], np.flatnonzero(added) + 1)
+    marks[_after_leading_blanks(list(numbers), words, piece_starts)] |= BREAK
     marks[np.concatenate(bounds("decision"))] |= DECISION_EDGE
     marks[:-1][within("copied")] |= COPIED
     firsts, afters = bounds("record")

@@ -87,9 +87,8 @@ def write_estimates(
         shares[~seen] = _fitted(_features(macros, trie, counts.macros[rows]), shares, seen)
     pl.DataFrame({"row": rows, "seen": seen, "share": shares}).write_parquet(folder / "shares.parquet")
     order: Order = ("stamps" if splits.size("stamped") else "file") if options.recurrence else "none"
-    if order == "file" and (lapsed := int((recurrences(counts.macros[rows], order) < 1).sum())) > NOTED_SHARE * len(
-        rows
-    ):
+    lapsed = int((recurrences(counts.macros[rows], order) < 1).sum()) if order == "file" else 0
+    if lapsed > NOTED_SHARE * len(rows):
         print(
             f"{lapsed:,} of {len(rows):,} phrases come in only one stretch of the logs, and count for less. If the "
             "logs are sorted by anything but time, set estimate.recurrence to false.",
