@@ -128,6 +128,8 @@ estimate:  # What a candidate is expected to gain
   risk_weight: 0.25  # without a teacher: the price of each bit that a token hides, as counts guess it
   recurrence: true  # text that stopped coming counts for less; turn off if logs are sorted by topic
   turnover: 0.5  # share of the long passages that pruning expects to give way to new ones like them
+  novelty: 3  # without a teacher, a phrase's first so many records stand for new ones like it
+  min_uses: 4  # without one, how many of a token's records must use it; null: min_records
   reading: true  # with a teacher, what is saved on requests counts too, unless select.write_only
 
 probe:  # Asking the model what it rebuilds

@@ -32,7 +32,7 @@ def main(
             pruned = posed.score(tokenizer_of(problem.base, choice.prune(problem, edit)))
             cuts |= {"pruned": flat_cut(pruned), "with its head": pruned.predicted_cost_cut}
             if unordered:
-                cuts["unordered"] = flat_cut(posed.score(choice.choose(unpruned.planning(order="none"))))
+                cuts["unordered"] = flat_cut(posed.score(choice.choose(unpruned.planning(recurrence=False))))
             cuts |= gap_of(problem)._asdict() if bound else {}
         rows.append({"corpus": name} | {column: f"{cut:.2f}" for column, cut in cuts.items()})
         typer.echo(rows[-1], err=True)

@@ -1,10 +1,11 @@
-"""Whether pricing risk pays: three vocabularies that save as much, each distilled from a project's baseline.
+"""Whether pricing risk pays: four vocabularies that save as much, each distilled from a project's baseline.
 
 It also tells how well each measure of risk finds the new tokens at which a student departs from the baseline, and how
 like the model's own figure the one from counts ranks the candidates.
 """
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,16 +37,12 @@ from vocabx.vocabulary.surprise import odds_of
 from vocabx.vocabulary.text import ROLE
 
 MAX_CAP = 1000
+WEIGHTS = np.arange(20, -0.1, -0.25).tolist()
 READING = {"protect.system": False, "select.write_only": False, "select.prune": False}  # as BPE does
-
-
-def vocabularies(source: Layout) -> dict[str, dict[str, object]]:
-    decisions = find_protection(Taught(source.taught).conversations("train"), Protect(decisions="auto")).decisions
-    return {
-        "risk": {"protect.copies": "values"},
-        "rules": {"select.risk_weight": 0.0, "protect.decisions": sorted(decisions), "protect.copies": True},
-        "BPE": {"select.method": "inplace-crossword"},
-    }
+OTHERS: dict[str, dict[str, object]] = {
+    "BPE": {"select.method": "inplace-crossword"},
+    "risk, sparing requests": {"estimate.reading": False},
+}
 
 
 def training_cut(problem: Problem) -> float:
@@ -59,6 +56,12 @@ def smallest_cap(problem: Problem, cut: float) -> int:
     caps = range(len(problem.base.missing_bytes) + 1, MAX_CAP + 1)
     cut = min(cut, training_cut(problem.choosing(new_tokens=MAX_CAP)))
     return caps[bisect_left(caps, cut, key=lambda cap: training_cut(problem.choosing(new_tokens=cap)))]
+
+
+def largest_weight(problem: Problem, cut: float) -> float:
+    """At which it cuts as much, or else 0."""
+    found = bisect_left(WEIGHTS[:-1], cut, key=lambda weight: training_cut(problem.choosing(risk_weight=weight)))
+    return float(WEIGHTS[found])
 
 
 def likeness(problem: Problem) -> float:
@@ -92,27 +95,37 @@ def foresight(project: Project, places: pl.DataFrame) -> dict[str, float]:
     for token in set(uses["token"]):
         windows = np.lib.stride_tricks.sliding_window_view(ids.items, len(pieces[token]))
         inner = np.flatnonzero((windows == pieces[token]).all(axis=1))[:, None] + np.arange(1, len(pieces[token]))
-        hidden[token] = [bits[inner].sum(axis=1).mean() for bits in measures.values()]
+        hidden[token] = [*(bits[inner].sum(axis=1).mean() for bits in measures.values()), -len(inner)]
     columns = np.array([hidden[token] for token in uses["token"]]).T
-    found = {name: 100 * roc_auc_score(uses["departs"], own) for name, own in zip(measures, columns, strict=True)}
+    named = zip((*measures, "rarity"), columns, strict=True)
+    found = {name: 100 * roc_auc_score(uses["departs"], own) for name, own in named}
     return {"uses": len(uses), "tokens": len(hidden)} | found
 
 
+def vocabularies(source: Layout) -> Iterator[tuple[str, Project]]:
+    """All cut as much as the rules do. Risk has their cap too, since each new token takes some learning."""
+    decisions = find_protection(Taught(source.taught).conversations("train"), Protect(decisions="auto")).decisions
+    rules = {"select.risk_weight": 0.0, "protect.decisions": sorted(decisions), "protect.copies": True}
+    with varied(source, READING | rules) as ruled, varied(source, READING | {"protect.copies": "values"}) as priced:
+        cut, problem = training_cut(problem_of(ruled)), problem_of(priced)
+        print(f"Counts rank the candidates as the model does with a correlation of {likeness(problem):.2f}.")
+        weight = {"select.risk_weight": largest_weight(problem, cut)}
+        yield "risk", change(priced, weight)
+        yield "rules", ruled
+    for name, settings in OTHERS.items():
+        with varied(source, READING | {"protect.copies": "values"} | weight | settings) as own:
+            yield name, change(own, {"select.new_tokens": smallest_cap(problem_of(own), cut)})
+
+
 def main(project: Path, trained: int = 1000, scored: int = 250) -> None:
-    """PROJECT has run its teach stage. Its params give the first vocabulary, whose cut the others are to match."""
-    source, rows, ranks, first = Layout(project), [], [], None
-    for name, settings in vocabularies(source).items():
-        with varied(source, READING | settings) as own:
-            problem = problem_of(own)
-            if first is None:
-                cut = training_cut(problem)
-                print(f"Counts rank the candidates as the model does with a correlation of {likeness(problem):.2f}.")
-            else:
-                change(own, {"select.new_tokens": smallest_cap(problem, cut)})
-            answers = by_answer(places := student_places(own, trained, scored))
-            first = answers if first is None else first
-            ranks.append({"vocabulary": name} | foresight(own, places))
-            row = {"vocabulary": name, "cap": own.params.select.new_tokens, "cut": training_cut(problem_of(own))}
+    """PROJECT has run its teach stage. The cut to match is that of strict protection under its cap."""
+    rows, ranks, first = [], [], None
+    for name, own in vocabularies(Layout(project)):
+        answers, options = by_answer(places := student_places(own, trained, scored)), own.params.select
+        first = answers if first is None else first
+        ranks.append({"vocabulary": name} | foresight(own, places))
+        row = {"vocabulary": name, "cap": options.new_tokens, "weight": f"{options.risk_weight:g}"}
+        row["cut"] = training_cut(problem_of(own))
         row |= answers.select("read", "written", agreement=100 * (pl.col("departs") == 0)).mean().row(0, named=True)
         for measure in ("departs", "nats"):
             low, high = ratio_interval(*(table[measure].to_numpy().astype(float) for table in (answers, first)))

@@ -1,7 +1,9 @@
 """`vocabx build` and `vocabx.build`: reproducible wherever the work runs, and clear about bad input."""
 
 import json
+import os
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -36,6 +38,24 @@ def test_the_same_bytes_from_one_process_and_from_several(qwen, logs, tmp_path):
         arguments = ("build", logs["mixed"], "--model", qwen, "--out", tmp_path / workers, *settings)
         assert commands.vocabx(*arguments, VOCABX_WORKERS=workers, PYTHONHASHSEED=workers).returncode == 0
     assert contents(tmp_path / "1") == contents(tmp_path / "2")
+
+
+def test_a_shard_cut_in_parts_gives_the_same_bytes(qwen, logs, tmp_path, monkeypatch):
+    monkeypatch.setenv("VOCABX_WORKERS", "1")
+    settings = SHARDED | {"protect.decisions": "auto", "protect.copies": True}
+    vocabx.build(logs["mixed"], model=qwen, out=tmp_path / "whole", settings=settings)
+    monkeypatch.setattr("vocabx.vocabulary.marking.PART_BYTES", 1000)
+    vocabx.build(logs["mixed"], model=qwen, out=tmp_path / "parts", settings=settings)
+    assert contents(tmp_path / "whole") == contents(tmp_path / "parts")
+
+
+@pytest.mark.slow
+def test_a_script_needs_no_main_guard_for_the_workers(qwen, logs, tmp_path):
+    call = f"vocabx.build({str(logs['mixed'])!r}, model={str(qwen)!r}, out='out', settings={SHARDED})"
+    (tmp_path / "script.py").write_text(f"import vocabx\nprint('begun')\n{call}\n")
+    environment = os.environ | {"VOCABX_WORKERS": "2"}
+    run = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (run.returncode, run.stdout.count("begun")) == (0, 1), run.stderr
 
 
 @pytest.mark.slow

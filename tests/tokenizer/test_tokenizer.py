@@ -184,9 +184,12 @@ def test_every_entry_of_the_base_that_stays_is_still_reached(base, adapted):
 
 
 def test_pruning_shrinks_the_vocabulary(base, built, unpruned):
-    assert (
-        load_tokenizer(built(base.name, "mixed", select__prune=True)).get_vocab_size() < unpruned.get_vocab_size() - 20
-    )
+    lasting = {"estimate__turnover": 0, "estimate__novelty": 0}  # else the words of long macros stay as well
+    sizes = [
+        load_tokenizer(built(base.name, "mixed", select__prune=True, **own)).get_vocab_size() for own in (lasting, {})
+    ]
+    assert sizes[0] < unpruned.get_vocab_size() - 20
+    assert sizes[1] < unpruned.get_vocab_size()
 
 
 def test_the_post_processor_adds_the_same_tokens(base, adapted):

@@ -12,7 +12,7 @@ from vocabx.corpus.conversation import ANSWER
 from vocabx.vocabulary.candidates.count import RECORDS, VOUCHERS, count_macros
 from vocabx.vocabulary.candidates.miners.suffixes import SHORT, repeated_runs
 from vocabx.vocabulary.selection.bpe import Merger
-from vocabx.vocabulary.selection.parse import bounds, new_parse, reparse, toggle, worth
+from vocabx.vocabulary.selection.parse import PHRASE, bounds, new_parse, reparse, toggle, worth
 from vocabx.vocabulary.text import BREAK, Text
 from vocabx.vocabulary.trie import build_trie, longest_matches
 
@@ -95,6 +95,16 @@ def test_one_sweep_values_all_macros_that_could_be_added(records, macros, taken)
     rest = reparse(parse)
     expected = [0 if parse.chosen[number] else worth(parse, number, rest) for number in range(len(macros))]
     assert bounds(parse, rest).tolist() == expected
+
+
+@given(corpora, runs, st.integers(1, 3))
+def test_a_phrase_is_kept_out_of_the_first_records_that_hold_it(records, macros, novelty):
+    records, text = records * 2, text_of(records * 2)
+    parse = new_parse(text, build_trie(ragged(macros)), text.copies[text.records], 0, 0, novelty)
+    for number, macro in enumerate(macros):
+        holders = np.flatnonzero(slow_twins.occurrences(records, macro)).tolist()
+        places = parse.places[parse.first_place[number] : parse.first_place[number + 1]]
+        assert sorted(set(text.records[places])) == holders[novelty if len(macro) >= PHRASE else 0 :]
 
 
 def test_the_discount_takes_off_the_best_single_record():

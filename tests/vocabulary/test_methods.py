@@ -9,6 +9,7 @@ from transformers import AutoTokenizer
 from tests import samples
 from tests.commands import vocabx
 from vocabx.api import build, comparison
+from vocabx.config.params import FORMER_DEFAULTS
 from vocabx.corpus.conversation import Message
 from vocabx.report.tables import show_outlook
 from vocabx.tokenizer.base import Base, load_tokenizer
@@ -188,3 +189,33 @@ def test_pruning_spares_the_words_of_a_passage_that_may_change(qwen, built, turn
     own, plain = load_tokenizer(built(qwen, "tickets", estimate__turnover=turnover)), load_tokenizer(qwen)
     changed = "You are the desk, and nothing else"  # the words of the system prompt, which is one token
     assert (own.encode(changed).tokens == plain.encode(changed).tokens) == spared
+
+
+def tokenizer_for(qwen, tmp_path, answers, settings):
+    log = samples.write_log(tmp_path / "log.jsonl", (samples.chat(f"{n}?", own, None) for n, own in enumerate(answers)))
+    settings = {"select.prune": False, "select.subwords": 0, "estimate.recurrence": False, **settings}
+    build(log, model=qwen, out=tmp_path / "out", test=log, settings=settings)
+    return load_tokenizer(tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("settings", "whole"), [({}, True), ({"estimate.novelty": 0}, False), (FORMER_DEFAULTS[4], False)]
+)
+def test_what_long_phrases_share_gets_a_token_for_the_next_one(qwen, tmp_path, settings, whole):
+    phrases = [f"{word} is under the garden {word}" for word in ("red", "slow", "seven", "stone", "river", "window")]
+    tokenizer = tokenizer_for(qwen, tmp_path, phrases * 12, settings)
+    assert [len(tokenizer.encode(phrase)) for phrase in phrases] == [1] * len(phrases)
+    assert (len(tokenizer.encode(" is under the garden")) == 1) == whole
+
+
+def test_the_parts_of_a_single_long_phrase_get_no_tokens(qwen, tmp_path):
+    tokenizer_for(qwen, tmp_path, [phrase := "the stone is under the garden window"] * 30, {})
+    assert [text for text in new_texts(tmp_path / "out") if text in phrase] == [phrase]
+
+
+@pytest.mark.parametrize(
+    ("settings", "whole"), [({}, True), ({"estimate.min_uses": 6}, False), (FORMER_DEFAULTS[4], False)]
+)
+def test_a_token_that_a_longer_one_mostly_covers_still_needs_some_uses(qwen, tmp_path, settings, whole):
+    tokenizer = tokenizer_for(qwen, tmp_path, ["red garden window"] * 30 + ["red garden"] * 5, settings)
+    assert (len(tokenizer.encode("red garden window")), len(tokenizer.encode("red garden")) == 1) == (1, whole)

@@ -19,6 +19,7 @@ Precision = Literal["f16", "bf16", "q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0"]
 FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
     4: {"protect.decisions": "auto", "protect.copies": True, "mine.forks": False}
     | {"estimate.risk_weight": 0.0, "estimate.recurrence": False, "estimate.reading": False, "estimate.turnover": 0.0}
+    | {"estimate.novelty": 0, "estimate.min_uses": None}
 }
 FORMER_DEFAULTS[3] = FORMER_DEFAULTS[4] | {
     **{"select.write_only": False, "prices.system": 1},
@@ -157,6 +158,8 @@ class Estimate(Section):
     risk_weight: Price = param(0.25, "without a teacher: the price of each bit that a token hides, as counts guess it")
     recurrence: bool = param(True, "text that stopped coming counts for less; turn off if logs are sorted by topic")
     turnover: Share = param(0.5, "share of the long passages that pruning expects to give way to new ones like them")
+    novelty: NonNegativeInt = param(3, "without a teacher, a phrase's first so many records stand for new ones like it")
+    min_uses: PositiveInt | None = param(4, "without one, how many of a token's records must use it; null: min_records")
     reading: bool = param(True, "with a teacher, what is saved on requests counts too, unless select.write_only")
 
 

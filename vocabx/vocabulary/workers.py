@@ -4,11 +4,10 @@ Results come in the order of the shards whoever made them, and few shards are in
 made by the environment, not by params, because it does not change the result.
 """
 
-import multiprocessing
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -31,8 +30,10 @@ def map_shards(work: Callable[[Shared, Shard], Result], shared: Shared, shards: 
     if len(firsts) < 2:
         yield from (work(shared, shard) for shard in chain(firsts, remaining))
         return
-    spawn = multiprocessing.get_context("spawn")  # a fork would inherit the locks of Polars' threads
-    with ProcessPoolExecutor(len(firsts), spawn, _receive, (shared,)) as pool:
+    # A fork would inherit the locks of Polars' threads, and multiprocessing's spawn runs the caller's script again.
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    with ProcessPoolExecutor(len(firsts), initializer=_receive, initargs=(shared,)) as pool:
         yield from _in_order(lambda shard: pool.submit(_work, work, shard), chain(firsts, remaining), len(firsts))
 
 

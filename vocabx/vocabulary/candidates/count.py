@@ -22,9 +22,8 @@ from vocabx.vocabulary.workers import map_shards
 COLUMNS = (*ROLE_NAMES, "records", "vouchers", "violations", "quoted", "since", "until")
 RECORDS, VOUCHERS, VIOLATIONS, QUOTATIONS, SINCE, UNTIL = range(3, 9)
 TABLES = ("words", "macros", "subwords")
-Facts = tuple[
-    int, float, int, int, int
-]  # of a record, as plain numbers: numba counts references to each array in a Text
+# Of a record, as plain numbers: numba counts references to each array in a Text.
+Facts = tuple[int, float, int, int, int]
 NO_RECORD = (NONE, 0.0, NONE, 0, 0)
 
 

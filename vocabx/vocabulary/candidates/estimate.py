@@ -34,14 +34,16 @@ NOTED_SHARE = 0.01
 
 @dataclass(frozen=True)
 class Plan:
-    """How the search is to take a gain."""
+    """How the search is to take a gain. It holds the `options`, so that a change to any reruns the select stage."""
 
     gains: str  # exact, sample or estimator
     records: int  # in the sample
-    order: Order
-    risk_weight: float  # of guessed bits
-    reading: bool
-    turnover: float
+    stamped: bool
+    options: Estimate
+
+    @property
+    def order(self) -> Order:
+        return ("stamps" if self.stamped else "file") if self.options.recurrence else "none"
 
 
 class Estimates:
@@ -52,7 +54,8 @@ class Estimates:
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan(**read_json(self.folder / "plan.json"))
+        saved = read_json(self.folder / "plan.json")
+        return Plan(**saved | {"options": Estimate(**saved["options"])})
 
     @cached_property
     def shares(self) -> pl.DataFrame:
@@ -86,15 +89,14 @@ def write_estimates(
     if gains == "estimator" and seen.any() and not seen.all():
         shares[~seen] = _fitted(_features(macros, trie, counts.macros[rows]), shares, seen)
     pl.DataFrame({"row": rows, "seen": seen, "share": shares}).write_parquet(folder / "shares.parquet")
-    order: Order = ("stamps" if splits.size("stamped") else "file") if options.recurrence else "none"
-    lapsed = int((recurrences(counts.macros[rows], order) < 1).sum()) if order == "file" else 0
+    plan = Plan(gains, len(sample.copies), bool(splits.size("stamped")), options)
+    lapsed = int((recurrences(counts.macros[rows], "file") < 1).sum()) if plan.order == "file" else 0
     if lapsed > NOTED_SHARE * len(rows):
         print(
             f"{lapsed:,} of {len(rows):,} phrases come in only one stretch of the logs, and count for less. If the "
             "logs are sorted by anything but time, set estimate.recurrence to false.",
             file=sys.stderr,
         )
-    plan = Plan(gains, len(sample.copies), order, options.risk_weight, options.reading, options.turnover)
     write_json(folder / "plan.json", plan)
 
 

@@ -22,10 +22,11 @@ from vocabx.corpus.splits import Splits
 from vocabx.corpus.taught import Taught
 from vocabx.tokenizer.base import Base
 from vocabx.vocabulary.candidates.miners import MINERS, View
+from vocabx.vocabulary.marking import split_shards
 from vocabx.vocabulary.risk import mark_doubts
 from vocabx.vocabulary.surprise import mark_forks
 from vocabx.vocabulary.text import Text
-from vocabx.vocabulary.words import Splitter, Word, split_shard, word_table
+from vocabx.vocabulary.words import Splitter, Word, word_table
 from vocabx.vocabulary.workers import map_shards
 
 MAX_CANDIDATES = 1_000_000  # in each layer; those that could save most are kept
@@ -92,7 +93,7 @@ def write_mined(base: Base, splits: Splits, protect: Protect, miners: Mine, min_
 
     numbers: defaultdict[Word, int] = defaultdict(count().__next__)
     uses = np.zeros(0, dtype=np.int64)
-    for shard, (local, text) in enumerate(map_shards(split_shard, splitter, splits.shards("train"))):
+    for shard, (local, text) in enumerate(split_shards(splitter, splits.shards("train"))):
         text = text._replace(words=np.array([numbers[word] for word in local], dtype=np.int32)[text.words])
         text.save(folder / f"text-{shard:05}.arrays")
         uses = np.bincount(text.words, minlength=len(numbers)) + np.pad(uses, (0, len(numbers) - len(uses)))

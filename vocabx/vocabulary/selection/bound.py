@@ -24,8 +24,9 @@ class Gap(NamedTuple):
 
 
 def gap_of(problem: Problem) -> Gap:
-    """Both go by price alone, since what is given up for risk or for lapsed text is no fault of the search."""
-    problem = problem.choosing(method="vocabx", prune=False, write_only=False).planning(risk_weight=0, order="none")
+    """Both go by price alone, since what is given up for risk or for later text is no fault of the search."""
+    problem = problem.choosing(method="vocabx", prune=False, write_only=False)
+    problem = problem.planning(risk_weight=0, recurrence=False, novelty=0)
     base, text = problem.base, problem.estimates.sample(problem.mined)
     role_prices = problem.tariff.by_role(base.rows)
     tokens = Ragged.of(problem.mined.words["tokens"]).take(text.words)

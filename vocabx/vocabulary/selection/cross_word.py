@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 import polars as pl
+from numba import njit
 
-from vocabx.common.arrays import Longs, Ragged
+from vocabx.common.arrays import Floats, Ints, Longs, Ragged
 from vocabx.corpus.conversation import ANSWER
 from vocabx.corpus.splits import MOMENTS
 from vocabx.tokenizer.edit import Merge, Run
@@ -34,7 +35,7 @@ class Crossing(MergeLayer):
         digits &= pl.Series([word in problem.base.ids for word in words["text"]])  # and not a fallback byte
         splittable = (words["splittable"] | (digits & problem.mined.findings["numbers_free"])).to_numpy()[text.words]
         super().__init__(problem.base, work, Ragged.of(words["tokens"]).take(text.words), splittable)
-        self.min_records, self.order = problem.options.min_records, problem.plan.order
+        self.min_records, self.min_uses, self.order = problem.options.min_records, problem.min_uses, problem.plan.order
 
         lasts, firsts = (np.array([ord(word[end]) for word in words["text"]])[text.words] for end in (-1, 0))
         self.seam_before = pl.Series(np.roll(lasts, 1) * CHARACTERS + firsts)
@@ -69,17 +70,29 @@ class Crossing(MergeLayer):
     def _penalty(self, run: Run, tokens: Longs) -> float:
         """As for a macro: the merge's best record, and the part of its saving that will not come again."""
         text, places = self.work.text, self.owners[tokens]
-        places = places[self.bare[places]]
-        records = text.records[places]
-        self.vouchers[run] = count_vouchers(text.vouchers[records])
-        if self.barred(run) or self.vouchers[run] < self.min_records:
+        used = places[self.bare[places]]
+        self.vouchers[run], uses = (count_vouchers(text.vouchers[text.records[own]]) for own in (places, used))
+        if self.barred(run) or self.vouchers[run] < self.min_records or uses < self.min_uses:
             return math.inf
-        prices, (earliest, latest) = self.work.prices[places], text.moments[records].T
-        by_record = np.bincount(records - records[0], prices / text.copies[records])
-        kept = recurrence(
-            MOMENTS - int(earliest.min()), int(latest.max()), int(np.count_nonzero(by_record)), self.order
-        )
-        return float(by_record.max() + (1 - kept) * prices.sum())
+        saving, best, since, until, records = _spread(used, self.work.prices, text.records, text.copies, text.moments)
+        return float(best + (1 - recurrence(since, until, records, self.order)) * saving)
+
+
+@njit(cache=True)
+def _spread(
+    places: Longs, prices: Floats, records: Ints, copies: Floats, moments: Ints
+) -> tuple[float, float, int, int, int]:
+    """The price of `places`, that of one copy of their best record, and what `recurrence` asks of them."""
+    total = best = in_record = 0.0
+    record, since, until, holders = -1, 0, 0, 0
+    for place in places:
+        if records[place] != record:
+            record, in_record = records[place], 0.0
+            since, until = max(since, MOMENTS - moments[record, 0]), max(until, moments[record, 1])
+        holders += in_record == 0 and prices[place] > 0
+        total, in_record = total + prices[place], in_record + prices[place] / copies[record]
+        best = max(best, in_record)
+    return total, best, since, until, holders
 
 
 def _seams(keys: pl.Series) -> list[Seam]:

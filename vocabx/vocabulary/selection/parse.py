@@ -18,6 +18,7 @@ from vocabx.vocabulary.trie import NONE, Trie, longest_matches
 
 # On periodic text two parses may never meet. Past this many words they are taken to cost the same.
 MAX_DETOUR = 256
+PHRASE = 4  # words
 
 
 class Parse(NamedTuple):
@@ -44,13 +45,32 @@ class Parse(NamedTuple):
     discount: float
 
 
-def new_parse(text: Text, trie: Trie, prices: Floats, min_records: int, discount: float) -> Parse:
+def new_parse(text: Text, trie: Trie, prices: Floats, min_records: int, discount: float, novelty: int = 0) -> Parse:
     longest = longest_matches(trie, text.words, text.marks)
+    if novelty:
+        _withhold(longest, trie.parents, trie.lengths, text.records, novelty)
     size, candidates = len(longest), len(trie.parents)
     by_place = (prices, prices.copy(), text.records, longest, np.full(size, NONE, np.int32), np.ones(size, bool))
     by_candidate = (trie.parents, trie.lengths, np.ones(candidates), np.zeros(candidates, bool))
     places: tuple[Longs, Ints] = _index(longest, trie.parents)
     return Parse(*by_place, text.copies, text.vouchers, *by_candidate, *places, min_records, float(discount))
+
+
+@njit(cache=True)
+def _withhold(longest: Ints, parents: Ints, lengths: Ints, records: Ints, novelty: int) -> None:
+    """Keep each phrase out of the first `novelty` records that hold it.
+
+    Those records stand for the phrases that are yet to come, so what many phrases share gets a token of its own.
+    """
+    last, seen = np.full(len(parents), NONE, np.int32), np.zeros(len(parents), np.int32)
+    for place, macro in enumerate(longest):
+        while macro != NONE and lengths[macro] >= PHRASE:
+            seen[macro] += last[macro] != records[place]
+            last[macro] = records[place]
+            if seen[macro] > novelty:
+                break
+            macro = parents[macro]
+        longest[place] = macro
 
 
 @njit(cache=True)

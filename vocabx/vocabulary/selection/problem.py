@@ -17,9 +17,10 @@ from vocabx.vocabulary.candidates.count import Counts
 from vocabx.vocabulary.candidates.estimate import Estimates, Plan
 from vocabx.vocabulary.candidates.mine import Mined
 from vocabx.vocabulary.cost import Tariff
+from vocabx.vocabulary.marking import split_shards
 from vocabx.vocabulary.selection.unsplit import Unsplit, crossword_edit, unsplit
 from vocabx.vocabulary.text import Text
-from vocabx.vocabulary.words import Splitter, split_shard, word_table
+from vocabx.vocabulary.words import Splitter, word_table
 
 MAX_ENCODED_BYTES = 40_000_000
 Result = TypeVar("Result")
@@ -56,8 +57,9 @@ class Problem:
         """The same problem with other `select` options. What has been worked out for the text is shared."""
         return replace(self, options=self.options.model_copy(update=options))
 
-    def planning(self, **changes: Any) -> Self:
-        return replace(self, plan=replace(self.plan, **changes))
+    def planning(self, **options: Any) -> Self:
+        """The same with other `estimate` options, of those that only the search reads."""
+        return replace(self, plan=replace(self.plan, options=self.plan.options.model_copy(update=options)))
 
     @property
     def budget(self) -> int:
@@ -74,14 +76,25 @@ class Problem:
 
     @property
     def risk_weight(self) -> float:
-        return self.options.risk_weight if self.distills else self.plan.risk_weight
+        return self.options.risk_weight if self.distills else self.plan.options.risk_weight
+
+    @property
+    def novelty(self) -> int:
+        """A sample does not tell which records were a phrase's first."""
+        return self.plan.options.novelty if self.plan.gains == "exact" and not self.distills else 0
+
+    @property
+    def min_uses(self) -> int:
+        """In the other records that hold its text, a longer token may cover it. A sample does not tell that."""
+        own, min_records = None if self.distills else self.plan.options.min_uses, self.options.min_records
+        return min(own or min_records, min_records) if self.plan.gains == "exact" else 0
 
     @property
     def role_prices(self) -> Floats:
         """The price of a token in each role, for a head of about the size that the result will have."""
         kept = self.mined.words["tokens"].explode().n_unique() if self.prunes_freely else len(self.base.tokens)
         prices = self.tariff.by_role(rows=kept + self.budget)
-        if self.distills and not self.plan.reading:
+        if self.distills and not self.plan.options.reading:
             prices[USER] = 0
         if self.write_only:
             prices[:ANSWER] = 0
@@ -117,7 +130,7 @@ class Problem:
     def unprotected(self) -> tuple[pl.DataFrame, Text]:
         """The words and the text of `affordable`, for the reference methods."""
         splitter = Splitter.of(self.base, Protection(frozenset(), frozenset(), copies=False, numbers=True), self.screen)
-        words, text = split_shard(splitter, self.affordable)
+        [(words, text)] = split_shards(splitter, [self.affordable])
         return word_table(self.base, words), text
 
     @property

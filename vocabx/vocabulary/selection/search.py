@@ -10,18 +10,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from vocabx.common.arrays import Ragged
 from vocabx.tokenizer.anchors import anchored_edit
 from vocabx.tokenizer.edit import Edit, Merge, Origin
-from vocabx.tokenizer.usage import Usage, tally
-from vocabx.vocabulary.selection.bpe import NONE
 from vocabx.vocabulary.selection.cross_word import Crossing, may_cross
 from vocabx.vocabulary.selection.layer import MergeLayer
 from vocabx.vocabulary.selection.parse import grow, shrink
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.subwords import Subwords
-from vocabx.vocabulary.selection.workload import Workload, workload
-from vocabx.vocabulary.text import ROLE
+from vocabx.vocabulary.selection.uses import later_uses, present_uses
+from vocabx.vocabulary.selection.workload import workload
 
 DISCOUNT = 1.0  # of a macro's best record
 # Each round's size, as a share of the budget, and how far beyond that it grows before it drops.
@@ -30,7 +27,6 @@ ROUNDS = [(0.1, 0.3), (0.3, 0.3), (0.6, 0.3), (1.0, 0.3), (1.0, 0.3), (1.0, 0.1)
 # entry. But in shredded text merges do most of the work, and early macros would stand in their way.
 CROSSING_ROUND = 5
 SHREDDED = 2  # base tokens a word
-PASSAGE = 8  # words; a shorter macro is a turn of phrase, which lasts
 
 
 def select(problem: Problem) -> Edit:
@@ -58,8 +54,8 @@ def select(problem: Problem) -> Edit:
     macros = work.macros.filter(parse.chosen).to_list()
     edit = anchored_edit(problem.base, problem.words, macros, merges, seams, problem.mined.findings)
     known = work.exact and not problem.write_only  # the search puts macros into prompts too
-    usage = _usage(layer, len(merges), len(edit.tokens)) if known and options.prune else None
-    expected = _turnover(problem, work, len(edit.tokens)) if problem.plan.turnover and problem.prunes_freely else None
+    usage = present_uses(layer, len(merges), len(edit.tokens)) if known and options.prune else None
+    expected = later_uses(problem, work, len(edit.tokens))
     return replace(edit, usage=usage, expected=expected, origins=_origins(problem, layer, merges))
 
 
@@ -74,27 +70,3 @@ def _origins(problem: Problem, layer: MergeLayer, merges: list[Merge]) -> dict[s
     for (items, miner), records in zip(problem.mined.macros[rows].iter_rows(), vouchers, strict=True):
         origins[base.family.spelling("".join(words[word] for word in items))] = Origin("macro", miner, records)
     return origins
-
-
-def _turnover(problem: Problem, work: Workload, size: int) -> Usage:
-    """The base tokens under long macros, each macro as one record: a new schema or prompt will need their like."""
-    parse, text = work.parse, work.text
-    places = np.flatnonzero(parse.visited & (parse.choice >= 0))
-    places = places[parse.lengths[parse.choice[places]] >= PASSAGE]
-    macros, firsts, which = np.unique(parse.choice[places], return_index=True, return_inverse=True)
-    uses = problem.plan.turnover * np.bincount(which, text.copies[text.records[places]]).astype(float)
-    words = Ragged.of(work.macros.gather(macros))
-    tokens = Ragged.of(problem.mined.words["tokens"]).take(words.items)
-    owners = words.owners[tokens.owners]
-    return tally(tokens.items.astype(np.int64), (text.marks[places[firsts]] & ROLE)[owners], owners, uses, size)
-
-
-def _usage(layer: MergeLayer, merges: int, size: int) -> Usage:
-    """Read off the search, which is much quicker than encoding the text. All new tokens count as the last one."""
-    work, text = layer.work, layer.work.text
-    bare, tokens = work.bare(), layer.spelled(merges, size - 1)
-    owners = tokens.owners
-    written = bare[owners] & (tokens.items != NONE)
-    macros = np.flatnonzero(work.parse.visited & ~bare)
-    ids, places = np.append(tokens.items[written], np.full(len(macros), size - 1)), np.append(owners[written], macros)
-    return tally(ids, text.marks[places] & ROLE, text.records[places], text.copies, size)

@@ -59,7 +59,7 @@ def workload(problem: Problem, discount: float) -> Workload:
 
     trie = build_trie(Ragged.of(macros))
     logged = role_prices[text.marks & ROLE] * text.copies[text.records]
-    parse = new_parse(text, trie, logged.copy(), problem.options.min_records if gains == "exact" else 0, discount)
+    parse = new_parse(text, trie, logged.copy(), problem.min_uses, discount, problem.novelty)
     recurring = recurrences(counts, problem.plan.order)
     # A lapsed passage counts as one record for the words in it, and as less than that for a token of its own.
     at_least_once = np.maximum(recurring, 1 / counts["records"].to_numpy())
