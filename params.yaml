@@ -134,7 +134,8 @@ estimate:  # What a candidate is expected to gain
 
 probe:  # Asking the model what it rebuilds
   words: 2000  # how many of the commonest split words to probe, if select.method asks
-  mapped: true  # show the model the row that a state would start, not the raw state
+  mapped: auto  # show the row that a state would start; auto: if raw states fail
+  layer_step: 1  # 2 probes every second layer, in half the time
 
 resize:  # Starting the new rows
   init: ends     # how the rows of new tokens start

@@ -52,7 +52,9 @@ def test_evaluate_gives_bits_and_says_when_a_model_is_at_chance(project):
 def test_one_probe_serves_the_methods_that_need_it(project):
     first = vocabx("run", "resize", "--set=select.method=fragmend", "--set=resize.init=fragmend", cwd=project)
     assert ran(first) == {"probe", "select", "resize"}
-    assert json.loads((project / "data/probe/counts.json").read_bytes())["fragments"] > 10
+    counts = json.loads((project / "data/probe/counts.json").read_bytes())
+    assert (counts["fragments"] > 10, counts["controls_passed"]) == (True, False)
+    assert "what it finds means little" in first.stdout + first.stderr
     assert ran(vocabx("run", "select", "--set=select.method=tokens2words", cwd=project)) == {"select"}
 
 

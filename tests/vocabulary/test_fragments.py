@@ -1,5 +1,7 @@
 """Probing, and the vocabularies made from what it finds."""
 
+from dataclasses import replace
+
 import polars as pl
 import pytest
 import torch
@@ -11,6 +13,7 @@ import vocabx
 from tests import samples, tiny
 from tests.commands import vocabx as command
 from vocabx.config.params import Probe
+from vocabx.model.controls import checked
 from vocabx.model.probe import Prober, Question, Sighting, prober_of, unit
 from vocabx.model.survey import read_survey, write_survey
 from vocabx.tokenizer.base import Base, load_tokenizer
@@ -47,6 +50,44 @@ def test_batched_probing_agrees_with_generate_on_each_state_alone(prober, monkey
     questions = [Question(ids, (said(ids, n % 2), b"not this")) for n, ids in enumerate(runs)]
     wanted = {Sighting(texts[0], ids, n % 2) for n, (ids, texts) in enumerate(questions)}
     assert set(prober.sightings(questions)) == wanted
+
+
+def test_a_layer_step_leaves_out_the_layers_between(prober):
+    [states] = prober.states(runs := [(300 + n, 310) for n in range(8)])
+    questions = [
+        Question(ids, tuple(prober.repeated(own, [[b"?"]] * 2))) for ids, own in zip(runs, states, strict=True)
+    ]
+    every = set(prober.sightings(questions))
+    assert set(replace(prober, layer_step=2).sightings(questions)) == {own for own in every if not own.layer} != every
+
+
+def test_a_model_that_has_learned_nothing_fails_the_controls_that_ask_for_something(prober):
+    _, controls = checked(prober, Base(prober.model.name_or_path), Probe())
+    assert controls.failures == ["read tokens back from their own rows", "rebuild split English words"]
+
+
+@pytest.mark.parametrize(
+    ("reads", "asked", "mapped", "failures"),
+    [
+        ({False, True}, "auto", False, []),
+        ({True}, "auto", True, []),
+        ({True}, False, False, ["rebuild split English words"]),
+        ("anything", "auto", False, ["tell one word's state from another's"]),
+    ],
+)
+def test_raw_states_are_shown_unless_they_fail(prober, reads, asked, mapped, failures):
+    class Scripted(Prober):
+        def repeated(self, states, wanted):
+            return [texts[0] for texts in wanted]
+
+        def sightings(self, questions):
+            found = (Sighting(text, ids, 1) for ids, texts in questions for text in texts)
+            right = (own for own in found if self.spelled(own.ids).strip() == own.text and self.mapped in reads)
+            return found if reads == "anything" else right
+
+    scripted = Scripted(prober.model, prober.spellings, prober.start_id)
+    own, controls = checked(scripted, Base(prober.model.name_or_path), Probe(mapped=asked))
+    assert (own.mapped, controls.mapped, controls.failures) == (mapped, mapped, failures)
 
 
 def test_mapped_states_of_existing_tokens_are_nearest_to_their_own_rows(tmp_path):

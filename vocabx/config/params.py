@@ -19,7 +19,7 @@ Precision = Literal["f16", "bf16", "q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0"]
 FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
     4: {"protect.decisions": "auto", "protect.copies": True, "mine.forks": False}
     | {"estimate.risk_weight": 0.0, "estimate.recurrence": False, "estimate.reading": False, "estimate.turnover": 0.0}
-    | {"estimate.novelty": 0, "estimate.min_uses": None}
+    | {"estimate.novelty": 0, "estimate.min_uses": None, "probe.mapped": True}
 }
 FORMER_DEFAULTS[3] = FORMER_DEFAULTS[4] | {
     **{"select.write_only": False, "prices.system": 1},
@@ -190,7 +190,8 @@ class Select(Section):
 
 class Probe(Section):
     words: PositiveInt = param(2000, "how many of the commonest split words to probe, if select.method asks")
-    mapped: bool = param(True, "show the model the row that a state would start, not the raw state")
+    mapped: Literal["auto"] | bool = param("auto", "show the row that a state would start; auto: if raw states fail")
+    layer_step: PositiveInt = param(1, "2 probes every second layer, in half the time")
 
 
 class Resize(Section):

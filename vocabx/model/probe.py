@@ -1,8 +1,8 @@
 """Ask a model what it has made of a run of tokens (Patchscopes, as Tokens2Words and FragMend use it).
 
 The state at the run's last token, from one layer, goes in as the embedding in each slot of `X, X, X, X,`. The layer has
-rebuilt a text if greedy decoding then begins with it. A small model cannot read even a single token back from a raw
-state, so the state may first be mapped to the input row that it would start.
+rebuilt a text if greedy decoding then begins with it. For a model that cannot read raw states, the state may first be
+mapped to the input row that it would start.
 """
 
 from collections.abc import Iterator, Sequence
@@ -54,7 +54,8 @@ class Prober:
     model: PreTrainedModel
     spellings: Sequence[bytes]  # of each id
     start_id: int  # goes first: a model's states at the first place are huge, and alike for all tokens
-    mapped: bool = Probe().mapped
+    mapped: bool = False
+    layer_step: int = 1
 
     def spelled(self, ids: Sequence[int]) -> bytes:
         return b"".join(self.spellings[token] for token in ids)
@@ -76,16 +77,16 @@ class Prober:
         found = (part for states in self.states(runs, max(size, 32)) for part in states.split(size))
         firsts = range(0, len(questions), size)
         for first, states in tracked(zip(firsts, found, strict=True), "probing", len(firsts)):
-            some, layers = questions[first : first + size], states.shape[1]
-            wanted = [[text.strip() for text in question.texts] for question in some for _ in range(layers)]
+            some, layers = questions[first : first + size], range(0, states.shape[1], self.layer_step)
+            wanted = [[text.strip() for text in question.texts] for question in some for _ in layers]
             if self.mapped:
                 states = self.as_rows(states, 0) * float(getattr(self.model.get_input_embeddings(), "embed_scale", 1))
-            said = self.repeated(states.flatten(0, 1), wanted)
-            for number, (ids, texts) in enumerate(some):
+            said = iter(self.repeated(states[:, layers].flatten(0, 1), wanted))
+            for ids, texts in some:
+                by_layer = dict(zip(layers, said, strict=False))
                 for text in filter(bytes.strip, texts):
-                    hits = [own.startswith(text.strip()) for own in said[number * layers : (number + 1) * layers]]
-                    if any(hits):
-                        yield Sighting(text, ids, hits.index(True))
+                    if hits := [layer for layer, own in by_layer.items() if own.startswith(text.strip())]:
+                        yield Sighting(text, ids, hits[0])
 
     @torch.no_grad()
     def repeated(self, states: torch.Tensor, wanted: Sequence[Sequence[bytes]]) -> list[bytes]:
@@ -136,4 +137,4 @@ class Prober:
 def prober_of(base: Base, options: Probe) -> Prober:
     model = load_model(weights_folder(base.name))
     spellings = [base.family.bytes_of(token) for token in base.tokens[: base.own_size]]
-    return Prober(model, spellings, Codec(base.folder).start_id, options.mapped)
+    return Prober(model, spellings, Codec(base.folder).start_id, options.mapped is True, options.layer_step)

@@ -16,20 +16,14 @@ MIN_FRAGMENT_CHARACTERS = 2
 
 def write_survey(base: Base, prober: Prober, words: Iterable[str], limit: int, folder: Path) -> dict[str, int]:
     """Write the accepted items of the first `limit` split `words`, and count what was asked and accepted."""
-
-    def ids_of(text: str) -> list[int]:
-        return list(
-            (base.mid_text if base.family.prefix else base.tokenizer).encode(text, add_special_tokens=False).ids
-        )
-
-    encoded = ((word, ids_of(word)) for word in words if len(word) <= MAX_WORD_CHARACTERS)
+    encoded = ((word, base.ids_within(word)) for word in words if len(word) <= MAX_WORD_CHARACTERS)
     split = dict(islice(((w, ids) for w, ids in encoded if ids[1:] and prober.spelled(ids) == w.encode()), limit))
     # A state depends on nothing after it, so words that begin alike share their questions.
     beginnings = dict.fromkeys(tuple(ids[:end]) for ids in split.values() for end in range(2, len(ids) + 1))
     questions = [
         Question(ids, texts)
         for ids in beginnings
-        if (texts := tuple(text.encode() for text in _endings(prober.spelled(ids)) if ids_of(text)[1:]))
+        if (texts := tuple(text.encode() for text in _endings(prober.spelled(ids)) if base.ids_within(text)[1:]))
     ]
     found = prober.sightings(questions)
     rows = [(text.decode(), ids, layer, split.get(text.decode()) == list(ids)) for text, ids, layer in found]

@@ -123,6 +123,11 @@ class Base:
         """A spare row of the head has none."""
         return self.family.bytes_of(self.tokens[token]) if token < len(self.tokens) else b""
 
+    def ids_within(self, text: str) -> list[int]:
+        """As it is split in the middle of other text."""
+        own = self.mid_text if self.family.prefix else self.tokenizer
+        return list(own.encode(text, add_special_tokens=False).ids)
+
     def is_one_piece(self, word: str) -> bool:
         """Whether the pre-tokenizer leaves it whole."""
         if self.family.chain is None:

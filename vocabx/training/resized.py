@@ -10,6 +10,7 @@ from vocabx.common.files import write_files
 from vocabx.config.params import Params
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.excerpts import first_bytes
+from vocabx.model.controls import checked
 from vocabx.model.load import is_tied
 from vocabx.model.probe import Sighting, prober_of
 from vocabx.model.resize import resize_model
@@ -32,6 +33,7 @@ INITS: dict[str, Callable[[Start], Rows]] = {
     "tokens2words": rebuilt.tokens2words,
     "fragmend": rebuilt.fragmend,
 }
+PROBING = ("tokens2words", "fragmend")
 READ_BYTES = 8_000_000  # of training text, for the initialisers that read any
 
 
@@ -45,6 +47,8 @@ def write_resized(
 ) -> None:
     """Write the base model with the vocabulary in `tokenizer_folder`."""
     codec, prober = Codec(tokenizer_folder), prober_of(base, params.probe)
+    if params.resize.init in PROBING and params.probe.mapped == "auto":
+        prober, _ = checked(prober, base, params.probe)
     if untie := params.distills and params.distill.untie and is_tied(prober.model):
         head = prober.model.get_output_embeddings()
         head.weight = torch.nn.Parameter(head.weight.clone(), requires_grad=False)
