@@ -9,7 +9,6 @@ import typer
 from benchmarks.cells import CORPORA, RIVAL_HELP, Cell, ask_rival, flat_cut, print_table
 from vocabx.stages.main.select import problem_of
 from vocabx.stages.scratch import counted
-from vocabx.tokenizer.edit import tokenizer_of
 from vocabx.vocabulary.selection import choice
 from vocabx.vocabulary.selection.bound import gap_of
 
@@ -25,11 +24,10 @@ def main(
     rows = []
     for name in corpus:
         with counted(corpora / name / "train.jsonl.gz", tokenizer, corpora / name / "test.jsonl.gz", {}) as project:
-            posed = Cell(problem := problem_of(project))
-            edit = choice.chosen_edit(unpruned := problem.choosing(prune=False))
+            posed, unpruned = Cell(problem := problem_of(project)), problem.choosing(prune=False)
             cuts = {"BPE": ask_rival(rival, corpora / name, tokenizer, problem.options.new_tokens)["bpe_cost_cut"]}
-            cuts["unpruned"] = flat_cut(posed.score(tokenizer_of(problem.base, edit)))
-            pruned = posed.score(tokenizer_of(problem.base, choice.prune(problem, edit)))
+            cuts["unpruned"] = flat_cut(posed.score(choice.choose(unpruned)))
+            pruned = posed.score(choice.choose(problem))
             cuts |= {"pruned": flat_cut(pruned), "with its head": pruned.predicted_cost_cut}
             if unordered:
                 cuts["unordered"] = flat_cut(posed.score(choice.choose(unpruned.planning(recurrence=False))))

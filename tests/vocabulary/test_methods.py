@@ -1,7 +1,10 @@
 """The selection methods, their params, and `vocabx compare`."""
 
 import json
+import re
+from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 from transformers import AutoTokenizer
@@ -9,12 +12,16 @@ from transformers import AutoTokenizer
 from tests import samples
 from tests.commands import vocabx
 from vocabx.api import build, comparison
-from vocabx.config.params import FORMER_DEFAULTS
+from vocabx.config.params import FORMER_DEFAULTS, Params
 from vocabx.corpus.conversation import Message
 from vocabx.report.tables import show_outlook
 from vocabx.tokenizer.base import Base, load_tokenizer
+from vocabx.tokenizer.edit import Edit
 from vocabx.tokenizer.origins import base_pieces
+from vocabx.tokenizer.usage import Usage
+from vocabx.vocabulary.cost import Tariff
 from vocabx.vocabulary.selection.methods import METHODS, REFERENCES
+from vocabx.vocabulary.selection.prune import pruned
 
 UNPROTECTED = {"protect__decisions": (), "protect__copies": False, "select__min_records": 3, "select__prune": False}
 
@@ -191,6 +198,16 @@ def test_pruning_spares_the_words_of_a_passage_that_may_change(qwen, built, turn
     assert (own.encode(changed).tokens == plain.encode(changed).tokens) == spared
 
 
+@pytest.mark.parametrize(("passages", "spared"), [(1, True), (2, False)])
+def test_a_word_of_one_passage_alone_tells_that_unseen_ones_like_it_will_come(qwen, passages, spared):
+    base = Base(str(qwen))
+    seen, unseen = [token for token in base.tokens if re.fullmatch("Ġ[a-z]{4,}", token)][-2:]
+    held = np.array([token == seen for token in base.tokens])
+    present, later = (Usage(np.outer(held, [0, 0, 1000.0]), held * records, 1000) for records in (50, passages))
+    edit = pruned(base, replace(Edit.of(base), expected=later), present, Tariff.of(Params(), base), set())
+    assert (seen in edit.tokens, unseen in edit.tokens) == (True, spared)
+
+
 def tokenizer_for(qwen, tmp_path, answers, settings):
     log = samples.write_log(tmp_path / "log.jsonl", (samples.chat(f"{n}?", own, None) for n, own in enumerate(answers)))
     settings = {"select.prune": False, "select.subwords": 0, "estimate.recurrence": False, **settings}
@@ -208,8 +225,10 @@ def test_what_long_phrases_share_gets_a_token_for_the_next_one(qwen, tmp_path, s
     assert (len(tokenizer.encode(" is under the garden")) == 1) == whole
 
 
-def test_the_parts_of_a_single_long_phrase_get_no_tokens(qwen, tmp_path):
-    tokenizer_for(qwen, tmp_path, [phrase := "the stone is under the garden window"] * 30, {})
+@pytest.mark.parametrize(("records", "min_records"), [(30, 8), (8, 8), (5, 5), (30, 3), (3, 3)])
+def test_a_single_long_phrase_gets_a_token_and_its_parts_none(qwen, tmp_path, records, min_records):
+    answers = [phrase := "the stone is under the garden window"] * records + ["?"] * 10
+    tokenizer_for(qwen, tmp_path, answers, {"select.min_records": min_records, "estimate.novelty": 9})
     assert [text for text in new_texts(tmp_path / "out") if text in phrase] == [phrase]
 
 

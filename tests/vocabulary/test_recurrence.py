@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import vocabx
 from tests import samples
 from tests.vocabulary.test_methods import new_texts
+from vocabx.corpus.readers.logs import LogReader
 from vocabx.corpus.readers.source import keys_of
 from vocabx.corpus.readers.stamps import stamp_of
 from vocabx.corpus.splits import MOMENTS
@@ -44,6 +45,22 @@ def test_stamps_tell_which_end_is_old(qwen, tmp_path):
 @pytest.mark.parametrize("stamp", [lambda n: "2026-03-01", lambda n: f"2026-03-0{1 + n // 150}"])
 def test_nothing_lapses_within_a_stamp(qwen, tmp_path, stamp):
     assert kept_topics(qwen, tmp_path, stamp=stamp) == set(TOPICS)
+
+
+@pytest.mark.parametrize(
+    ("dated", "noted"),
+    [
+        ({"date": "03/01/2026"}, True),
+        ({"time": "1 March, 12:00"}, True),
+        ({"time": 0.35}, False),
+        ({"date": NOON}, False),
+    ],
+)
+def test_a_stamp_that_is_not_read_is_named(tmp_path, capsys, dated, noted):
+    reader = LogReader()
+    list(reader.entries([samples.write_log(tmp_path / "log.jsonl", [samples.chat("?", "!") | dated])]))
+    reader.finish()
+    assert ("log.jsonl, line 1: the time stamp" in capsys.readouterr().err) == noted
 
 
 def test_it_can_be_turned_off(qwen, tmp_path):

@@ -37,7 +37,7 @@ def check(params: Params) -> Base:
 def outgrown(params: Params, layout: Layout) -> bool:
     """Whether the params ask for something that this project's dvc.yaml would not run or watch."""
     starts = params.resize.model_copy(update={"row_multiple": Resize().row_multiple}), params.probe
-    probes = params.select.probes or starts != (Resize(), Probe())
+    probes = params.select.probes or starts not in ((Resize(), Probe()), (Resize(), Probe(mapped=True)))
     needed = {"probe": probes, "teach": params.distills or params.model.served}
     if any(asked and not has_stage(layout, stage) for stage, asked in needed.items()):
         return True

@@ -5,6 +5,7 @@ made by the environment, not by params, because it does not change the result.
 """
 
 import os
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
@@ -33,6 +34,7 @@ def map_shards(work: Callable[[Shared, Shard], Result], shared: Shared, shards: 
     # A fork would inherit the locks of Polars' threads, and multiprocessing's spawn runs the caller's script again.
     from joblib.externals.loky import ProcessPoolExecutor
 
+    warnings.filterwarnings("ignore", "A worker stopped while")  # loky replaces one that has grown, and loses nothing
     with ProcessPoolExecutor(len(firsts), initializer=_receive, initargs=(shared,)) as pool:
         yield from _in_order(lambda shard: pool.submit(_work, work, shard), chain(firsts, remaining), len(firsts))
 

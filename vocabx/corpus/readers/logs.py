@@ -17,7 +17,7 @@ from vocabx.corpus.readers.containers import NoHeaderError, Row, rows_of
 from vocabx.corpus.readers.paths import LogFiles, kind_of, log_files
 from vocabx.corpus.readers.shapes import Reading, is_header, read_record, user_of, with_turns_unpacked
 from vocabx.corpus.readers.source import Source, keys_of
-from vocabx.corpus.readers.stamps import stamp_of
+from vocabx.corpus.readers.stamps import is_dated, stamp_of
 from vocabx.corpus.readers.tally import Tally
 from vocabx.corpus.spelling import Speller
 from vocabx.corpus.splits import digest, earlier_requests
@@ -84,7 +84,7 @@ class LogReader:
                 if fault := end < len(turns) and (faults.get(end) or exclusions.by_answer(turns[end])):
                     self.tally.left_out[fault] += 1
                 elif conversation := self._conversation(place, [*turns, Message("assistant", "")][: end + 1]):
-                    yield Entry(conversation, user, place, end < len(turns) - 1, stamp_of(keys_of(record)))
+                    yield Entry(conversation, user, place, end < len(turns) - 1, self._stamp(place, record))
 
     def finish(self) -> None:
         tally = self.tally
@@ -133,6 +133,11 @@ class LogReader:
             )
         self.tally.note(reading.form, source.unread(), plain=len(turns) == 1)
         return Logged(place, record, reading, user)
+
+    def _stamp(self, place: str, record: dict[str, Any]) -> float | None:
+        if (stamp := stamp_of(keys := keys_of(record))) is None and is_dated(keys):
+            self.tally.odd_stamp = self.tally.odd_stamp or place
+        return stamp
 
     def _has_earlier_answers(self, turns: Sequence[Message]) -> bool:
         return self.options.turns == "all" and any(turn.role == "assistant" for turn in turns[1:-1])

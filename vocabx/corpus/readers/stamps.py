@@ -7,6 +7,7 @@ from math import isfinite
 from vocabx.corpus.readers.source import Keys, first_of, keys_of
 
 STAMPS = ("timestamp", "@timestamp", "starttime", "createdat", "created", "time", "date")
+DATES = tuple(name for name in STAMPS if name != "time")
 EARLIEST_NUMBER = 1e9  # September 2001; a smaller number is more likely a duration
 LATEST_SECONDS = 1e11  # a larger one is in thousandths, or finer
 
@@ -19,6 +20,11 @@ def stamp_of(keys: Keys) -> float | None:
             if seconds := _seconds(parse(str(value).strip())):
                 return seconds
     return None
+
+
+def is_dated(keys: Keys) -> bool:
+    """Whether it has a stamp in any form. A number under `time` may be a duration."""
+    return bool(first_of(keys, *DATES)) or ":" in str(keys.get("time"))
 
 
 def _seconds(moment: datetime | float) -> float | None:

@@ -15,6 +15,7 @@ class Tally:
     read: int = 0
     skipped: int = 0
     fault: str = ""  # the first
+    odd_stamp: str = ""  # the first place with a time stamp that is not read
     plain: int = 0  # records that are all answer
     forms: Counter[str] = field(default_factory=Counter)
     left_out: Counter[str] = field(default_factory=Counter)  # by reason
@@ -38,6 +39,8 @@ class Tally:
                 yield f"Records were read as plain text, without their {keys}. For requests and answers, set {SIDES}."
             else:
                 yield f"The text in {keys} is not read. If the model saw it, set corpus.system_column, or {SIDES}."
+        if self.odd_stamp:
+            yield f"{self.odd_stamp}: the time stamp is not ISO 8601 or Unix time, so the order is that of the files."
         if self.skipped:
             yield f"Skipped {self.skipped:,} of {self.read:,} records; the first is {self.fault}"
 

@@ -27,7 +27,6 @@ def choose(problem: Problem) -> Tokenizer:
 def prune(problem: Problem, edit: Edit) -> Edit:
     base = problem.base
     usage = edit.usage or _usage(problem, tokenizer_of(base, edit), problem.records())
-    usage = usage.plus(edit.expected) if edit.expected else usage
     copied = problem.mined.words["tokens"].filter(problem.counts.words["violations"] > 0).explode().drop_nulls()
     kept = {base.tokens[token] for token in copied}
     if not problem.prunes_freely:

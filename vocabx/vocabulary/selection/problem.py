@@ -80,8 +80,8 @@ class Problem:
 
     @property
     def novelty(self) -> int:
-        """A sample does not tell which records were a phrase's first."""
-        return self.plan.options.novelty if self.plan.gains == "exact" and not self.distills else 0
+        """Too few to earn the parts of a single phrase their tokens, or to cost a phrase of `min_records` its own."""
+        return max(0, min(self.plan.options.novelty, self.min_uses - 1, self.options.min_records - self.min_uses))
 
     @property
     def min_uses(self) -> int:

@@ -49,8 +49,11 @@ def keeping(edit: Edit, kept: set[str]) -> Edit:
 
 def pruned(base: Base, edit: Edit, usage: Usage, tariff: Tariff, copied: set[str]) -> Edit:
     """`usage` is that of `edit` on training records, and `copied` the tokens of values that answers copy."""
+    lone = edit.expected is not None and edit.expected.records == 1  # as a new passage's own words will be
+    usage = usage.plus(edit.expected) if edit.expected else usage
     flows = usage.by_role @ tariff.by_role(rows=int((usage.records > 0).sum()))
-    flows += _unseen_flows(base, edit, usage, flows, np.array([token in copied for token in edit.tokens]))
+    weights = np.where([token in copied for token in edit.tokens], COPY_WEIGHT, 1)
+    flows += _unseen_flows(base, edit, usage.records == 0, flows * ((usage.records == 1) | lone) * weights)
     row_price = tariff.row(usage.by_role[:, ANSWER].sum())
     kept = essential_tokens(base) | copied | {token for token in edit.tokens if edit.adds(base, token)}
     last_merge = _last_merges(base, edit)
@@ -71,16 +74,15 @@ def pruned(base: Base, edit: Edit, usage: Usage, tariff: Tariff, copied: set[str
     return keeping(edit, kept)
 
 
-def _unseen_flows(base: Base, edit: Edit, usage: Usage, flows: Floats, copied: Flags) -> Floats:
-    """Good-Turing: unseen tokens of a kind will together be used as much as those that one record alone used."""
+def _unseen_flows(base: Base, edit: Edit, unseen: Flags, lone_flows: Floats) -> Floats:
+    """Good-Turing: unseen tokens of a kind will together be used as much as those of one record or passage alone."""
     kinds: dict[tuple[str, bool], int] = {}
     space = base.family.spelling(base.family.normalised(" "))
     keys = [(_shape(token.removeprefix(space)), token.startswith(space)) for token in edit.tokens]
     shapes = np.array([kinds.setdefault(key, len(kinds)) for key in keys])
-    bands = (RANK_BANDS_PER_DOUBLING * np.log2(np.arange(len(flows)) + 1)).astype(int)
+    bands = (RANK_BANDS_PER_DOUBLING * np.log2(np.arange(len(unseen)) + 1)).astype(int)
     kind = bands * len(kinds) + shapes
-    unseen = usage.records == 0
-    once = np.bincount(kind, flows * (usage.records == 1) * np.where(copied, COPY_WEIGHT, 1))
+    once = np.bincount(kind, lone_flows)
     return np.asarray(unseen * (once / np.maximum(np.bincount(kind, unseen), 1))[kind])
 
 

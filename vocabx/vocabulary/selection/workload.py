@@ -61,7 +61,7 @@ def workload(problem: Problem, discount: float) -> Workload:
     logged = role_prices[text.marks & ROLE] * text.copies[text.records]
     parse = new_parse(text, trie, logged.copy(), problem.min_uses, discount, problem.novelty)
     recurring = recurrences(counts, problem.plan.order)
-    # A lapsed passage counts as one record for the words in it, and as less than that for a token of its own.
+    # Once known, a lapsed passage counts as one record for the words in it, and as less for a token of its own.
     at_least_once = np.maximum(recurring, 1 / counts["records"].to_numpy())
     shares = place_weights(parse.longest, trie.parents, trie.lengths, at_least_once)
     prices, risks = logged * shares, _risks(problem, text, shares)
