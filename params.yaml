@@ -60,6 +60,7 @@ finetune:  # Training both models
   new_row_rate: 0.003  # peak rate of the rows of new tokens
   frozen_share: 0.4  # share of the layers, from the bottom, that do not train
   row_warmup: 0  # records that the new rows first train on alone, as unlabelled text
+  replay_share: 0.0  # so much text again of the base's own writing, so that it forgets less
   row_tokens: 640  # most tokens in one forward pass; a batch's gradients add up over passes
   checkpointing: false  # compute activations again in the backward pass, to save memory
   sharded: auto  # share the layers out over the GPUs; auto: if one is too small
@@ -161,6 +162,7 @@ inits:  # `vocabx run inits`
 
 evaluate:  # `vocabx run evaluate` and `vocabx run fidelity`
   scored_bytes: 200000  # text of serve.split that bits per byte are taken on
+  all_splits: false  # also sum each text's chance over its splits, which takes as long as writing it
   choices: null  # a file of multiple-choice questions, such as SIB-200's or Belebele's
   questions: 1000  # most of them to ask, drawn at random
   varied_requests: 100  # `vocabx run fidelity`: requests of each kind that the logs lack
@@ -194,6 +196,7 @@ bytes:  # `vocabx run bytes`
   batch_bytes: 4096  # a step, padding included
   max_epochs: 3  # on a small corpus, each stage stops after so many passes
   seed: 0  # starts the weights, and orders the texts
+  spelling: true  # patches keep words whole, and the body reads and writes with its own token rows
   patch_length: 6  # bytes for each position of the body, on average
   patcher_steps: 1400  # of training the small byte model that cuts the patches
   patcher_rate: 0.006  # its peak rate

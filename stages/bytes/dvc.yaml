@@ -28,6 +28,8 @@ stages:
       - bytes.batch_bytes
       - bytes.max_epochs
       - bytes.seed
+      - bytes.spelling
+      - bytes.fresh_share
       - bytes.patch_length
       - bytes.patcher_steps
       - bytes.patcher_rate

@@ -1,6 +1,7 @@
 """The byte adapter: causality, what each stage trains, caches, UTF-8, the 7-gram and the folder."""
 
 import json
+import re
 import shutil
 from collections import Counter, defaultdict
 from copy import deepcopy
@@ -18,6 +19,7 @@ from vocabx.bytelevel.alignment import alignment_loss, imitation_loss
 from vocabx.bytelevel.folder import Record, save_adapter
 from vocabx.bytelevel.old_tokens import OldTokens
 from vocabx.bytelevel.scores import byte_bits, positions
+from vocabx.bytelevel.spelling import TOKEN_ENDS, Speller
 from vocabx.bytelevel.symbols import END, START, SYMBOLS, Batch, Text, plan
 from vocabx.bytelevel.utf8 import allowed_after
 from vocabx.bytelevel.writer import Writer, _loaded
@@ -36,9 +38,9 @@ KNOWN = [Text(b"", f"the printer on floor {n} is out of paper again".encode()) f
 TASK = [Text.of(Conversation((Message("user", text),), "иә")) for text in samples.kazakh(20)]
 
 
-@pytest.fixture(scope="module")
-def patcher():
-    trained = recipes.train_patcher(NEW[:100], KNOWN, OPTIONS, CPU)
+@pytest.fixture(scope="module", params=[True, False], ids=["spelling", "states"])
+def patcher(request):
+    trained = recipes.train_patcher(NEW[:100], KNOWN, OPTIONS.model_copy(update={"spelling": request.param}), CPU)
     trained.fit_threshold(NEW[100:], OPTIONS.patch_length, OPTIONS.batch_bytes)
     return trained
 
@@ -49,6 +51,7 @@ def smol(tmp_path_factory):
 
 
 def fresh(patcher, folder, options=OPTIONS):
+    options = options.model_copy(update={"spelling": patcher.whole_words})
     return recipes.new_model(patcher, load_model(folder), OldTokens(Base(str(folder))), options)
 
 
@@ -61,7 +64,8 @@ def shaken(model):
 
 
 def saved(model, base, folder):
-    save_adapter(model, Record.of(str(base), OPTIONS, attention=True), folder)
+    options = OPTIONS.model_copy(update={"spelling": model.adapter.spelling})
+    save_adapter(model, Record.of(str(base), options, attention=True), folder)
     return folder
 
 
@@ -162,12 +166,49 @@ def test_a_warm_start_predicts_as_the_patcher_does(patcher, smol):
     assert byte_bits(fresh(patcher, smol), texts) == pytest.approx(byte_bits(patcher, texts), rel=0.01)
 
 
+@pytest.mark.parametrize("patcher", [False], indirect=True)
 def test_alignment_is_perfect_just_when_the_body_reads_the_old_rows(patcher, smol):
     model, batch = fresh(patcher, smol), Batch.of([Text(b"", b"1 2 3"), Text(b"", b"45")], CPU)
     assert imitation_loss(model, batch) > 1e-3
     model.adapter.scale.zero_()
     assert imitation_loss(model, batch) < 1e-8
     assert alignment_loss(model, batch, model.patches(batch, batch.real & (batch.symbols != ord(" ")))) > 1e-3
+
+
+@pytest.mark.parametrize("patcher", [True], indirect=True)
+def test_a_spelling_body_reads_and_predicts_as_under_its_own_tokenizer(patcher, smol):
+    model = fresh(deepcopy(patcher), smol)
+    *_, last = words = [own for own in model.old_tokens.ids if re.fullmatch(b" [a-z]{5,}", own)][:4]
+    text = b"".join(words)
+    model.patcher.threshold.fill_(1e-6)
+    batch = Batch.of([Text(b"", text[1:])], CPU)
+    assert model.patcher.ends(batch.symbols, {})[0].tolist() == [symbol == ord(" ") for symbol in text]
+
+    batch, ids = Batch.of([Text(b"", text)], CPU), model.old_tokens.split(text)[0]
+    ends = torch.tensor([[True, False, *(symbol == ord(" ") for symbol in text[1:])]])
+    assert len(ids) == 5
+    assert alignment_loss(model, batch, patches := model.patches(batch, ends)) < 1e-4
+    chances = model.base(torch.tensor([ids])).logits[0, 3].softmax(-1, dtype=torch.float32)
+
+    def opening(start):
+        return sum(float(chances[n]) for spelling, n in model.old_tokens.ids.items() if spelling.startswith(start))
+
+    priors = model._priors(batch, patches)[0]
+    assert priors[-len(last), last[1]] == pytest.approx(opening(last[:2]) / opening(b" "), rel=0.02)
+    assert priors[-1, TOKEN_ENDS] == pytest.approx(float(chances[ids[-1]]) / opening(last), rel=0.02)
+
+
+@given(opening=st.text("the rs", max_size=4).map(str.encode) | st.binary(max_size=2))
+def test_a_prior_holds_the_chances_of_the_tokens_that_go_on(smol, opening):
+    speller = Speller(old := OldTokens(Base(str(smol))))
+    logits = 4 * torch.randn(2, max(old.ids.values()) + 3, generator=torch.Generator().manual_seed(0))
+    expected = torch.zeros(SYMBOLS, dtype=torch.double)
+    for spelling, token in old.ids.items():
+        if spelling.startswith(opening):
+            expected[[*spelling, TOKEN_ENDS][len(opening)]] += logits[1, token].double().exp()
+    expected[TOKEN_ENDS] += not expected.any()
+    [prior] = speller.priors(speller.summed(logits), torch.tensor([1]), [opening])
+    torch.testing.assert_close(prior, (expected / expected.sum()).float(), atol=0.01, rtol=0)
 
 
 @given(text=st.text(max_size=20))

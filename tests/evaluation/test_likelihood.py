@@ -3,6 +3,7 @@
 import json
 import math
 
+import numpy as np
 import polars as pl
 import pytest
 import torch
@@ -15,9 +16,11 @@ from vocabx.config.params import Finetune
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.excerpts import windows
 from vocabx.corpus.readers.questions import Question, read_questions
+from vocabx.evaluation import lattice
 from vocabx.evaluation.choices import Accuracy, accuracy, guessing
-from vocabx.evaluation.likelihood import answer_bits, bits_per_byte
+from vocabx.evaluation.likelihood import answer_bits, bits_per_byte, example_bits
 from vocabx.model.load import load_model
+from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.finetune import train
 from vocabx.training.packing import Example
@@ -105,3 +108,37 @@ def test_each_form_of_question_is_read(suffix, tmp_path):
 def test_a_faulty_file_is_refused_with_its_cause(records, cause, tmp_path):
     with pytest.raises(VocabxError, match=cause):
         read_questions(written(tmp_path / "questions.jsonl", records))
+
+
+def every_split(text, ids):
+    if not text:
+        yield []
+    for end in range(1, len(text) + 1):
+        for token in ids.get(text[:end], ()):
+            yield from ([token, *rest] for rest in every_split(text[end:], ids))
+
+
+@pytest.mark.parametrize("family", ["llama3_1", "smollm2", "llama2"])
+def test_the_sum_over_splits_is_the_one_that_listing_them_gives(family, tmp_path, monkeypatch):
+    monkeypatch.setattr(lattice, "MIN_SHARE", -math.inf)
+    model, codec = load_model(tiny.write_model(family, tmp_path, initializer_range=0.1)), Codec(tmp_path)
+    base, ids = Base(str(tmp_path)), {}
+    for token in range(base.own_size):
+        ids.setdefault(base.bytes_of(token), []).append(token)
+    # One long token is far likelier than its pieces, unless the model has a taste for short ones.
+    model.lm_head.bias = torch.nn.Parameter(torch.tensor([-7.0 * len(base.bytes_of(n)) for n in range(base.own_size)]))
+    texts = [Conversation((), "the"), Conversation((Message("user", "which window?"),), "stone")]
+    exact = []
+    for prompt, (*answer, end) in codec.examples(texts):
+        splits = every_split(b"".join(map(base.bytes_of, answer)), ids)
+        exact.append(-np.logaddexp2.reduce(-example_bits(model, [Example(prompt, [*own, end]) for own in splits])))
+    own, draws = answer_bits(model, codec, texts), lattice.summed_bits(model, tmp_path, texts * 100).reshape(100, 2)
+    assert (draws <= own + 0.3).all()
+    assert (own - exact).max() > 1
+    assert math.log2(100) - np.logaddexp2.reduce(-draws) == pytest.approx(exact, abs=0.4)
+
+
+def test_a_short_window_cannot_hold_the_splits(tmp_path):
+    model = load_model(tiny.write_model("gemma3", tmp_path, sliding_window=5))
+    with pytest.raises(VocabxError, match=r"evaluate\.all_splits"):
+        lattice.summed_bits(model, tmp_path, [Conversation((), "the slow river")])

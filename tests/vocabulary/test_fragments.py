@@ -58,7 +58,8 @@ def test_a_layer_step_leaves_out_the_layers_between(prober):
         Question(ids, tuple(prober.repeated(own, [[b"?"]] * 2))) for ids, own in zip(runs, states, strict=True)
     ]
     every = set(prober.sightings(questions))
-    assert set(replace(prober, layer_step=2).sightings(questions)) == {own for own in every if not own.layer} != every
+    for options in ({"layer_step": 2}, {"depth": 1}):
+        assert set(replace(prober, **options).sightings(questions)) == {own for own in every if not own.layer} != every
 
 
 def test_a_model_that_has_learned_nothing_fails_the_controls_that_ask_for_something(prober):

@@ -3,6 +3,7 @@
 import torch
 
 from vocabx.bytelevel.model import ByteModel, Patches
+from vocabx.bytelevel.spelling import settled
 from vocabx.bytelevel.symbols import Batch, padded
 
 EARLY_LAYERS = 4
@@ -20,13 +21,17 @@ def alignment_loss(model: ByteModel, batch: Batch, patches: Patches) -> torch.Te
 
 def imitation_loss(model: ByteModel, batch: Batch) -> torch.Tensor:
     """Bolmo's first stage: the early states, at the old boundaries. Those look ahead, so no byte is predicted."""
+    ends = None if model.adapter.spelling else _old_split(model, batch)[1] >= 0  # words end at old boundaries anyway
     with model.first_layers(EARLY_LAYERS):
-        return alignment_loss(model, batch, model.patches(batch, ends=_old_split(model, batch)[1] >= 0))
+        return alignment_loss(model, batch, model.patches(batch, ends))
 
 
 def _old_split(model: ByteModel, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
-    """The old ids, and at each place the number of the last token that ends there, or -1."""
+    """The old ids, and at each place the number of the last token that the body would have read, or -1."""
     splits = [model.old_tokens.split(text.whole) for text in batch.texts]
     numbers = [{end: number for number, end in enumerate(ends)} for _, ends in splits]
-    by_place = [[own.get(place, -1) for place in range(batch.symbols.shape[1])] for own in numbers]
-    return padded([ids for ids, _ in splits], 0, model.device), torch.tensor(by_place, device=model.device)
+    by_place = [
+        [own.get(settled(text.whole, place) if model.adapter.spelling else place, -1) for place in range(text.places)]
+        for text, own in zip(batch.texts, numbers, strict=True)
+    ]
+    return padded([ids for ids, _ in splits], 0, model.device), padded(by_place, -1, model.device)

@@ -29,12 +29,13 @@ class Record(Versioned):
     width: PositiveInt
     layers: PositiveInt
     token_rows: bool
+    spelling: bool = False
     attention: bool  # whether the folder holds trained Q, K, V and O matrices
 
     @classmethod
     def of(cls, base: str, options: Bytes, *, attention: bool) -> "Record":
         name = str(Path(base).expanduser().resolve()) if Path(base).expanduser().is_dir() else base
-        shape = options.model_dump(include={"width", "layers", "token_rows"})
+        shape = options.model_dump(include={"width", "layers", "token_rows", "spelling"})
         digests = identity_of(weights_folder(base))
         return cls(base=name, digests=digests, attention=attention, **shape)
 
@@ -45,7 +46,7 @@ def save_module(module: torch.nn.Module, file: Path) -> None:
 
 
 def load_patcher(file: Path, shape: Bytes | Record, device: torch.device) -> Patcher:
-    patcher = Patcher(shape.width, shape.layers)
+    patcher = Patcher(shape.width, shape.layers, shape.spelling)
     patcher.load_state_dict(load_file(file))
     return patcher.to(device).requires_grad_(False).eval()
 
@@ -76,7 +77,8 @@ def base_of(folder: Path) -> Path:
 def load_adapter(folder: Path, base: PreTrainedModel) -> ByteModel:
     """`base` is loaded from `base_of(folder)`. It takes on the adapter's attention, if that is trained."""
     record = read_stored(Record, folder / BYTE_RECORD)
-    adapter = Adapter(record.width, record.layers, base.get_input_embeddings().embedding_dim, record.token_rows)
+    body_width = base.get_input_embeddings().embedding_dim
+    adapter = Adapter(record.width, record.layers, body_width, record.token_rows, record.spelling)
     with reading_weights(folder):
         adapter.load_state_dict(load_file(folder / ADAPTER))
         patcher = load_patcher(folder / PATCHER, record, base.device)

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from vocabx.bytelevel.adapter import Adapter
 from vocabx.bytelevel.old_tokens import OldTokens
 from vocabx.bytelevel.patcher import Patcher
+from vocabx.bytelevel.spelling import Speller, openings_of, spans_of
 from vocabx.bytelevel.symbols import Batch, padded
 from vocabx.common.errors import VocabxError
 
@@ -44,6 +47,10 @@ class ByteModel:
         named = self.base.get_decoder().named_parameters()
         return {name: weight for name, weight in named if name.endswith(".weight") and name.split(".")[-2] in ATTENTION}
 
+    @cached_property
+    def speller(self) -> Speller:
+        return Speller(self.old_tokens)
+
     def rows(self, ids: torch.Tensor) -> torch.Tensor:
         return torch.as_tensor(self.base.get_input_embeddings()(ids).detach())
 
@@ -56,17 +63,35 @@ class ByteModel:
         # Each row's ends come first. The places after them are padding, which no real patch can see.
         places = ends.byte().argsort(dim=1, descending=True, stable=True)[:, : int(ends.sum(1).max())]
         last = torch.arange(len(places), device=self.device)[:, None], places
-        return Patches(states, ends, self.through_body(self.adapter.patch_vectors(states[last], rows[last])))
+        rows = self._word_rows(batch, ends) if self.adapter.spelling else rows[last]
+        return Patches(states, ends, self.through_body(self.adapter.patch_vectors(states[last], rows)))
+
+    def _word_rows(self, batch: Batch, ends: torch.Tensor) -> torch.Tensor:
+        spans = [spans_of(text.whole, own.nonzero()[:, 0].tolist()) for text, own in zip(batch.texts, ends, strict=True)]
+        rows = self.speller.rows(self.base.get_input_embeddings(), [span for own in spans for span in own])
+        return pad_sequence(list(rows.split([len(own) for own in spans])), batch_first=True)
 
     def through_body(self, vectors: torch.Tensor) -> torch.Tensor:
         require_room(self.base, vectors.shape[1])
         return torch.as_tensor(self.base.get_decoder()(inputs_embeds=vectors, use_cache=False).last_hidden_state)
 
-    def decode(self, patches: Patches) -> torch.Tensor:
-        return self.adapter.decode(patches.states, patches.at_bytes(self.adapter.guidance(patches.final)), {})
+    def decode(self, batch: Batch, patches: Patches) -> torch.Tensor:
+        priors = self._priors(batch, patches) if self.adapter.spelling else None
+        return self.adapter.decode(patches.states, patches.at_bytes(self.adapter.guidance(patches.final)), priors, {})
+
+    def _priors(self, batch: Batch, patches: Patches) -> torch.Tensor:
+        ends, final = patches.ends, patches.final
+        real = torch.arange(final.shape[1], device=self.device) < ends.sum(1, keepdim=True)
+        pairs = zip(batch.texts, ends.tolist(), strict=True)
+        openings = [opening for text, own in pairs for opening in openings_of(text.whole, own)]
+        priors = self.speller.priors(self.summed_chances(final[real]), ends.flatten().cumsum(0) - 1, openings)
+        return priors.unflatten(0, ends.shape)
+
+    def summed_chances(self, final: torch.Tensor) -> torch.Tensor:
+        return self.speller.summed(self.base.get_output_embeddings()(final.to(self.base.dtype)))
 
     def logits(self, batch: Batch) -> torch.Tensor:
-        return self.decode(self.patches(batch))
+        return self.decode(batch, self.patches(batch))
 
     @contextmanager
     def first_layers(self, count: int) -> Iterator[None]:

@@ -11,6 +11,7 @@ class OldTokens:
         self.tokenizer, self.start_id = base.tokenizer, Codec(base.folder).start_id
         own = enumerate(base.tokens[: min(base.own_size, base.rows)])
         self.ids = {base.family.bytes_of(token): number for number, token in own if token not in base.added}
+        self.longest = max(map(len, self.ids))
         self.endings = {spelling[start:] for spelling in self.ids for start in range(len(spelling))}
 
     def longest_ending(self, text: bytes, end: int) -> int:
@@ -21,6 +22,16 @@ class OldTokens:
                 break
             found = self.ids.get(ending, found)
         return found
+
+    def longest_first(self, text: bytes) -> list[int]:
+        """Its tokens, taken greedily from the left; the start token if it has none."""
+        ids, start = [], 0
+        while start < len(text):
+            ends = range(min(len(text), start + self.longest), start, -1)
+            end = next((end for end in ends if text[start:end] in self.ids), start + 1)
+            ids.append(self.ids.get(text[start:end], self.start_id))
+            start = end
+        return ids or [self.start_id]
 
     def split(self, text: bytes) -> tuple[list[int], list[int]]:
         """The start token and the tokenizer's own, and how many bytes have been read at the end of each."""

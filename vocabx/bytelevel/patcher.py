@@ -6,14 +6,18 @@ import torch
 from torch import nn
 
 from vocabx.bytelevel.local import Encoder, Memory, new_head
+from vocabx.bytelevel.spelling import MAY_END
 from vocabx.bytelevel.symbols import START, Batch, Text, grouped
 
 
 class Patcher(nn.Module):
+    """With `whole_words`, no patch ends at an ASCII letter or digit."""
+
     threshold: torch.Tensor  # in nats
 
-    def __init__(self, width: int, layers: int) -> None:
+    def __init__(self, width: int, layers: int, whole_words: bool) -> None:
         super().__init__()
+        self.whole_words = whole_words
         self.encoder, self.head = Encoder(width, layers), new_head(width)
         self.register_buffer("threshold", torch.zeros(()))
 
@@ -29,9 +33,10 @@ class Patcher(nn.Module):
 
     @torch.no_grad()
     def entropies(self, symbols: torch.Tensor, memory: Memory) -> torch.Tensor:
-        """Of what follows each place. Always in 32 bits, so that training and generation cut alike."""
+        """Of what follows each place, or 0 where no patch may end. In 32 bits: training and generation cut alike."""
         with torch.autocast(self.device.type, enabled=False), torch.backends.cudnn.flags(True, allow_tf32=False):
-            return torch.as_tensor(torch.special.entr(self.eval()(symbols, memory).softmax(-1)).sum(-1))
+            entropies = torch.as_tensor(torch.special.entr(self.eval()(symbols, memory).softmax(-1)).sum(-1))
+        return entropies * MAY_END.to(self.device)[symbols] if self.whole_words else entropies
 
     def ends(self, symbols: torch.Tensor, memory: Memory) -> torch.Tensor:
         """Whether a patch ends at each place, which no later byte can change. START is a patch of its own."""

@@ -30,8 +30,8 @@ def train_patcher(
     new: Texts, known: Texts, options: Bytes, device: torch.device, checkpoint: Checkpoint | None = None
 ) -> Patcher:
     torch.manual_seed(options.seed)
-    patcher = Patcher(options.width, options.layers).to(device)
-    steps = plan(new, known, PATCHER_SHARE, options.patcher_steps, options, "patcher")
+    patcher = Patcher(options.width, options.layers, options.spelling).to(device)
+    steps = plan(_parted(new, options)[0], known, PATCHER_SHARE, options.patcher_steps, options, "patcher")
     _fit("the patcher", patcher, [(list(patcher.parameters()), options.patcher_rate)], steps, checkpoint)
     return patcher.eval()
 
@@ -40,7 +40,8 @@ def new_model(patcher: Patcher, base: PreTrainedModel, old_tokens: OldTokens, op
     torch.manual_seed(options.seed)
     rows = base.get_input_embeddings()(torch.tensor(list(old_tokens.ids.values())[:4096], device=base.device))
     scale = rows.float().square().mean().sqrt().item()
-    adapter = Adapter(options.width, options.layers, rows.shape[1], options.token_rows, scale).to(base.device)
+    shape = options.width, options.layers, rows.shape[1], options.token_rows, options.spelling
+    adapter = Adapter(*shape, scale).to(base.device)
     if options.warm_start:
         adapter.start_from(patcher)
     return ByteModel(patcher, adapter.requires_grad_(False).eval(), base, old_tokens)
@@ -49,12 +50,12 @@ def new_model(patcher: Patcher, base: PreTrainedModel, old_tokens: OldTokens, op
 def stage_a(model: ByteModel, new: Texts, known: Texts, options: Bytes, checkpoint: Checkpoint | None = None) -> None:
     """The adapter learns, and the body is frozen."""
     imitating = plan(new, known, 0, options.imitation_steps, options, "imitation")
-    steps = imitating + plan(new, known, options.new_share, options.a_steps, options, "a")
+    steps = imitating + plan(_parted(new, options)[1], known, options.new_share, options.a_steps, options, "a")
 
     def loss_of(batch: Batch, step: int) -> torch.Tensor:
         if step < len(imitating):
             return imitation_loss(model, batch)
-        loss = _loss(model.decode(patches := model.patches(batch)), batch)
+        loss = _loss(model.decode(batch, patches := model.patches(batch)), batch)
         aligned = options.alignment and steps[step].known
         return loss + options.alignment * alignment_loss(model, batch, patches) if aligned else loss
 
@@ -65,7 +66,7 @@ def stage_a(model: ByteModel, new: Texts, known: Texts, options: Bytes, checkpoi
 def stage_b(model: ByteModel, new: Texts, options: Bytes, checkpoint: Checkpoint | None = None) -> None:
     """The body's attention learns the new language, and the adapter is frozen."""
     _set_to_train(model, options, encoder=False)
-    steps = plan(new, (), 1, options.b_steps, options, "b")
+    steps = plan(_parted(new, options)[1], (), 1, options.b_steps, options, "b")
     _fit("stage B", model, [_attention(model, options)], steps, checkpoint)
 
 
@@ -74,6 +75,12 @@ def stage_c(model: ByteModel, task: Texts, options: Bytes, checkpoint: Checkpoin
     _set_to_train(model, options, encoder=True)
     rated = [(list(model.adapter.parameters()), options.learning_rate), _attention(model, options)]
     _fit("stage C", model, rated, plan(task, (), 1, options.c_steps, options, "c"), checkpoint)
+
+
+def _parted(new: Texts, options: Bytes) -> tuple[Texts, Texts]:
+    """For the patcher, and for stages A and B. On text that it knows by heart, the body would seem of no use."""
+    fresh = int(options.fresh_share * len(new))
+    return (new[:-fresh], new[-fresh:]) if fresh else (new, new)
 
 
 def _fit(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 
 import torch
@@ -10,6 +10,7 @@ import torch
 from vocabx.bytelevel.folder import base_of, load_adapter
 from vocabx.bytelevel.local import Memory
 from vocabx.bytelevel.model import ByteModel, require_room
+from vocabx.bytelevel.spelling import openings_of, spans_of
 from vocabx.bytelevel.symbols import END, START, Text
 from vocabx.bytelevel.utf8 import allowed_after, character_of
 from vocabx.common.files import file_times
@@ -25,6 +26,8 @@ class Writer:
     def __init__(self, model: ByteModel, body: Decoder, max_bytes: int) -> None:
         self.model, self.body, self.text = model, body, b""
         self.memory: Memory = {}
+        self.settled, self.summed = 0, torch.empty(0)  # if it spells: the bytes that it has read, and its chances
+        self.final = torch.zeros((1, model.base.get_input_embeddings().embedding_dim), device=model.device)
         self.cache = body.new_cache(min(1 + max_bytes, body.config.max_position_embeddings))
 
     @property
@@ -39,15 +42,23 @@ class Writer:
         places = range(len(self.text) + 1 - symbols.shape[1], len(self.text) + 1)
         rows = model.rows(symbols.new_tensor([[model.old_tokens.longest_ending(self.text, end) for end in places]]))
         states, ends = adapter.encode(symbols, rows.float(), self.memory), model.patcher.ends(symbols, self.memory)
-        # Row 0 guides the bytes before the first patch that ends here.
-        guidance = torch.as_tensor(self.memory.get(adapter, states[0, :1]))
+        final, before, priors = self.final, self.settled, None  # row 0 is for the bytes before a patch ends here
         if count := int(ends.sum()):
             require_room(model.base, self.cache.length + count)
-            final = self.body.read(adapter.patch_vectors(states[ends], rows[ends]), self.cache).final
+            read = self._word_rows(places, ends) if adapter.spelling else rows[ends]
+            final = torch.cat((final, self.body.read(adapter.patch_vectors(states[ends], read), self.cache).final))
             self.cache.keep(range(count))
-            guidance = torch.cat((guidance, adapter.guidance(final)))
-        self.memory[adapter] = guidance[-1:]
-        return adapter.decode(states, guidance[ends.cumsum(1)], self.memory)[0, -1]
+        self.final, patches = final[-1:], ends.cumsum(1)
+        if adapter.spelling:
+            summed = model.summed_chances(final) if count else self.summed  # the head is not read for each byte
+            openings, self.summed = list(openings_of(self.text, ends[0].tolist(), places[0], before)), summed[-1:]
+            priors = model.speller.priors(summed, patches[0], openings)[None]
+        return adapter.decode(states, adapter.guidance(final)[patches], priors, self.memory)[0, -1]
+
+    def _word_rows(self, places: range, ends: torch.Tensor) -> torch.Tensor:
+        spans = spans_of(self.text, list(compress(places, ends[0].tolist())), self.settled)
+        self.settled += sum(map(len, spans))
+        return self.model.speller.rows(self.model.base.get_input_embeddings(), spans)
 
 
 @lru_cache(maxsize=1)

@@ -20,6 +20,7 @@ FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
     4: {"protect.decisions": "auto", "protect.copies": True, "mine.forks": False}
     | {"estimate.risk_weight": 0.0, "estimate.recurrence": False, "estimate.reading": False, "estimate.turnover": 0.0}
     | {"estimate.novelty": 0, "estimate.min_uses": None, "probe.mapped": True}
+    | {"bytes.spelling": False, "bytes.fresh_share": 0.0}
 }
 FORMER_DEFAULTS[3] = FORMER_DEFAULTS[4] | {
     **{"select.write_only": False, "prices.system": 1},
@@ -191,6 +192,7 @@ class Select(Section):
 class Probe(Section):
     words: PositiveInt = param(2000, "how many of the commonest split words to probe, if select.method asks")
     mapped: Literal["auto"] | bool = param("auto", "show the row that a state would start; auto: if raw states fail")
+    depth: PositiveInt | None = param(None, "probe only so many of the first layers, where most is found; null for all")
     layer_step: PositiveInt = param(1, "2 probes every second layer, in half the time")
 
 
@@ -213,6 +215,7 @@ class Finetune(Section):
     new_row_rate: PositiveFloat = param(3e-3, "peak rate of the rows of new tokens")
     frozen_share: Share = param(0.0, "share of the layers, from the bottom, that do not train")
     row_warmup: NonNegativeInt = param(0, "records that the new rows first train on alone, as unlabelled text")
+    replay_share: float = param(0.0, "so much text again of the base's own writing, so that it forgets less", ge=0, le=4)
     row_tokens: PositiveInt = param(640, "most tokens in one forward pass; a batch's gradients add up over passes")
     checkpointing: bool = param(False, "compute activations again in the backward pass, to save memory")
     sharded: Literal["auto"] | bool = param("auto", "share the layers out over the GPUs; auto: if one is too small")
@@ -293,6 +296,7 @@ class Inits(Section):
 
 class Evaluate(Section):
     scored_bytes: PositiveInt = param(200_000, "text of serve.split that bits per byte are taken on")
+    all_splits: bool = param(False, "also sum each text's chance over its splits, which takes as long as writing it")
     choices: str | None = param(None, "a file of multiple-choice questions, such as SIB-200's or Belebele's")
     questions: PositiveInt = param(1000, "most of them to ask, drawn at random")
     varied_requests: PositiveInt = param(100, "`vocabx run fidelity`: requests of each kind that the logs lack")
@@ -328,8 +332,10 @@ class Bytes(Section):
     batch_bytes: PositiveInt = param(4096, "a step, padding included")
     max_epochs: PositiveFloat = param(3, "on a small corpus, each stage stops after so many passes")
     seed: NonNegativeInt = param(0, "starts the weights, and orders the texts")
+    spelling: bool = param(True, "patches keep words whole, and the body reads and writes with its own token rows")
     patch_length: float = param(6, "bytes for each position of the body, on average", ge=1, le=64)
     patcher_steps: PositiveInt = param(1400, "of training the small byte model that cuts the patches")
+    fresh_share: float = param(0.1, "of the new text, kept from the patcher for A and B; 0: all read all", ge=0, le=0.5)
     patcher_rate: PositiveFloat = param(6e-3, "its peak rate")
     a_steps: PositiveInt = param(60, "of stage A, in which the adapter learns")
     new_share: float = param(0.9, "share of them on the new language; 0 is the proposal as written", ge=0, le=1)
@@ -405,6 +411,8 @@ class Params(Section):
     def _sections_fit(self) -> Self:
         if self.corpus.unanswered and (self.has_references or not self.distills):
             raise ValueError("corpus.unanswered needs model.served, finetune.objective distill and no serve.references")
+        if self.finetune.replay_share and self.select.prune:
+            raise ValueError("finetune.replay_share keeps text whose tokens select.prune drops; set that to false")
         if self.serve.split == "validation" and not self.sample.validation_share:
             raise ValueError("serve.split is validation, but sample.validation_share is 0; raise it, say to 0.05")
         return self

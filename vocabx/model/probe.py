@@ -5,6 +5,7 @@ rebuilt a text if greedy decoding then begins with it. For a model that cannot r
 mapped to the input row that it would start.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,13 +17,13 @@ from transformers import DynamicCache, PreTrainedModel
 
 from vocabx.common.progress import tracked
 from vocabx.config.params import Probe
-from vocabx.model.load import load_model, mixed_precision, token_tables
+from vocabx.model.load import layers_of, load_model, mixed_precision, token_tables
 from vocabx.model.weights import weights_folder
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.codec import Codec
 
 SLOTS = 4
-CPU_BATCH, GPU_BATCH = 4, 64  # runs at a time; each is probed at every layer
+CPU_BATCH, GPU_BATCH = 192, 2048  # states at a time
 STATE_BATCH = 128
 MAP_TOKENS = 8192  # existing tokens that the maps are fitted on
 
@@ -56,6 +57,7 @@ class Prober:
     start_id: int  # goes first: a model's states at the first place are huge, and alike for all tokens
     mapped: bool = False
     layer_step: int = 1
+    depth: int | None = None
 
     def spelled(self, ids: Sequence[int]) -> bytes:
         return b"".join(self.spellings[token] for token in ids)
@@ -68,16 +70,17 @@ class Prober:
             with torch.no_grad(), mixed_precision(self.model.device):
                 output = self.model.get_decoder()(ids.to(self.model.device), output_hidden_states=True, use_cache=False)
             ends = torch.arange(len(some)), torch.tensor([len(run) for run in some])
-            yield torch.stack([layer[ends] for layer in output.hidden_states[1:]], dim=1)
+            yield torch.stack([layer[ends] for layer in output.hidden_states[1:][: self.depth]], dim=1)
 
     def sightings(self, questions: Sequence[Question]) -> Iterator[Sighting]:
         questions = sorted(questions, key=lambda question: len(question.ids))  # for less padding
-        size = GPU_BATCH if self.model.device.type == "cuda" else CPU_BATCH
+        layers = range(len(layers_of(self.model)))[: self.depth : self.layer_step]
+        size = max(1, (GPU_BATCH if self.model.device.type == "cuda" else CPU_BATCH) // len(layers))
         runs = [question.ids for question in questions]
-        found = (part for states in self.states(runs, max(size, 32)) for part in states.split(size))
+        found = (part for states in self.states(runs, size * math.ceil(32 / size)) for part in states.split(size))
         firsts = range(0, len(questions), size)
         for first, states in tracked(zip(firsts, found, strict=True), "probing", len(firsts)):
-            some, layers = questions[first : first + size], range(0, states.shape[1], self.layer_step)
+            some = questions[first : first + size]
             wanted = [[text.strip() for text in question.texts] for question in some for _ in layers]
             if self.mapped:
                 states = self.as_rows(states, 0) * float(getattr(self.model.get_input_embeddings(), "embed_scale", 1))
@@ -137,4 +140,5 @@ class Prober:
 def prober_of(base: Base, options: Probe) -> Prober:
     model = load_model(weights_folder(base.name))
     spellings = [base.family.bytes_of(token) for token in base.tokens[: base.own_size]]
-    return Prober(model, spellings, Codec(base.folder).start_id, options.mapped is True, options.layer_step)
+    start_id = Codec(base.folder).start_id
+    return Prober(model, spellings, start_id, options.mapped is True, options.layer_step, options.depth)

@@ -40,6 +40,7 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
     reader = LogReader(params.corpus, base.chat)
     files, found = reader.files(), inspect(reader, base, must_fit=True)
     print(found.summary)
+    plain = reader.tally.plain >= found.records
     if params.model.served:
         weights_folder(model)
     elif suits_a_teacher(params) and not reader.tally.plain:
@@ -55,7 +56,7 @@ def create(folder: Path, data: Path, model: str, settings: Mapping[str, object])
         # So that each run records the logs that it read.
         watching = f"{ALWAYS_CHANGED}    deps: [{Layout().logs.as_posix()}]\n"
         write_text(layout.pipeline, layout.pipeline.read_text(encoding="utf-8").replace(ALWAYS_CHANGED, watching, 1))
-        starting = starting_settings(found.sizes, bool(files.test), params, given, size, machine)
+        starting = starting_settings(found.sizes, bool(files.test), params, given, size, machine, plain=plain)
         starting["schedule.source"] = os.path.abspath(data)  # noqa: PTH100
         write_params(layout.params, HEADING, starting | given | {"corpus.path": Layout().logs.as_posix()})
         layout.logs.mkdir(parents=True)

@@ -12,6 +12,11 @@ CPU_CHARACTERS = 400_000  # of fine-tuning records: some minutes a side for a 13
 CPU_WEIGHTS = 200e6  # a larger model is given fewer records
 SMALL_WEIGHTS = 500e6  # the default rates are for models up to this size
 MIN_STEPS, MAX_EPOCHS = 150, 8  # of distilling; the new rows take over a hundred steps to settle
+# A new language: its tokens have far to go, and the rest of the model should stay where it is.
+PLAIN_TEXT: dict[str, object] = {"select.prune": False, "resize.init": "weighted", "finetune.replay_share": 0.75}
+PLAIN_TEXT |= {"finetune.learning_rate": 2e-4, "finetune.embedding_rate": 3e-4, "finetune.new_row_rate": 0.01}
+PLAIN_TRIAL: dict[str, object] = {"select.new_tokens": 550}  # about half the tokens; more take longer to learn
+STEP_CHARACTERS = 1500  # of plain text, whose records may be whole articles
 SAVING_MEMORY: tuple[dict[str, object], ...] = (
     {},
     {"finetune.checkpointing": True},
@@ -21,11 +26,19 @@ SAVING_MEMORY: tuple[dict[str, object], ...] = (
 
 
 def starting_settings(
-    sizes: list[int], has_test_file: bool, params: Params, given: Mapping[str, object], size: Size, machine: Machine
+    sizes: list[int],
+    has_test_file: bool,
+    params: Params,
+    given: Mapping[str, object],
+    size: Size,
+    machine: Machine,
+    plain: bool = False,
 ) -> dict[str, object]:
-    """`sizes` are the records' lengths, and `given` what the user has set, which stands."""
+    """`sizes` are the records' lengths, and `given` what the user has set, which stands. `plain`: none is a chat."""
     # A fixed test file does not grow, and drift is measured on new requests that are held out.
     settings = {"sample.validation_share": 0.1 * has_test_file} | _for_logs(sizes, params, size, machine)
+    if plain and not params.distills and not params.model.served:
+        settings |= _for_plain_text(sizes, params, given, machine)
     for saving in SAVING_MEMORY:
         recipe = heaviest_recipe(changed(params, settings | saving | dict(given)))
         if needed_bytes(size, recipe, machine) <= machine.memory:
@@ -59,6 +72,18 @@ def _for_logs(sizes: list[int], params: Params, size: Size, machine: Machine) ->
         "serve.timed_requests": 30,
         "serve.quality_requests": min(1000, affordable // 2),
     }
+
+
+def _for_plain_text(
+    sizes: list[int], params: Params, given: Mapping[str, object], machine: Machine
+) -> dict[str, object]:
+    settings = PLAIN_TEXT | {"finetune.frozen_share": 0.0}
+    if given.get("select.prune") or params.select.method in ("fvt", "adaptivocab"):  # they drop the base's tokens
+        settings["finetune.replay_share"] = 0.0
+    if machine.gpus:
+        return settings
+    batch = min(max(1, round(STEP_CHARACTERS * len(sizes) / sum(sizes))), params.finetune.batch_size)
+    return settings | PLAIN_TRIAL | {"finetune.batch_size": batch, "select.min_records": params.select.min_records}
 
 
 def _rates(size: Size, recipe: Finetune) -> dict[str, object]:

@@ -14,6 +14,7 @@ class InitScores(BaseModel):
 
 class Likelihood(BaseModel):
     bits_per_byte: float
+    summed_bits_per_byte: Omitted[float] = None  # over all splits
     tokens: int
     accuracy: Omitted[float] = None
     interval: Omitted[Interval] = None
@@ -26,6 +27,7 @@ class Evaluation(Versioned):
     control: Likelihood
     base: Likelihood
     excess_bits: Excess
+    summed_excess_bits: Omitted[Excess] = None
     questions: Omitted[int] = None
     chance: Omitted[float] = None
     commonest: Omitted[float] = None
@@ -66,6 +68,7 @@ class ByteReport(Versioned):
     patcher_bits_per_byte: float
     ngram_bits_per_byte: float
     against_no_body: Excess
+    against_patcher: Omitted[Excess] = None
     known: dict[str, float]
     task: Omitted[dict[str, float]] = None
 

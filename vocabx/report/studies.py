@@ -27,6 +27,9 @@ def show_evaluation(layout: Layout) -> None:
     scores = models.values()
     rows = [("tokens", *(own.tokens for own in scores)), ("bits per byte", *(own.bits_per_byte for own in scores))]
     notes = [f"Against the control, bits change by {excess.percent:+.1f}% {ranged(excess.interval)}."]
+    if summed := result.summed_excess_bits:
+        rows.append(("over all splits", *(own.summed_bits_per_byte or 0 for own in scores)))
+        notes.append(f"Over all splits, they change by {summed.percent:+.1f}% {ranged(summed.interval)}.")
     if result.questions:
         rows.append(("accuracy", *(f"{own.accuracy:.1f} {ranged(own.interval)}" for own in scores if own.interval)))
         notes.append(
@@ -79,6 +82,8 @@ def show_bytes(layout: Layout) -> None:
         + (" It is not shown to add anything." if change.interval[1] >= 0 else ""),
         f"Known text takes {known['bits_per_byte']:.3f} bits a byte; it took {known['base_bits_per_byte']:.3f}.",
     ]
+    if alone := result.against_patcher:
+        notes.insert(2, f"Against the patcher alone, they change by {alone.percent:+.1f}% {ranged(alone.interval)}.")
     if task := result.task:
         notes.append(
             f"Stage C takes the task's answers from {task['stage_b_bits_per_byte']:.3f} to {task['bits_per_byte']:.3f}."

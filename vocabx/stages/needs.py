@@ -124,7 +124,8 @@ def seconds_by_stage(params: Params, size: Size, logs: Logs) -> dict[str, float]
     read = tokens * 2 * size.weights / arithmetic_speed()  # one record, forwards
     labelled = min(params.sample.finetune_records or logs.records, logs.records) * (not params.model.served)
     taught = min(options.records or logs.records, logs.records) * (1 + options.varied_share + options.renamed_share)
-    tuning = labelled * params.finetune.epochs * read * (3 - params.finetune.frozen_share) / TRAINING_SHARE
+    passes = params.finetune.epochs * (1 + params.finetune.replay_share)
+    tuning = labelled * passes * read * (3 - params.finetune.frozen_share) / TRAINING_SHARE
     single = max(read / SINGLE_SHARE, logs.answer_tokens * size.layers * MIN_STEP_SECONDS) / serve.concurrency
     seconds = {f"fine-tune {CONTROL}": tuning}
     if params.distills:

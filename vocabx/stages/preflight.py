@@ -25,8 +25,6 @@ def check(params: Params) -> Base:
         )
     [first] = first_records(params.corpus, 1, base.chat)
     base.chat.prompt(first.context)
-    if params.distills and not first.context:
-        raise VocabxError("the logs hold plain text, which has no request to answer; set finetune.objective to labels")
     if params.serve.engine == "llama.cpp" and base.config:
         from vocabx.serving.gguf.file import require_exportable  # slow to import
 

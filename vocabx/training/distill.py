@@ -10,8 +10,8 @@ from transformers import PreTrainedModel
 from vocabx.config.params import Distill, Finetune
 from vocabx.corpus.taught import Answer
 from vocabx.training.checkpoint import Checkpoint
-from vocabx.training.finetune import train
-from vocabx.training.loss import answer_logits
+from vocabx.training.finetune import DISTILLING, train
+from vocabx.training.loss import answer_logits, cross_entropy
 from vocabx.training.packing import Example, Row
 from vocabx.training.targets import Target, TaughtExample, Translator, taught_examples, with_labels
 
@@ -32,29 +32,30 @@ def divergences(
     above 1 lets the baseline's unlikely choices teach too. With `first_pieces`, see `_intrusions`.
     """
     examples = cast(Sequence[TaughtExample], row.examples)
-    logs = (logits := answer_logits(model, row)).log_softmax(-1, dtype=torch.float32)
-    weights = logs.new_tensor([example.label_weight for example in examples for _ in example.answer])
-    losses = -weights * logs.gather(1, row.targets.to(model.device)[:, None])[:, 0]
-    at_places = [own for example in examples for own in example.targets]
+    logits, at_places = answer_logits(model, row), [own for example in examples for own in example.targets]
+    losses = torch.tensor([own.label_weight for own in examples for _ in own.answer], device=model.device)
+    if losses.any():
+        losses = losses * cross_entropy(logits, row.targets.to(model.device))
     if not any(at_places):
         return losses
-    table = _Outcomes.of(at_places, model.device)
+    taught = torch.tensor([place for place, own in enumerate(at_places) if own], device=model.device)
+    logits = logits if all(at_places) else logits[taught]
+    logs, table = logits.log_softmax(-1, dtype=torch.float32), _Outcomes.of([*filter(None, at_places)], model.device)
     listed, opening = logs[table.places, table.tokens], table.opening
     given = logs.new_zeros(len(table.wanted), dtype=torch.double)
     given = given.scatter_reduce(0, table.outcomes, listed.double().exp(), "amax" if greedy else "sum")
     # Beside a place's first target, all that it does not list is one more outcome.
     unlisted = logs.index_put(opening, logs.new_tensor(torch.finfo(logs.dtype).min)).logsumexp(-1)
-    given = given.index_add(0, table.rests, unlisted[table.taught].double().exp() + MIN_REST)
+    given = given.index_add(0, table.rests, unlisted.double().exp() + MIN_REST)
 
     def tempered(chances: torch.Tensor) -> torch.Tensor:
         own = chances.clamp(min=1e-300) ** (1 / temperature)
         return own / torch.zeros_like(own).index_add(0, table.targets, own)[table.targets]
 
     wanted = tempered(table.wanted)
-    losses = losses.index_add(0, table.owners, (temperature * wanted * (wanted / tempered(given)).log()).float())
-    if not first_pieces:
-        return losses
-    return losses.index_add(0, table.taught, _intrusions(logits, *opening, first_pieces)[table.taught])
+    parts = temperature * wanted * (wanted / tempered(given)).log()
+    losses = losses.index_add(0, taught[table.owners], parts.float())
+    return losses.index_add(0, taught, _intrusions(logits, *opening, first_pieces)) if first_pieces else losses
 
 
 class _Outcomes(NamedTuple):
@@ -67,8 +68,7 @@ class _Outcomes(NamedTuple):
     places: torch.Tensor
     tokens: torch.Tensor
     opening: tuple[torch.Tensor, torch.Tensor]  # the places and tokens that first targets list
-    taught: torch.Tensor  # the places that have targets,
-    rests: torch.Tensor  # and their outcomes for all that is not listed
+    rests: torch.Tensor  # each place's outcome for all that is not listed
 
     @classmethod
     def of(cls, at_places: Sequence[Sequence[Target]], device: torch.device) -> Self:
@@ -80,14 +80,15 @@ class _Outcomes(NamedTuple):
                     members += [(len(chances), place, token, depth) for token in tokens]
                     chances.append(chance)
                 if not depth:
-                    rests.append((place, len(chances)))
+                    rests.append(len(chances))
                     chances.append(max(1 - sum(target.values()), 0) + MIN_REST)
                 outcomes += [(number, place)] * (len(chances) - number)
-        (targets, owners), (numbers, places, tokens, depths), (taught, of_rest) = (
-            torch.tensor(rows, device=device).T for rows in (outcomes, members, rests)
+        (targets, owners), (numbers, places, tokens, depths) = (
+            torch.tensor(rows, device=device).T for rows in (outcomes, members)
         )
         wanted, first = torch.tensor(chances, dtype=torch.double, device=device), depths == 0
-        return cls(wanted, targets, owners, numbers, places, tokens, (places[first], tokens[first]), taught, of_rest)
+        opening = places[first], tokens[first]
+        return cls(wanted, targets, owners, numbers, places, tokens, opening, torch.tensor(rests, device=device))
 
 
 def _intrusions(
@@ -122,4 +123,4 @@ def distill(
     examples = with_labels(taught_examples(translator, answers, options.prefill_share), labelled, options.label_weight)
     firsts = translator.first_pieces
     losses = partial(divergences, temperature=options.temperature, first_pieces=firsts, greedy=translator.greedy)
-    return train(model, examples, translator.contested, recipe, checkpoint, "distilling", losses, options.head_rate)
+    return train(model, examples, translator.contested, recipe, checkpoint, DISTILLING, losses, options.head_rate)

@@ -17,6 +17,7 @@ from vocabx.training.packing import Example, Row, pack
 from vocabx.training.trainable import trainable
 
 Batches = list[list[Example]]
+DISTILLING = "distilling"
 
 
 def plan(examples: Sequence[Example], has_new_rows: bool, recipe: Finetune) -> tuple[Batches, Batches]:
@@ -67,5 +68,5 @@ def train(
         for rows in new_rows:
             rate = head_rate if head_rate and rows is new_rows[-1] else recipe.new_row_rate
             groups.append(Group([rows], [rate] * len(warming) + ramp(rate, len(epochs))))
-        advice, betas = f"lower {'finetune' if losses is token_losses else 'distill'}.learning_rate", (0.9, 0.95)
+        advice, betas = f"lower {'distill' if name == DISTILLING else 'finetune'}.learning_rate", (0.9, 0.95)
         yield from fit(name, (model, new_rows), groups, passes_of, advice, recipe.seed, checkpoint, betas=betas)

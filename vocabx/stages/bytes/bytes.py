@@ -47,6 +47,7 @@ def run(project: Project) -> None:
         position_cut=cut(patches, tokens),
         bits_per_byte=per_byte(own, new),
         against_no_body=excess(own, bits["no_body"]),
+        against_patcher=excess(own, bits["patcher"]),
         known={"bits_per_byte": per_byte(byte_bits(model, known), known), "base_bits_per_byte": known_base},
         **rivals,
     )

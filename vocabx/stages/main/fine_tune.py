@@ -1,5 +1,6 @@
 """Make one side: `adapted` from the resized model, or `control` from the base, which stays as it is if it is served."""
 
+import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,9 +11,11 @@ from accelerate import PartialState
 from vocabx.common.files import replacing_folder, write_text
 from vocabx.common.hub import NAMED_TEMPLATES, WEIGHT_FILES, copy_files, model_folder
 from vocabx.config.layout import ADAPTED, CONTROL
-from vocabx.corpus.taught import Taught
-from vocabx.model.load import load_model, save_model
+from vocabx.corpus.conversation import Conversation
+from vocabx.corpus.taught import Answer, Taught
+from vocabx.model.load import free_device_memory, load_model, save_model
 from vocabx.model.weights import weights_folder
+from vocabx.serving.teacher import Teacher
 from vocabx.stages import needs
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
@@ -22,8 +25,13 @@ from vocabx.training.checkpoint import resuming
 from vocabx.training.distill import distill
 from vocabx.training.finetune import train
 from vocabx.training.keys import with_known_keys
+from vocabx.training.loss import token_losses
 from vocabx.training.packing import Example
+from vocabx.training.replay import replay_losses, with_replay
 from vocabx.training.targets import Translator
+
+REPLAYED_TOKENS, REPLAYED_BYTES = 96, 400  # in one text, about
+MUSING_BATCH = 64
 
 
 def run(project: Project, side: str) -> None:
@@ -51,20 +59,28 @@ def _train(project: Project, side: str, start: Path) -> None:
         *sorted(source.folder.iterdir()),
     ]
     files += [*layout.fingerprints.glob("fine-tune.json"), *sorted(layout.splits.iterdir())]
-    model = load_model(start, device=PartialState().device if launch.is_launched() else None)
+    device = PartialState().device if launch.is_launched() else None  # which also makes it this process's own GPU
+    replayed, pieces = _replayed(project), base_pieces(project.base, codec.tokenizer)
+    free_device_memory()
+    model = load_model(start, device=device)
     with resuming(layout, side, files, recipe, params.distill, params.sample.finetune_records) as checkpoint:
         if isinstance(source, Taught):
-            pieces = base_pieces(project.base, codec.tokenizer)
-            translator = Translator(codec, pieces, greedy=params.distill.keeps == "greedy")
             labelled = _labelled(project, codec) if params.distill.label_weight and not params.model.served else []
             answers = source.answers()
-            answers = with_known_keys(answers, project.base.bytes_of) if params.distill.known_keys else answers
-            losses = list(distill(model, translator, answers, labelled, recipe, params.distill, checkpoint))
+            asked = any(answer.conversation.context for answer in answers)  # plain text has no greedy answer to keep
+            translator = Translator(codec, pieces, greedy=asked and params.distill.keeps == "greedy")
+            if asked and params.distill.known_keys:
+                answers = with_known_keys(answers, project.base.bytes_of)
+            losses = list(distill(model, translator, answers + replayed, labelled, recipe, params.distill, checkpoint))
         else:
             new_ids = codec.ids_beyond(Codec(model_folder(params.model.name)))
             if recipe.mode == "rows" and not new_ids:
                 print(f"{side}: finetune.mode is rows, and there are no new ones, so the model stays as it is.")
-            losses = list(train(model, _labelled(project, codec), new_ids, recipe, checkpoint, f"fine-tuning {side}"))
+            examples: Sequence[Example] = _labelled(project, codec)
+            if replayed:
+                examples = with_replay(examples, Translator(codec, pieces), replayed)
+            loss = replay_losses if replayed else token_losses
+            losses = list(train(model, examples, new_ids, recipe, checkpoint, f"fine-tuning {side}", loss))
         if PartialState().is_main_process:
             with replacing_folder(layout.models / side) as folder:
                 save_model(model, start, codec.end_id, folder)
@@ -72,10 +88,23 @@ def _train(project: Project, side: str, start: Path) -> None:
         PartialState().wait_for_everyone()  # the checkpoint goes only once the model is saved
 
 
-def _labelled(project: Project, codec: Codec) -> list[Example]:
+def _seen(project: Project) -> list[Conversation]:
     """The records that the control learns from. No side sees another label."""
-    records = project.splits.records("train", project.params.sample.finetune_records)
-    return [Example(*pair) for pair in codec.examples([record.conversation for record in records])]
+    return [record.conversation for record in project.splits.records("train", project.params.sample.finetune_records)]
+
+
+def _labelled(project: Project, codec: Codec) -> list[Example]:
+    return [Example(*pair) for pair in codec.examples(_seen(project))]
+
+
+def _replayed(project: Project) -> list[Answer]:
+    """The same for both sides."""
+    params = project.params
+    if not params.finetune.replay_share:
+        return []
+    size = params.finetune.replay_share * sum(len(own.answer.encode()) for own in _seen(project))
+    teacher = Teacher(weights_folder(params.model.name), MUSING_BATCH, REPLAYED_TOKENS)
+    return list(teacher.musings(math.ceil(size / REPLAYED_BYTES)))
 
 
 def _write_curve(project: Project, side: str, losses: Sequence[float]) -> None:

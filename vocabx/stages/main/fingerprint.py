@@ -38,6 +38,8 @@ def run(project: Project) -> None:
         own = _own_metric(params.serve.metric) if stage == "serve-benchmark" else {}
         if stage == "report" and project.layout.load.is_file():  # DVC cannot watch a file that may be missing
             own = {"load": digest_of([project.layout.load])}
+        if stage == "patcher":  # an older project's stages/bytes/dvc.yaml does not watch these
+            own = {"params": params.bytes.model_dump_json(include={"spelling", "fresh_share"})}
         write_json(folder / f"{stage}.json", code_of(stage) | own)
     if has_stage(project.layout, "teach"):
         write_json(project.layout.untaught, "Stands in for data/distill in dvc.yaml.")

@@ -1,4 +1,4 @@
-"""The baseline's own answers to the training requests, and to some that the logs lack."""
+"""The baseline's own answers to the training requests, and to some that the logs lack; or its reading of plain text."""
 
 import random
 import sys
@@ -23,7 +23,17 @@ PREDICTED_REQUESTS = 128
 def run(project: Project) -> None:
     with replacing_folder(project.layout.taught) as folder:
         if project.params.distills:
-            _teach(project, folder)
+            has_requests = any(own.context for own in project.splits.conversations("train"))
+            (_teach if has_requests else _read)(project, folder)
+
+
+def _read(project: Project, folder: Path) -> None:
+    from vocabx.serving.teacher import Teacher  # slow to import
+
+    records = list(project.splits.records("train", project.params.distill.records))
+    teacher = Teacher(project.layout.models / CONTROL, project.params.serve.batch_size, 0)
+    readings = teacher.readings([record.conversation for record in records])
+    write_taught(project.splits, {"train": list(zip(records, readings, strict=True))}, [], folder)
 
 
 def _teach(project: Project, folder: Path) -> None:

@@ -1,0 +1,78 @@
+"""Whether a vocabulary for a shredded language does harm: a new project's recipe for plain text, beside its control.
+
+With half the tokens, the vocabulary trains as long as the control if it reads the same text twice, in batches twice as
+large, with half as much to replay.
+"""
+
+import argparse
+import random
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks.cells import print_table
+from benchmarks.trials import change, short_texts, shown, write_log
+from vocabx.config.layout import ADAPTED, CONTROL
+from vocabx.config.params import Model
+from vocabx.config.settings import parse_settings
+from vocabx.corpus.conversation import Conversation
+from vocabx.corpus.excerpts import first_bytes
+from vocabx.evaluation.lattice import summed_bits
+from vocabx.evaluation.likelihood import answer_bits, excess, per_byte
+from vocabx.model.load import load_model
+from vocabx.model.weights import weights_folder
+from vocabx.operating.sizing import PLAIN_TEXT, PLAIN_TRIAL
+from vocabx.stages.main import fine_tune, resize, select
+from vocabx.stages.project import Project
+from vocabx.stages.scratch import counted
+from vocabx.tokenizer.codec import Codec
+
+WINDOW_BYTES = 256  # summing over splits takes a step for each token of the longest text
+
+
+def compare(project: Project, known: Sequence[Conversation], scored_bytes: int) -> None:
+    texts = first_bytes(project.splits.conversations(project.params.serve.split), scored_bytes)
+    weights, recipe, rows, summed = weights_folder(project.params.model.name), project.params.finetune, [], {}
+    untouched = answer_bits(load_model(weights), Codec(weights), known)
+    select.run(project)
+    resize.run(project)
+    for side, times in (CONTROL, 1), (ADAPTED, 2):
+        change(project, {"finetune.epochs": times * recipe.epochs, "finetune.batch_size": times * recipe.batch_size})
+        change(project, {"finetune.replay_share": recipe.replay_share / times})
+        started, folder = time.perf_counter(), project.layout.models / side
+        fine_tune.run(project, side)
+        model, codec, seconds = load_model(folder), Codec(folder), round(time.perf_counter() - started)
+        summed[side] = summed_bits(model, folder, texts)
+        row = {"": side, "seconds": seconds, "tokens": sum(len(answer) for _, answer in codec.examples(texts))}
+        row["bits per byte"] = f"{per_byte(answer_bits(model, codec, texts), texts):.3f}"
+        row["over all splits"] = f"{per_byte(summed[side], texts):.3f}"
+        row["against the control"] = shown(excess(summed[side], summed[CONTROL]))
+        rows.append(row | {"known language": shown(excess(answer_bits(model, codec, known), untouched))})
+        print_table(pl.DataFrame(rows))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path, metavar="CORPUS")
+    parser.add_argument("known", type=Path, metavar="KNOWN", help="a corpus in a language that the model knows")
+    parser.add_argument("--model", default=Model().name)
+    parser.add_argument("--scored-bytes", type=int, default=15_000)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    options = parser.parse_args()
+    known = short_texts(options.known / "test.jsonl.gz")
+    known = first_bytes((Conversation((), text) for text in random.Random(0).sample(known, len(known))), 30_000)
+    settings = PLAIN_TEXT | PLAIN_TRIAL | {"sample.validation_share": 0.05} | parse_settings(options.set)
+    with tempfile.TemporaryDirectory() as scratch:
+        train, test = (
+            write_log(Path(scratch, name), ({"text": own} for own in short_texts(options.corpus / file, WINDOW_BYTES)))
+            for name, file in (("train.jsonl", "train.jsonl.gz"), ("test.jsonl", "test.jsonl.gz"))
+        )
+        with counted(train, options.model, test, settings) as project:
+            compare(project, known, options.scored_bytes)
+
+
+if __name__ == "__main__":
+    main()

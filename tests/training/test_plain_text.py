@@ -1,0 +1,86 @@
+"""On plain text, the base teaches: by its reading of the logs, and by its own writing, which is replayed."""
+
+import math
+
+import pytest
+
+from tests import samples, tiny
+from vocabx import VocabxError
+from vocabx.config.layout import ADAPTED, CONTROL, Layout
+from vocabx.config.params import Finetune
+from vocabx.config.settings import changed, make_params
+from vocabx.corpus.conversation import Conversation
+from vocabx.evaluation.likelihood import answer_bits, bits_per_byte
+from vocabx.model.load import load_model, save_model
+from vocabx.serving.teacher import TOP, Teacher
+from vocabx.stages.main import count, estimate, fine_tune, mine, resize, sample, select, teach
+from vocabx.stages.project import Project
+from vocabx.tokenizer.codec import Codec
+from vocabx.training.finetune import train
+from vocabx.training.packing import Example
+
+pytestmark = pytest.mark.slow
+ENGLISH = [Conversation((), record["text"][:200]) for record in samples.passages(240)]
+RATES = {"learning_rate": 0.003, "embedding_rate": 0.003}
+
+
+@pytest.fixture(scope="module")
+def english(tmp_path_factory):
+    start, folder = tiny.write_model("smollm2", tmp_path_factory.mktemp("start")), tmp_path_factory.mktemp("english")
+    model, codec = load_model(start), Codec(start)
+    list(train(model, [Example(*pair) for pair in codec.examples(ENGLISH[:200])], [], Finetune(epochs=5, **RATES)))
+    save_model(model, start, codec.end_id, folder)
+    return folder
+
+
+def sampled(folder, model, texts, settings):
+    log = samples.write_log(folder / "log.jsonl", [{"text": text} for text in texts])
+    given = {"corpus.path": str(log), "model.name": str(model), "select.prune": False, "resize.init": "weighted"}
+    sample.run(project := Project(make_params(given | {"select.new_tokens": 30} | settings), Layout(folder)))
+    return project
+
+
+def bits(folder, texts):
+    return bits_per_byte(load_model(folder), Codec(folder), texts)
+
+
+def test_a_reading_has_the_chance_of_each_token_first_and_then_its_likeliest_rivals(english):
+    teacher = Teacher(english, 1, 0)
+    [reading], [expected] = teacher.readings(ENGLISH[-1:]), answer_bits(teacher.model, teacher.codec, ENGLISH[-1:])
+    assert reading.likeliest[::TOP] == reading.ids
+    assert -sum(map(math.log2, reading.chances[::TOP])) == pytest.approx(expected, rel=0.01)
+    assert reading.chances[1:TOP] == sorted(reading.chances[1:TOP], reverse=True)
+    assert len(set(reading.likeliest[:TOP])) == TOP
+
+
+@pytest.mark.parametrize("side", [CONTROL, ADAPTED])
+def test_replay_keeps_the_language_that_the_logs_lack(english, tmp_path, side):
+    settings = {f"finetune.{key}": value for key, value in RATES.items()} | {"finetune.epochs": 3}
+    project, lost = sampled(tmp_path, english, samples.kazakh(200), settings), {}
+    for stage in (mine, count, estimate, select, resize) if side == ADAPTED else ():
+        stage.run(project)
+    new = list(project.splits.conversations("test"))
+    for share in (0.0, 1.0):
+        fine_tune.run(Project(changed(project.params, {"finetune.replay_share": share}), project.layout), side)
+        lost[share] = bits(project.layout.models / side, ENGLISH[200:]) - bits(english, ENGLISH[200:])
+        assert bits(project.layout.models / side, new) < bits(english, new) / 3
+    assert lost[1.0] < lost[0.0] / 2
+
+
+def test_replay_needs_the_tokens_that_pruning_drops():
+    with pytest.raises(VocabxError, match=r"select\.prune"):
+        make_params({"finetune.replay_share": 0.1})
+
+
+def test_a_served_model_is_distilled_on_plain_text(english, tmp_path):
+    settings = {"model.served": True, "finetune.objective": "distill", "select.risk_weight": 0.0, "distill.epochs": 4}
+    project = sampled(tmp_path, english, [own.answer for own in ENGLISH[:200]], settings | {"distill.learning_rate": 1e-3})
+    fine_tune.run(project, CONTROL)
+    for stage in (teach, mine, count, estimate):
+        stage.run(project)
+    result = select.run(project)
+    resize.run(project)
+    fine_tune.run(project, ADAPTED)
+    started, taught = (bits(own, ENGLISH[200:]) for own in (project.layout.resized, project.layout.models / ADAPTED))
+    assert result.answer_tokens < 0.8 * result.base_answer_tokens
+    assert taught - bits(english, ENGLISH[200:]) < (started - bits(english, ENGLISH[200:])) / 3
