@@ -136,6 +136,7 @@ estimate:  # What a candidate is expected to gain
 probe:  # Asking the model what it rebuilds
   words: 2000  # how many of the commonest split words to probe, if select.method asks
   mapped: auto  # show the row that a state would start; auto: if raw states fail
+  depth: null  # probe only so many of the first layers, where most is found; null for all
   layer_step: 1  # 2 probes every second layer, in half the time
 
 resize:  # Starting the new rows
@@ -197,8 +198,9 @@ bytes:  # `vocabx run bytes`
   max_epochs: 3  # on a small corpus, each stage stops after so many passes
   seed: 0  # starts the weights, and orders the texts
   spelling: true  # patches keep words whole, and the body reads and writes with its own token rows
-  patch_length: 6  # bytes for each position of the body, on average
+  patch_length: 9  # bytes for each position of the body, on average
   patcher_steps: 1400  # of training the small byte model that cuts the patches
+  fresh_share: 0.1  # of the new text, kept from the patcher for A and B; 0: all read all
   patcher_rate: 0.006  # its peak rate
   a_steps: 60  # of stage A, in which the adapter learns
   new_share: 0.9  # share of them on the new language; 0 is the proposal as written
@@ -207,7 +209,7 @@ bytes:  # `vocabx run bytes`
   imitation_steps: 0  # steps before them that imitate the body's early states (Bolmo)
   alignment: 0.0  # weight of the loss to the body's last states, on the known language
   learning_rate: 0.0003  # peak rate of the adapter
-  b_steps: 20  # of stage B, in which the body's attention learns
+  b_steps: 40  # of stage B, in which the body's attention learns
   body_rate: 0.0003  # its peak rate
   c_steps: 200  # of stage C, in which both learn the task
   checkpointing: false  # compute the body's activations again in the backward pass, for memory

@@ -56,7 +56,11 @@ def rows(project: Project, options: argparse.Namespace) -> Iterator[dict[str, An
     change(project, {"select.method": FREQUENCY})
     equal = caps[bisect_left(caps[:-1], True, key=lambda own: tokens_under(project, own) <= wanted)]
     for method, init in (arm.split(":") for arm in options.arms):
-        settings = {"select.method": method, "resize.init": init, "select.new_tokens": equal if method == FREQUENCY else cap}
+        settings = {
+            "select.method": method,
+            "resize.init": init,
+            "select.new_tokens": equal if method == FREQUENCY else cap,
+        }
         result = select.run(change(project, settings))
         before, after = before_and_after(project, texts, options.train_bytes)
         first = after if first is None else first

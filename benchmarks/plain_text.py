@@ -62,8 +62,9 @@ def main() -> None:
     parser.add_argument("--scored-bytes", type=int, default=15_000)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
-    known = short_texts(options.known / "test.jsonl.gz")
-    known = first_bytes((Conversation((), text) for text in random.Random(0).sample(known, len(known))), 30_000)
+    texts = short_texts(options.known / "test.jsonl.gz")
+    texts = random.Random(0).sample(texts, len(texts))
+    known = first_bytes((Conversation((), text) for text in texts), 30_000)
     settings = PLAIN_TEXT | PLAIN_TRIAL | {"sample.validation_share": 0.05} | parse_settings(options.set)
     with tempfile.TemporaryDirectory() as scratch:
         train, test = (

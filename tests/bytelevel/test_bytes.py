@@ -161,6 +161,15 @@ def test_the_plan_mixes_the_languages_and_stops_at_the_epochs():
     assert seen == Counter(NEW * 3)
 
 
+def test_stage_a_reads_text_that_the_patcher_has_not(smol, monkeypatch):
+    read = []
+    monkeypatch.setattr(recipes, "_fit", lambda *given: read.append({t for step in given[3] for t in step.texts}))
+    for share, apart in (0.1, True), (0.0, False):
+        options = OPTIONS.model_copy(update={"fresh_share": share})
+        recipes.stage_a(fresh(recipes.train_patcher(NEW, KNOWN, options, CPU), smol), NEW, KNOWN, options)
+        assert (read[-1] & read[-2] <= set(KNOWN)) == apart
+
+
 def test_a_warm_start_predicts_as_the_patcher_does(patcher, smol):
     texts = [Conversation((), text.answer.decode()) for text in NEW[100:]]
     assert byte_bits(fresh(patcher, smol), texts) == pytest.approx(byte_bits(patcher, texts), rel=0.01)
@@ -187,7 +196,8 @@ def test_a_spelling_body_reads_and_predicts_as_under_its_own_tokenizer(patcher, 
     batch, ids = Batch.of([Text(b"", text)], CPU), model.old_tokens.split(text)[0]
     ends = torch.tensor([[True, False, *(symbol == ord(" ") for symbol in text[1:])]])
     assert len(ids) == 5
-    assert alignment_loss(model, batch, patches := model.patches(batch, ends)) < 1e-4
+    patches = model.patches(batch, ends)
+    assert alignment_loss(model, batch, patches) < 1e-4
     chances = model.base(torch.tensor([ids])).logits[0, 3].softmax(-1, dtype=torch.float32)
 
     def opening(start):

@@ -43,6 +43,16 @@ def test_the_recipe_fits(size, machine, mode, rate, shards, records):
     assert memory_warning(size, recipe, machine) is None
 
 
+@pytest.mark.parametrize(
+    ("given", "replayed"),
+    [({}, 0.75), ({"select.prune": True}, 0), ({"select.method": "fvt"}, 0), ({"model.served": True}, 0)],
+)
+def test_plain_text_keeps_the_old_language_unless_its_tokens_go(given, replayed):
+    params = make_params(given)
+    settings = starting_settings([3000] * 300, False, params, given, SMALL, Machine(0, 16 * GB, 4), plain=True)
+    assert changed(params, settings | given).finetune.replay_share == replayed
+
+
 @pytest.mark.parametrize(("records", "epochs"), [(50, 8), (400, 3), (600, 2), (5000, 1)])
 def test_a_small_log_is_distilled_in_more_passes(records, epochs):
     params = make_params({"finetune.objective": "distill"})

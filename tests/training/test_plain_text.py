@@ -74,7 +74,9 @@ def test_replay_needs_the_tokens_that_pruning_drops():
 
 def test_a_served_model_is_distilled_on_plain_text(english, tmp_path):
     settings = {"model.served": True, "finetune.objective": "distill", "select.risk_weight": 0.0, "distill.epochs": 4}
-    project = sampled(tmp_path, english, [own.answer for own in ENGLISH[:200]], settings | {"distill.learning_rate": 1e-3})
+    project = sampled(
+        tmp_path, english, [own.answer for own in ENGLISH[:200]], settings | {"distill.learning_rate": 1e-3}
+    )
     fine_tune.run(project, CONTROL)
     for stage in (teach, mine, count, estimate):
         stage.run(project)

@@ -67,7 +67,9 @@ class ByteModel:
         return Patches(states, ends, self.through_body(self.adapter.patch_vectors(states[last], rows)))
 
     def _word_rows(self, batch: Batch, ends: torch.Tensor) -> torch.Tensor:
-        spans = [spans_of(text.whole, own.nonzero()[:, 0].tolist()) for text, own in zip(batch.texts, ends, strict=True)]
+        spans = [
+            spans_of(text.whole, own.nonzero()[:, 0].tolist()) for text, own in zip(batch.texts, ends, strict=True)
+        ]
         rows = self.speller.rows(self.base.get_input_embeddings(), [span for own in spans for span in own])
         return pad_sequence(list(rows.split([len(own) for own in spans])), batch_first=True)
 

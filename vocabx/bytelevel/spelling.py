@@ -26,7 +26,7 @@ MAY_END = torch.tensor([symbol >= ASCII or not chr(symbol).isalnum() for symbol 
 
 
 def settled(text: bytes, end: int) -> int:
-    """How much the body has read once a patch ends at `end`. The character there, often a space, opens the next token."""
+    """How much the body has read once a patch ends at `end`. The character there opens the next token."""
     return next((place for place in reversed(range(end)) if text[place] not in INNER_BYTES), 0)
 
 
@@ -41,7 +41,9 @@ class Speller:
         """For each, a mix of its tokens' rows in which the last counts most."""
         splits, device = [self.old_tokens.longest_first(span) for span in spans], next(embedding.parameters()).device
         rows = embedding(torch.tensor([token for own in splits for token in own], device=device)).detach()
-        parts = [DECAY**back * (1 - DECAY) / (1 - DECAY ** len(own)) for own in splits for back in range(len(own))[::-1]]
+        parts = [
+            DECAY**back * (1 - DECAY) / (1 - DECAY ** len(own)) for own in splits for back in range(len(own))[::-1]
+        ]
         firsts = torch.tensor([0, *map(len, splits[:-1])], device=device).cumsum(0)
         places, weights = torch.arange(len(rows), device=device), torch.tensor(parts, device=device)
         return embedding_bag(places, rows.float(), firsts, mode="sum", per_sample_weights=weights).to(rows.dtype)

@@ -20,7 +20,7 @@ FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
     4: {"protect.decisions": "auto", "protect.copies": True, "mine.forks": False}
     | {"estimate.risk_weight": 0.0, "estimate.recurrence": False, "estimate.reading": False, "estimate.turnover": 0.0}
     | {"estimate.novelty": 0, "estimate.min_uses": None, "probe.mapped": True}
-    | {"bytes.spelling": False, "bytes.fresh_share": 0.0}
+    | {"bytes.spelling": False, "bytes.fresh_share": 0.0, "bytes.patch_length": 6, "bytes.b_steps": 20}
 }
 FORMER_DEFAULTS[3] = FORMER_DEFAULTS[4] | {
     **{"select.write_only": False, "prices.system": 1},
@@ -215,7 +215,9 @@ class Finetune(Section):
     new_row_rate: PositiveFloat = param(3e-3, "peak rate of the rows of new tokens")
     frozen_share: Share = param(0.0, "share of the layers, from the bottom, that do not train")
     row_warmup: NonNegativeInt = param(0, "records that the new rows first train on alone, as unlabelled text")
-    replay_share: float = param(0.0, "so much text again of the base's own writing, so that it forgets less", ge=0, le=4)
+    replay_share: float = param(
+        0.0, "so much text again of the base's own writing, so that it forgets less", ge=0, le=4
+    )
     row_tokens: PositiveInt = param(640, "most tokens in one forward pass; a batch's gradients add up over passes")
     checkpointing: bool = param(False, "compute activations again in the backward pass, to save memory")
     sharded: Literal["auto"] | bool = param("auto", "share the layers out over the GPUs; auto: if one is too small")
@@ -333,7 +335,7 @@ class Bytes(Section):
     max_epochs: PositiveFloat = param(3, "on a small corpus, each stage stops after so many passes")
     seed: NonNegativeInt = param(0, "starts the weights, and orders the texts")
     spelling: bool = param(True, "patches keep words whole, and the body reads and writes with its own token rows")
-    patch_length: float = param(6, "bytes for each position of the body, on average", ge=1, le=64)
+    patch_length: float = param(9, "bytes for each position of the body, on average", ge=1, le=64)
     patcher_steps: PositiveInt = param(1400, "of training the small byte model that cuts the patches")
     fresh_share: float = param(0.1, "of the new text, kept from the patcher for A and B; 0: all read all", ge=0, le=0.5)
     patcher_rate: PositiveFloat = param(6e-3, "its peak rate")
@@ -344,7 +346,7 @@ class Bytes(Section):
     imitation_steps: NonNegativeInt = param(0, "steps before them that imitate the body's early states (Bolmo)")
     alignment: float = param(0.0, "weight of the loss to the body's last states, on the known language", ge=0)
     learning_rate: PositiveFloat = param(3e-4, "peak rate of the adapter")
-    b_steps: NonNegativeInt = param(20, "of stage B, in which the body's attention learns")
+    b_steps: NonNegativeInt = param(40, "of stage B, in which the body's attention learns")
     body_rate: PositiveFloat = param(3e-4, "its peak rate")
     c_steps: PositiveInt = param(200, "of stage C, in which both learn the task")
     checkpointing: bool = param(False, "compute the body's activations again in the backward pass, for memory")

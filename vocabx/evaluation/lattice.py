@@ -39,7 +39,9 @@ class Split:
 class Lattice:
     """One answer's splits, by the byte at which they end and by whether they are the tokenizer's own."""
 
-    def __init__(self, example: Example, spellings: Sequence[bytes], spelled: dict[bytes, list[int]], seed: int) -> None:
+    def __init__(
+        self, example: Example, spellings: Sequence[bytes], spelled: dict[bytes, list[int]], seed: int
+    ) -> None:
         *tokens, self.end_id = example.answer
         self.spellings, self.spelled, self.random = spellings, spelled, random.Random(seed)
         self.text = b"".join(spellings[token] for token in tokens)
@@ -78,9 +80,7 @@ class Lattice:
         self.splits[key] = split
 
 
-def summed_bits(
-    model: PreTrainedModel, folder: Path, conversations: Sequence[Conversation], seed: int = 0
-) -> Floats:
+def summed_bits(model: PreTrainedModel, folder: Path, conversations: Sequence[Conversation], seed: int = 0) -> Floats:
     """What each answer and its end take. `folder` has the model's tokenizer."""
     examples, base = [Example(*pair) for pair in Codec(folder).examples(conversations)], Base(str(folder))
     spellings = [base.bytes_of(token) for token in range(min(base.own_size, base.rows))]
