@@ -40,13 +40,16 @@ def test_inits_compares_all_of_them_and_stays_out_of_the_main_pipeline(project, 
 
 def test_evaluate_gives_bits_and_says_when_a_model_is_at_chance(project):
     samples.write_log(project / "topics.jsonl", [{"text": f"text {n}", "category": "abc"[n % 3]} for n in range(30)])
-    run = vocabx("run", "evaluate", "--set=evaluate.choices=topics.jsonl", cwd=project)
+    settings = "evaluate.choices=topics.jsonl", "evaluate.all_splits=true", "evaluate.scored_bytes=5000"
+    run = vocabx("run", "evaluate", *(f"--set={own}" for own in settings), cwd=project)
     assert ran(run) == {"stages/evaluate/dvc.yaml:evaluate"}
     result = report(project, "evaluation.json")
     assert result["base"]["bits_per_byte"] > 2 * max(result[side]["bits_per_byte"] for side in ("adapted", "control"))
     assert result["adapted"]["tokens"] < result["control"]["tokens"] == result["base"]["tokens"]
     assert (result["questions"], result["chance"], result["base"]["at_chance"]) == (30, 33.33, True)
     assert "At chance" in run.stdout
+    assert result["base"]["summed_bits_per_byte"] < result["base"]["bits_per_byte"]
+    assert f"Over all splits, they change by {result['summed_excess_bits']['percent']:+.1f}%" in run.stdout
 
 
 def test_one_probe_serves_the_methods_that_need_it(project):

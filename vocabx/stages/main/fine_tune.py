@@ -60,7 +60,7 @@ def _train(project: Project, side: str, start: Path) -> None:
     ]
     files += [*layout.fingerprints.glob("fine-tune.json"), *sorted(layout.splits.iterdir())]
     device = PartialState().device if launch.is_launched() else None  # which also makes it this process's own GPU
-    replayed, pieces = _replayed(project), base_pieces(project.base, codec.tokenizer)
+    replayed = _replayed(project)
     free_device_memory()
     model = load_model(start, device=device)
     with resuming(layout, side, files, recipe, params.distill, params.sample.finetune_records) as checkpoint:
@@ -68,7 +68,7 @@ def _train(project: Project, side: str, start: Path) -> None:
             labelled = _labelled(project, codec) if params.distill.label_weight and not params.model.served else []
             answers = source.answers()
             asked = any(answer.conversation.context for answer in answers)  # plain text has no greedy answer to keep
-            translator = Translator(codec, pieces, greedy=asked and params.distill.keeps == "greedy")
+            translator = _translator(project, side, codec, greedy=asked and params.distill.keeps == "greedy")
             if asked and params.distill.known_keys:
                 answers = with_known_keys(answers, project.base.bytes_of)
             losses = list(distill(model, translator, answers + replayed, labelled, recipe, params.distill, checkpoint))
@@ -78,7 +78,7 @@ def _train(project: Project, side: str, start: Path) -> None:
                 print(f"{side}: finetune.mode is rows, and there are no new ones, so the model stays as it is.")
             examples: Sequence[Example] = _labelled(project, codec)
             if replayed:
-                examples = with_replay(examples, Translator(codec, pieces), replayed)
+                examples = with_replay(examples, _translator(project, side, codec), replayed)
             loss = replay_losses if replayed else token_losses
             losses = list(train(model, examples, new_ids, recipe, checkpoint, f"fine-tuning {side}", loss))
         if PartialState().is_main_process:
@@ -86,6 +86,12 @@ def _train(project: Project, side: str, start: Path) -> None:
                 save_model(model, start, codec.end_id, folder)
             _write_curve(project, side, losses)
         PartialState().wait_for_everyone()  # the checkpoint goes only once the model is saved
+
+
+def _translator(project: Project, side: str, codec: Codec, *, greedy: bool = False) -> Translator:
+    base = project.base
+    pieces = base_pieces(base, codec.tokenizer) if side == ADAPTED else [[token] for token in range(base.own_size)]
+    return Translator(codec, pieces, greedy=greedy)
 
 
 def _seen(project: Project) -> list[Conversation]:
