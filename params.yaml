@@ -145,6 +145,7 @@ resize:  # Starting the new rows
   text_tokens: 40000  # distill: the most text to read in all, in base tokens
   row_multiple: 64  # the token tables are padded to a multiple of so many rows
   reduce: earliest  # fragmend: which of a fragment's words it starts from
+  untie: false  # give the model a head of its own, also if it learns labels
 
 schedule:  # `vocabx schedule`
   source: null  # where your server writes its logs; new records are copied to corpus.path

@@ -1,7 +1,7 @@
 """Whether a vocabulary for a shredded language does harm: a new project's recipe for plain text, beside its control.
 
-With half the tokens, the vocabulary trains as long as the control if it reads the same text twice, in batches twice as
-large, with half as much to replay.
+With half the tokens, the vocabulary is fine-tuned as long as the control if it reads the same text twice. Both replay
+the same text, once.
 """
 
 import argparse
@@ -33,14 +33,14 @@ from vocabx.tokenizer.codec import Codec
 WINDOW_BYTES = 256  # summing over splits takes a step for each token of the longest text
 
 
-def compare(project: Project, known: Sequence[Conversation], scored_bytes: int) -> None:
+def compare(project: Project, known: Sequence[Conversation], scored_bytes: int, batches: Sequence[int]) -> None:
     texts = first_bytes(project.splits.conversations(project.params.serve.split), scored_bytes)
     weights, recipe, rows, summed = weights_folder(project.params.model.name), project.params.finetune, [], {}
     untouched = answer_bits(load_model(weights), Codec(weights), known)
     select.run(project)
     resize.run(project)
-    for side, times in (CONTROL, 1), (ADAPTED, 2):
-        change(project, {"finetune.epochs": times * recipe.epochs, "finetune.batch_size": times * recipe.batch_size})
+    for side, times, batch in zip((CONTROL, ADAPTED), (1, 2), batches, strict=True):
+        change(project, {"finetune.epochs": times * recipe.epochs, "finetune.batch_size": batch})
         change(project, {"finetune.replay_share": recipe.replay_share / times})
         started, folder = time.perf_counter(), project.layout.models / side
         fine_tune.run(project, side)
@@ -60,6 +60,7 @@ def main() -> None:
     parser.add_argument("known", type=Path, metavar="KNOWN", help="a corpus in a language that the model knows")
     parser.add_argument("--model", default=Model().name)
     parser.add_argument("--scored-bytes", type=int, default=15_000)
+    parser.add_argument("--batches", type=int, nargs=2, default=(3, 3), metavar=("CONTROL", "ADAPTED"))
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
     texts = short_texts(options.known / "test.jsonl.gz")
@@ -72,7 +73,7 @@ def main() -> None:
             for name, file in (("train.jsonl", "train.jsonl.gz"), ("test.jsonl", "test.jsonl.gz"))
         )
         with counted(train, options.model, test, settings) as project:
-            compare(project, known, options.scored_bytes)
+            compare(project, known, options.scored_bytes, options.batches)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """On plain text, the base teaches: by its reading of the logs, and by its own writing, which is replayed."""
 
 import math
+from collections import Counter
 
 import pytest
 
@@ -11,7 +12,7 @@ from vocabx.config.params import Finetune
 from vocabx.config.settings import changed, make_params
 from vocabx.corpus.conversation import Conversation
 from vocabx.evaluation.likelihood import answer_bits, bits_per_byte
-from vocabx.model.load import load_model, save_model
+from vocabx.model.load import is_tied, load_model, save_model
 from vocabx.serving.teacher import TOP, Teacher
 from vocabx.stages.main import count, estimate, fine_tune, mine, resize, sample, select, teach
 from vocabx.stages.project import Project
@@ -65,6 +66,28 @@ def test_replay_keeps_the_language_that_the_logs_lack(english, tmp_path, side):
         lost[share] = bits(project.layout.models / side, ENGLISH[200:]) - bits(english, ENGLISH[200:])
         assert bits(project.layout.models / side, new) < bits(english, new) / 3
     assert lost[1.0] < lost[0.0] / 2
+
+
+def test_each_epoch_replays_text_of_its_own(english, tmp_path, monkeypatch):
+    project, read = sampled(tmp_path, english, samples.kazakh(40), {"finetune.replay_share": 1.0}), []
+    monkeypatch.setattr(
+        fine_tune, "train", lambda _model, examples, _ids, recipe, *_: read.append(examples * recipe.epochs) or []
+    )
+    for epochs in (1, 3):
+        fine_tune.run(Project(changed(project.params, {"finetune.epochs": epochs}), project.layout), CONTROL)
+    labels = [sum(bool(own.label_weight) for own in examples) for examples in read]
+    once, thrice = (Counter(tuple(own.answer) for own in examples if not own.label_weight) for examples in read)
+    assert labels[1] == 3 * labels[0] > 0
+    assert len(thrice) == thrice.total() == pytest.approx(3 * len(once), abs=2)
+
+
+@pytest.mark.parametrize("untie", [False, True])
+def test_a_model_that_learns_labels_gets_its_own_head_on_request(english, tmp_path, untie):
+    project = sampled(tmp_path, english, samples.kazakh(40), {"resize.untie": untie})
+    for stage in (mine, count, estimate, select, resize):
+        stage.run(project)
+    fine_tune.run(project, ADAPTED)
+    assert is_tied(load_model(project.layout.models / ADAPTED)) != untie
 
 
 def test_replay_needs_the_tokens_that_pruning_drops():

@@ -202,6 +202,7 @@ class Resize(Section):
     text_tokens: PositiveInt = param(40_000, "distill: the most text to read in all, in base tokens")
     row_multiple: int = param(64, "the token tables are padded to a multiple of so many rows", ge=1, le=1024)
     reduce: Literal["earliest", "mean"] = param("earliest", "fragmend: which of a fragment's words it starts from")
+    untie: bool = param(False, "give the model a head of its own, also if it learns labels")
 
 
 class Finetune(Section):
@@ -389,6 +390,10 @@ class Params(Section):
     @property
     def distills(self) -> bool:
         return self.finetune.objective == "distill"
+
+    @property
+    def unties(self) -> bool:
+        return self.resize.untie or (self.distills and self.distill.untie)
 
     @property
     def has_references(self) -> bool:

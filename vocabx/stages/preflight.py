@@ -28,7 +28,7 @@ def check(params: Params) -> Base:
     if params.serve.engine == "llama.cpp" and base.config:
         from vocabx.serving.gguf.file import require_exportable  # slow to import
 
-        require_exportable(base.folder, base.name, untied=params.distills and params.distill.untie)
+        require_exportable(base.folder, base.name, untied=params.unties)
     return base
 
 

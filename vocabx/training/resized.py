@@ -49,7 +49,7 @@ def write_resized(
     codec, prober = Codec(tokenizer_folder), prober_of(base, params.probe)
     if params.resize.init in PROBING and params.probe.mapped == "auto":
         prober, _ = checked(prober, base, params.probe)
-    if untie := params.distills and params.distill.untie and is_tied(prober.model):
+    if untie := params.unties and is_tied(prober.model):
         head = prober.model.get_output_embeddings()
         head.weight = torch.nn.Parameter(head.weight.clone(), requires_grad=False)
     rows = len(prober.model.get_input_embeddings().weight)

@@ -77,8 +77,9 @@ def _train(project: Project, side: str, start: Path) -> None:
             if recipe.mode == "rows" and not new_ids:
                 print(f"{side}: finetune.mode is rows, and there are no new ones, so the model stays as it is.")
             examples: Sequence[Example] = _labelled(project, codec)
-            if replayed:
-                examples = with_replay(examples, _translator(project, side, codec), replayed)
+            if replayed:  # which holds the model back far less when it is read again, so each text comes once
+                examples = with_replay([*examples] * recipe.epochs, _translator(project, side, codec), replayed)
+                recipe = recipe.model_copy(update={"epochs": 1})
             loss = replay_losses if replayed else token_losses
             losses = list(train(model, examples, new_ids, recipe, checkpoint, f"fine-tuning {side}", loss))
         if PartialState().is_main_process:
@@ -108,7 +109,8 @@ def _replayed(project: Project) -> list[Answer]:
     params = project.params
     if not params.finetune.replay_share:
         return []
-    size = params.finetune.replay_share * sum(len(own.answer.encode()) for own in _seen(project))
+    share = params.finetune.replay_share * params.finetune.epochs
+    size = share * sum(len(own.answer.encode()) for own in _seen(project))
     teacher = Teacher(weights_folder(params.model.name), MUSING_BATCH, REPLAYED_TOKENS)
     return list(teacher.musings(math.ceil(size / REPLAYED_BYTES)))
 
