@@ -77,7 +77,7 @@ def _train(project: Project, side: str, start: Path) -> None:
             if recipe.mode == "rows" and not new_ids:
                 print(f"{side}: finetune.mode is rows, and there are no new ones, so the model stays as it is.")
             examples: Sequence[Example] = _labelled(project, codec)
-            if replayed:  # which holds the model back far less when it is read again, so each text comes once
+            if replayed:  # one pass over all epochs' labels, so that no replayed text is read twice
                 examples = with_replay([*examples] * recipe.epochs, _translator(project, side, codec), replayed)
                 recipe = recipe.model_copy(update={"epochs": 1})
             loss = replay_losses if replayed else token_losses
