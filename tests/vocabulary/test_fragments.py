@@ -14,6 +14,7 @@ from tests import samples, tiny
 from tests.commands import vocabx as command
 from vocabx.config.params import Probe
 from vocabx.model.controls import checked
+from vocabx.model.load import layers_of
 from vocabx.model.probe import Prober, Question, Sighting, prober_of, unit
 from vocabx.model.survey import read_survey, write_survey
 from vocabx.tokenizer.base import Base, load_tokenizer
@@ -60,6 +61,15 @@ def test_a_layer_step_leaves_out_the_layers_between(prober):
     every = set(prober.sightings(questions))
     for options in ({"layer_step": 2}, {"depth": 1}):
         assert set(replace(prober, **options).sightings(questions)) == {own for own in every if not own.layer} != every
+
+
+def test_a_shallow_probe_gets_the_same_states_and_spares_the_deep_layers(tmp_path):
+    deep, calls = prober_of(Base(str(tiny.write_model("smollm2", tmp_path, num_hidden_layers=4))), Probe()), []
+    layers_of(deep.model)[2].register_forward_hook(lambda *_: calls.append(1))
+    [first] = replace(deep, depth=1).states([(300, 310)])
+    assert not calls
+    [every] = deep.states([(300, 310)])
+    assert (len(calls), every.shape[1], torch.equal(first, every[:, :1])) == (1, 4, True)
 
 
 def test_a_model_that_has_learned_nothing_fails_the_controls_that_ask_for_something(prober):

@@ -7,6 +7,7 @@ mapped to the input row that it would start.
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -50,6 +51,18 @@ def procrustes(products: torch.Tensor) -> torch.Tensor:
     return torch.as_tensor(left @ right)
 
 
+@contextmanager
+def _no_deeper(model: PreTrainedModel, depth: int | None) -> Iterator[None]:
+    """A decoder runs as many layers as its config names. One more than `depth`, as the last state comes normalised."""
+    config = model.get_decoder().config
+    layers = config.num_hidden_layers
+    config.num_hidden_layers = min(layers, (depth or layers) + 1)
+    try:
+        yield
+    finally:
+        config.num_hidden_layers = layers
+
+
 @dataclass
 class Prober:
     model: PreTrainedModel
@@ -67,7 +80,7 @@ class Prober:
         for first in range(0, len(runs), batch):
             some = runs[first : first + batch]
             ids = pad_sequence([torch.tensor([self.start_id, *run]) for run in some], batch_first=True)
-            with torch.no_grad(), mixed_precision(self.model.device):
+            with torch.no_grad(), mixed_precision(self.model.device), _no_deeper(self.model, self.depth):
                 output = self.model.get_decoder()(ids.to(self.model.device), output_hidden_states=True, use_cache=False)
             ends = torch.arange(len(some)), torch.tensor([len(run) for run in some])
             yield torch.stack([layer[ends] for layer in output.hidden_states[1:][: self.depth]], dim=1)
