@@ -58,6 +58,7 @@ finetune:  # Training both models
   learning_rate: 0.0005  # peak rate of the body: 5% warm-up, then linear decay
   embedding_rate: 0.0005  # peak rate of the token rows
   new_row_rate: 0.003  # peak rate of the rows of new tokens
+  coupled_rows: false  # the new rows share Adam's step sizes, so that a rare token is not pushed down
   frozen_share: 0.4  # share of the layers, from the bottom, that do not train
   row_warmup: 0  # records that the new rows first train on alone, as unlabelled text
   replay_share: 0.0  # so much text again of the base's own writing, so that it forgets less

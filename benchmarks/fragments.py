@@ -1,6 +1,7 @@
 """The published comparison: FragMend, Tokens2Words and tokens chosen by frequency, each with several starting rows.
 
-Only the new rows train, on the same texts. Frequency gets the cap at which it saves as many tokens as FragMend.
+Only the new rows train, on the same texts, and with a head of their own, as the published model has. Frequency gets the
+cap at which it saves as many tokens as FragMend.
 """
 
 import argparse
@@ -19,20 +20,22 @@ from vocabx.config.params import Model
 from vocabx.config.settings import parse_settings
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.excerpts import first_bytes
-from vocabx.evaluation.likelihood import answer_bits, excess, per_byte
+from vocabx.evaluation.likelihood import answer_bits, example_bits, excess, per_byte
 from vocabx.model.load import load_model
 from vocabx.model.weights import weights_folder
 from vocabx.stages.main import probe, resize, select
 from vocabx.stages.project import Project
 from vocabx.stages.scratch import counted
 from vocabx.tokenizer.codec import Codec
+from vocabx.tokenizer.origins import base_pieces
 from vocabx.training.packing import Example
 
 FREQUENCY = "inplace"
-ARMS = ["fragmend:fragmend", f"{FREQUENCY}:mean", "fragmend:mean", "tokens2words:tokens2words", f"{FREQUENCY}:focus"]
-ARMS += ["fragmend:focus", f"{FREQUENCY}:fragmend"]
-SETTINGS = {"select.prune": False, "select.method": "fragmend", "sample.validation_share": 0.05}
+ARMS = [f"{method}:{init}" for init in ("mean", "state", "fragmend", "focus") for method in (FREQUENCY, "fragmend")]
+ARMS += ["tokens2words:tokens2words"]
+SETTINGS = {"select.prune": False, "select.method": "fragmend", "sample.validation_share": 0.05, "resize.untie": True}
 SETTINGS |= {"finetune.mode": "rows", "finetune.batch_size": 1}
+SETTINGS |= {"finetune.coupled_rows": True, "finetune.new_row_rate": 1e-3}
 
 
 def tokens_under(project: Project, cap: int) -> float:
@@ -48,11 +51,21 @@ def before_and_after(project: Project, texts: Sequence[Conversation], train_byte
     return before, answer_bits(model, codec, texts)
 
 
+def in_pieces(project: Project, texts: Sequence[Conversation]) -> float:
+    """What the cuts alone cost: the base's bits per byte if it reads each new token as its pieces."""
+    codec = Codec(project.layout.tokenizer)
+    pieces = base_pieces(project.base, codec.tokenizer)
+    pairs = (([piece for token in ids for piece in pieces[token]] for ids in pair) for pair in codec.examples(texts))
+    base = load_model(weights_folder(project.base.name))
+    return per_byte(example_bits(base, [Example(*pair) for pair in pairs]), texts)
+
+
 def rows(project: Project, options: argparse.Namespace) -> Iterator[dict[str, Any]]:
     texts = first_bytes(project.splits.conversations(project.params.serve.split), options.scored_bytes)
     weights, cap, first = weights_folder(options.model), project.params.select.new_tokens, None
     print(f"The base takes {per_byte(answer_bits(load_model(weights), Codec(weights), texts), texts):.3f} bits a byte.")
     wanted, caps = tokens_under(project, cap), range(len(project.base.missing_bytes) + 1, cap + 1)
+    print(f"Reading FragMend's tokens in pieces, it takes {in_pieces(project, texts):.3f}.")
     change(project, {"select.method": FREQUENCY})
     equal = caps[bisect_left(caps[:-1], True, key=lambda own: tokens_under(project, own) <= wanted)]
     for method, init in (arm.split(":") for arm in options.arms):
@@ -77,6 +90,7 @@ def main() -> None:
     parser.add_argument("corpus", type=Path, metavar="CORPUS", help="one of chats gives its users' text")
     parser.add_argument("--model", default=Model().name)
     parser.add_argument("--arms", nargs="+", default=ARMS, metavar="METHOD:INIT")
+    parser.add_argument("--probe", type=Path, help="the data/probe of a project with this model and corpus")
     parser.add_argument("--train-bytes", type=int, default=24_000)
     parser.add_argument("--scored-bytes", type=int, default=6_000)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
@@ -86,8 +100,10 @@ def main() -> None:
             write_log(Path(scratch, name), ({"text": own} for own in short_texts(options.corpus / f"{name}.gz")))
             for name in ("train.jsonl", "test.jsonl")
         )
-        with counted(train, options.model, test, SETTINGS | {"select.method": FREQUENCY}) as project:
-            probe.run(change(project, SETTINGS | parse_settings(options.set)))
+        with counted(train, options.model, test, SETTINGS | {"select.method": FREQUENCY}, options.probe) as project:
+            change(project, SETTINGS | parse_settings(options.set))
+            if not options.probe:
+                probe.run(project)
             for row in rows(project, options):
                 table.append(row)
                 print_table(pl.DataFrame(table))

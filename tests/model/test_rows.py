@@ -16,6 +16,7 @@ from vocabx.model.rows.focus import sparsemax
 from vocabx.model.rows.start import Start
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.codec import Codec
+from vocabx.tokenizer.origins import base_pieces
 from vocabx.training.finetune import train
 from vocabx.training.packing import Example
 from vocabx.training.resized import INITS, write_resized
@@ -59,6 +60,18 @@ def test_the_means_by_hand(taught):
         torch.stack([(2 * outputs[10] + outputs[11]) / 3, (outputs[12] + outputs[13]) / 2]),
     )
     torch.testing.assert_close([rows[:2] for rows in INITS["weighted"](start)], list(wanted))
+
+
+@pytest.mark.slow
+def test_a_token_that_starts_as_a_state_is_read_as_its_pieces_after_one_layer(taught, built, tmp_path):
+    write_resized(taught, built(taught.name, "tickets"), tmp_path, make_params({"resize.init": "state"}))
+    model, codec, plain = load_model(tmp_path), Codec(tmp_path), Codec(taught.folder)
+    pieces = base_pieces(taught, codec.tokenizer)
+    token = max(range(len(pieces)), key=lambda number: len(pieces[number]))
+    states = load_model(taught.folder)(torch.tensor([[plain.start_id, *pieces[token]]]), output_hidden_states=True)
+    read = model.get_input_embeddings()(torch.tensor(token))
+    assert not is_tied(model)
+    assert (read - states.hidden_states[1][0, -1]).norm() < 0.03 * read.norm()
 
 
 def test_focus_starts_a_token_at_the_one_used_like_it(taught):

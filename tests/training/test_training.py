@@ -64,6 +64,16 @@ def test_rows_only_moves_nothing_else_and_keeps_what_it_learned(folder, tmp_path
     assert trained(tmp_path)[1][0] == pytest.approx(losses[-1], rel=0.01)
 
 
+def test_coupled_rows_leave_a_token_that_the_records_lack_nearly_where_it_was(folder):
+    def moved(coupled):
+        model, _ = trained(folder, new_ids=[*NEW_IDS, 20], mode="rows", coupled_rows=coupled)
+        return (model.get_output_embeddings().weight - load_model(folder).get_output_embeddings().weight).norm(dim=1)
+
+    plain, coupled = moved(coupled=False), moved(coupled=True)
+    assert plain[20] > 0.9 * plain[9]
+    assert coupled[20] < 0.2 * coupled[9]
+
+
 def test_rows_only_without_new_rows_leaves_the_model(folder):
     model, losses = trained(folder, mode="rows", new_ids=[])
     assert (changes(folder, model), len(losses)) == ((set(), set()), 1)
@@ -118,11 +128,11 @@ def test_saving_memory_does_not_change_the_training(folder, mode, frugal):
     )
 
 
-@pytest.mark.parametrize("mode", ["full", "lora"])
+@pytest.mark.parametrize("own", [{"mode": "full"}, {"mode": "lora"}, {"coupled_rows": True}])
 @pytest.mark.parametrize("killed_after", [1, 5])
 @pytest.mark.slow
-def test_a_resumed_run_ends_with_the_same_weights(folder, mode, killed_after, tmp_path, capsys):
-    recipe = {"mode": mode, "epochs": 3, "batch_size": 1, "row_warmup": 2}
+def test_a_resumed_run_ends_with_the_same_weights(folder, own, killed_after, tmp_path, capsys):
+    recipe = own | {"epochs": 3, "batch_size": 1, "row_warmup": 2}
     steps = train(load_model(folder), EXAMPLES, NEW_IDS, Finetune(**RATES | recipe), Checkpoint(tmp_path, "a", 0))
     for _ in range(killed_after):
         next(steps)

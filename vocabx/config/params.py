@@ -13,7 +13,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Concurrency = Annotated[int, Field(ge=1, le=256)]
 Probing = Literal["tokens2words", "fragmend", "fragmend-priced"]
 Method = Literal["vocabx", "merges", "fvt", "mwt", "inplace", "inplace-crossword", "adaptivocab", Probing]
-Init = Literal["random", "mean", "weighted", "ends", "focus", "distill", "tokens2words", "fragmend"]
+Init = Literal["random", "mean", "weighted", "ends", "focus", "state", "distill", "tokens2words", "fragmend"]
 Precision = Literal["f16", "bf16", "q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0"]
 # To change a default, raise `Params.format`, and note here the value that each earlier format has, by dotted key.
 FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
@@ -214,6 +214,7 @@ class Finetune(Section):
     learning_rate: PositiveFloat = param(3e-4, "peak rate of the body: 5% warm-up, then linear decay")
     embedding_rate: PositiveFloat = param(9e-4, "peak rate of the token rows")
     new_row_rate: PositiveFloat = param(3e-3, "peak rate of the rows of new tokens")
+    coupled_rows: bool = param(False, "the new rows share Adam's step sizes, so that a rare token is not pushed down")
     frozen_share: Share = param(0.0, "share of the layers, from the bottom, that do not train")
     row_warmup: NonNegativeInt = param(0, "records that the new rows first train on alone, as unlabelled text")
     replay_share: float = param(
@@ -393,7 +394,7 @@ class Params(Section):
 
     @property
     def unties(self) -> bool:
-        return self.resize.untie or (self.distills and self.distill.untie)
+        return self.resize.untie or self.resize.init == "state" or (self.distills and self.distill.untie)
 
     @property
     def has_references(self) -> bool:

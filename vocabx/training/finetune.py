@@ -67,6 +67,6 @@ def train(
         ]
         for rows in new_rows:
             rate = head_rate if head_rate and rows is new_rows[-1] else recipe.new_row_rate
-            groups.append(Group([rows], [rate] * len(warming) + ramp(rate, len(epochs))))
+            groups.append(Group([rows], [rate] * len(warming) + ramp(rate, len(epochs)), recipe.coupled_rows))
         advice, betas = f"lower {'distill' if name == DISTILLING else 'finetune'}.learning_rate", (0.9, 0.95)
         yield from fit(name, (model, new_rows), groups, passes_of, advice, recipe.seed, checkpoint, betas=betas)

@@ -12,6 +12,7 @@ from torch import nn
 from vocabx.common.errors import VocabxError
 from vocabx.common.progress import tracked
 from vocabx.training.checkpoint import Checkpoint
+from vocabx.training.coupled import CoupledAdamW
 from vocabx.training.sharding import is_sharded, share_and_clip
 
 Pass = Callable[[], torch.Tensor]  # one forward pass, which gives its part of a step's loss
@@ -20,6 +21,7 @@ Pass = Callable[[], torch.Tensor]  # one forward pass, which gives its part of a
 class Group(NamedTuple):
     weights: Sequence[nn.Parameter]
     rates: Sequence[float]  # at each step; at 0 the weights are frozen
+    coupled: bool = False
 
 
 def ramp(peak: float, steps: int, warm_up_share: float = 0.05) -> list[float]:
@@ -53,7 +55,8 @@ def fit(
     accelerator = Accelerator(device_placement=False, mixed_precision="no", cpu=on_cpu, kwargs_handlers=[sharing])
     sharded = any(map(is_sharded, weights))  # a kernel for many weights at once cannot mix those with whole ones
     adam |= {"foreach": False} if sharded else {"fused": True}
-    optimizer = torch.optim.AdamW([{"params": group.weights} for group in groups], weight_decay=decay, **adam)
+    parts = [{"params": group.weights, "coupled": group.coupled} for group in groups]
+    optimizer = CoupledAdamW(parts, weight_decay=decay, **adam)
     if checkpoint and sharded:
         checkpoint = checkpoint.of_process(accelerator.process_index)
     losses, steps = checkpoint.restore(weights, optimizer) if checkpoint else [], len(groups[0].rates)

@@ -14,7 +14,7 @@ from vocabx.model.controls import checked
 from vocabx.model.load import is_tied
 from vocabx.model.probe import Sighting, prober_of
 from vocabx.model.resize import resize_model
-from vocabx.model.rows import focus, mixtures, rebuilt
+from vocabx.model.rows import focus, mixtures, rebuilt, state
 from vocabx.model.rows.start import Rows, Start
 from vocabx.model.weights import weights_folder
 from vocabx.tokenizer.base import Base
@@ -29,6 +29,7 @@ INITS: dict[str, Callable[[Start], Rows]] = {
     "weighted": mixtures.weighted,
     "ends": mixtures.ends,
     "focus": focus.focus,
+    "state": state.state,
     "distill": row_distill.distill,
     "tokens2words": rebuilt.tokens2words,
     "fragmend": rebuilt.fragmend,

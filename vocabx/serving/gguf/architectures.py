@@ -67,7 +67,8 @@ def obstacle(config: Any) -> str | None:
         f"{_rope(text).get('rope_type')} position scaling": _rope(text).get("rope_type", "default")
         not in ("default", "linear", *["llama3"] * (own.kind == ARCH.LLAMA)),
         f"the activation {activation}": activation not in own.activations,
-        "a head of its own (resize.untie or distill.untie), which llama.cpp's Gemma 2 lacks": own.kind == ARCH.GEMMA2
+        "a head of its own (resize.untie, distill.untie, resize.init state), which llama.cpp's Gemma 2 lacks": own.kind
+        == ARCH.GEMMA2
         and not text.tie_word_embeddings,
         "experts that are not all weighed alike": own.kind == ARCH.QWEN3MOE
         and (text.mlp_only_layers or text.decoder_sparse_step != 1 or not text.norm_topk_prob),

@@ -33,7 +33,9 @@ def run(project: Project) -> None:
         held_out = first_bytes(trial.splits.conversations("validation"), options.scored_bytes)
         texts = first_bytes(trial.splits.conversations("train"), options.train_bytes)
         examples = [Example(*pair) for pair in codec.examples(texts)]
-        rates = params.finetune.model_dump(include={"new_row_rate", "row_tokens", "checkpointing", "seed"})
+        rates = params.finetune.model_dump(
+            include={"new_row_rate", "coupled_rows", "row_tokens", "checkpointing", "seed"}
+        )
         recipe = Finetune(mode="rows", batch_size=math.ceil(len(examples) / STEPS), **rates)
 
         untouched = load_model(weights_folder(base.name))
