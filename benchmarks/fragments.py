@@ -31,8 +31,8 @@ from vocabx.tokenizer.origins import base_pieces
 from vocabx.training.packing import Example
 
 FREQUENCY = "inplace"
-ARMS = [f"{method}:{init}" for init in ("mean", "state", "fragmend", "focus") for method in (FREQUENCY, "fragmend")]
-ARMS += ["tokens2words:tokens2words"]
+ARMS = [f"{method}:{init}" for init in ("mean", "state", "focus") for method in (FREQUENCY, "fragmend")]
+ARMS += ["fragmend:fragmend", "tokens2words:tokens2words", f"{FREQUENCY}:fragmend"]
 SETTINGS = {"select.prune": False, "select.method": "fragmend", "sample.validation_share": 0.05, "resize.untie": True}
 SETTINGS |= {"finetune.mode": "rows", "finetune.batch_size": 1}
 SETTINGS |= {"finetune.coupled_rows": True, "finetune.new_row_rate": 1e-3}
