@@ -1,14 +1,14 @@
 """Whether a vocabulary for a shredded language does harm: a new project's recipe for plain text, beside its control.
 
-With half the tokens, the vocabulary is fine-tuned as long as the control if it reads the same text twice. Both replay
-the same text, once.
+With half the tokens, the vocabulary is fine-tuned as long as the control if it reads the same text twice, or with
+`--records`, twice as much. Both replay as much text, once.
 """
 
 import argparse
 import random
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -16,7 +16,7 @@ import polars as pl
 from benchmarks.cells import print_table
 from benchmarks.trials import change, short_texts, shown, write_log
 from vocabx.config.layout import ADAPTED, CONTROL
-from vocabx.config.params import Model
+from vocabx.config.params import Model, Params
 from vocabx.config.settings import parse_settings
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.excerpts import first_bytes
@@ -33,15 +33,28 @@ from vocabx.tokenizer.codec import Codec
 WINDOW_BYTES = 256  # summing over splits takes a step for each token of the longest text
 
 
-def compare(project: Project, known: Sequence[Conversation], scored_bytes: int, batches: Sequence[int]) -> None:
-    texts = first_bytes(project.splits.conversations(project.params.serve.split), scored_bytes)
-    weights, recipe, rows, summed = weights_folder(project.params.model.name), project.params.finetune, [], {}
+def side_settings(params: Params, batches: Sequence[int], records: Sequence[int] | None) -> Iterator[dict[str, object]]:
+    """The replayed text is a share of `sample.finetune_records`, or else of the control's records."""
+    recipe = params.finetune
+    for side, batch in enumerate(batches):
+        if records:
+            times = records[side] / (params.sample.finetune_records or records[0])
+            reading = {"sample.finetune_records": records[side]}
+        else:
+            times = 1 + side
+            reading = {"finetune.epochs": (1 + side) * recipe.epochs}
+        yield {**reading, "finetune.batch_size": batch, "finetune.replay_share": recipe.replay_share / times}
+
+
+def compare(project: Project, known: Sequence[Conversation], options: argparse.Namespace) -> None:
+    texts = first_bytes(project.splits.conversations(project.params.serve.split), options.scored_bytes)
+    weights, rows, summed = weights_folder(project.params.model.name), [], {}
     untouched = answer_bits(load_model(weights), Codec(weights), known)
     select.run(project)
     resize.run(project)
-    for side, times, batch in zip((CONTROL, ADAPTED), (1, 2), batches, strict=True):
-        change(project, {"finetune.epochs": times * recipe.epochs, "finetune.batch_size": batch})
-        change(project, {"finetune.replay_share": recipe.replay_share / times})
+    sides = side_settings(project.params, options.batches, options.records)
+    for side, settings in zip((CONTROL, ADAPTED), sides, strict=True):
+        change(project, settings)
         started, folder = time.perf_counter(), project.layout.models / side
         fine_tune.run(project, side)
         model, codec, seconds = load_model(folder), Codec(folder), round(time.perf_counter() - started)
@@ -61,6 +74,7 @@ def main() -> None:
     parser.add_argument("--model", default=Model().name)
     parser.add_argument("--scored-bytes", type=int, default=15_000)
     parser.add_argument("--batches", type=int, nargs=2, default=(3, 3), metavar=("CONTROL", "ADAPTED"))
+    parser.add_argument("--records", type=int, nargs=2, metavar=("CONTROL", "ADAPTED"), help="each is read once")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
     texts = short_texts(options.known / "test.jsonl.gz")
@@ -73,7 +87,7 @@ def main() -> None:
             for name, file in (("train.jsonl", "train.jsonl.gz"), ("test.jsonl", "test.jsonl.gz"))
         )
         with counted(train, options.model, test, settings) as project:
-            compare(project, known, options.scored_bytes, options.batches)
+            compare(project, known, options)
 
 
 if __name__ == "__main__":
