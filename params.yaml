@@ -24,6 +24,7 @@ select:  # The vocabulary
   risk_weight: 8.0   # distill: the price of each bit of choice that a token hides
   write_only: auto  # no prompt is read with macros; auto: if distilling
   prune: true  # drop base tokens that save less than their rows cost
+  recut_cost: 0.0  # fragmend: the tokens charged each time that a fragment cuts a base token
   min_records: 16 # a new token must stand in this many distinct fine-tuning records
 
 protect:  # What no new token may hold

@@ -138,8 +138,9 @@ def table(tmp_path_factory):
     return folder
 
 
-def build(base, table, out, method, budget=50):
+def build(base, table, out, method, budget=50, recut_cost=0):
     options = {"select.method": method, "select.prune": False, "select.new_tokens": budget + len(base.missing_bytes)}
+    options["select.recut_cost"] = recut_cost
     vocabx.build(table / "log.jsonl", model=base.name, out=out, settings=options, probe=table)
     return set(pl.read_csv(out / "new_tokens.csv")["text"])
 
@@ -173,6 +174,19 @@ def test_the_priced_criterion_counts_overlaps_and_prices(qwen, table, tmp_path):
     assert {"zqx", " zqxjv"} <= build(base, table, tmp_path, "fragmend")
     assert build(base, table, tmp_path, "fragmend-priced") == {HINDI, "ताब", " zqxjv"}
     assert build(base, table, tmp_path, "fragmend-priced", budget=2) == {HINDI, "ताब"}  # those of the answers
+
+
+@pytest.mark.parametrize("method", ["fragmend", "fragmend-priced"])
+def test_a_recut_cost_refuses_a_fragment_that_ends_inside_a_base_token(qwen, method, tmp_path):
+    base, clean, cutting = Base(str(qwen)), " jvkq", " zqxjvt"
+    assert base.ids_within(" zqxjvthe") != base.ids_within(cutting) + base.ids_within("he")
+    rows = [(text, [1, 2], 0, False) for text in (clean, cutting)]
+    pl.DataFrame(rows, ITEM_COLUMNS, orient="row").write_parquet(tmp_path / ITEMS)
+    samples.write_log(
+        tmp_path / "log.jsonl", [{"prompt": f"{n}", "completion": f"{n}: jvkq zqxjvthe"} for n in range(40)]
+    )
+    assert build(base, tmp_path, tmp_path / "free", method) == {clean, cutting}
+    assert build(base, tmp_path, tmp_path / "charged", method, recut_cost=10) == {clean}
 
 
 @pytest.mark.parametrize("method", PROBING)

@@ -63,7 +63,8 @@ class _Gains:
         words, items = _words(problem), set(_items(problem)["text"])
         self.words, self.prices = words["text"].to_list(), (words.select(ROLE_NAMES).to_numpy() @ role_prices).tolist()
         self.longest = max(map(len, items), default=0)
-        self.tokens = cache(lambda text: len(problem.base.mid_text.encode(text, add_special_tokens=False)))
+        self.ids = cache(lambda text: problem.base.mid_text.encode(text, add_special_tokens=False).ids)
+        self.recut_cost = problem.options.recut_cost
         hosts = defaultdict(list)
         for number, word in enumerate(self.words):
             for item in items.intersection(part for start in range(len(word)) for part in self._parts(word, start)):
@@ -73,20 +74,22 @@ class _Gains:
     def __call__(self, item: str, chosen: Collection[str]) -> float:
         before, after = chosen.__contains__, lambda part: part == item or part in chosen
         hosts = ((self.prices[number], self.words[number]) for number in self.hosts[item])
-        return sum(price * (self._length(word, before) - self._length(word, after)) for price, word in hosts)
+        return sum(price * (self._cost(word, before) - self._cost(word, after)) for price, word in hosts)
 
     def _parts(self, word: str, start: int) -> Iterator[str]:
         """Longest first."""
         return (word[start:end] for end in range(min(len(word), start + self.longest), start + 1, -1))
 
-    def _length(self, word: str, is_item: Callable[[str], bool]) -> int:
-        length = done = place = 0
+    def _cost(self, word: str, is_item: Callable[[str], bool]) -> float:
+        """Its tokens, and more if their pieces are not those in which the model has learned the word."""
+        pieces, saved, done, place = list[int](), 0, 0, 0
         while place < len(word):
             if item := next(filter(is_item, self._parts(word, place)), ""):
-                length += self.tokens(word[done:place]) + 1
-                done = place + len(item)
+                pieces += self.ids(word[done:place]) + self.ids(item)
+                saved, done = saved + len(self.ids(item)) - 1, place + len(item)
             place += len(item) or 1
-        return int(length + self.tokens(word[done:]))
+        pieces += self.ids(word[done:])
+        return len(pieces) - saved + self.recut_cost * (pieces != self.ids(word))
 
 
 def _items(problem: Problem) -> pl.DataFrame:
