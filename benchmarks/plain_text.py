@@ -1,7 +1,7 @@
 """Whether a vocabulary for a shredded language does harm: a new project's recipe for plain text, beside its control.
 
 With half the tokens, the vocabulary is fine-tuned as long as the control if it reads the same text twice, or with
-`--records`, twice as much. Both replay as much text, once.
+`--records`, twice as much. Both replay as much text, once. The vocabulary's seconds include starting its rows.
 """
 
 import argparse
@@ -34,11 +34,11 @@ WINDOW_BYTES = 256  # summing over splits takes a step for each token of the lon
 
 
 def side_settings(params: Params, batches: Sequence[int], records: Sequence[int] | None) -> Iterator[dict[str, object]]:
-    """The replayed text is a share of `sample.finetune_records`, or else of the control's records."""
+    """The replayed text is a share of the records that the vocabulary reads."""
     recipe = params.finetune
     for side, batch in enumerate(batches):
         if records:
-            times = records[side] / (params.sample.finetune_records or records[0])
+            times = records[side] / records[1]
             reading = {"sample.finetune_records": records[side]}
         else:
             times = 1 + side
@@ -51,11 +51,12 @@ def compare(project: Project, known: Sequence[Conversation], options: argparse.N
     weights, rows, summed = weights_folder(project.params.model.name), [], {}
     untouched = answer_bits(load_model(weights), Codec(weights), known)
     select.run(project)
-    resize.run(project)
     sides = side_settings(project.params, options.batches, options.records)
     for side, settings in zip((CONTROL, ADAPTED), sides, strict=True):
         change(project, settings)
         started, folder = time.perf_counter(), project.layout.models / side
+        if side == ADAPTED:
+            resize.run(project)
         fine_tune.run(project, side)
         model, codec, seconds = load_model(folder), Codec(folder), round(time.perf_counter() - started)
         summed[side] = summed_bits(model, folder, texts)
