@@ -45,7 +45,7 @@ def test_the_recipe_fits(size, machine, mode, rate, shards, records):
 
 @pytest.mark.parametrize(
     ("given", "replayed"),
-    [({}, 0.75), ({"select.prune": True}, 0), ({"select.method": "fvt"}, 0), ({"model.served": True}, 0)],
+    [({}, 1), ({"select.prune": True}, 0), ({"select.method": "fvt"}, 0), ({"model.served": True}, 0)],
 )
 def test_plain_text_keeps_the_old_language_unless_its_tokens_go(given, replayed):
     params = make_params(given)

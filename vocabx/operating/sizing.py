@@ -14,7 +14,7 @@ SMALL_WEIGHTS = 500e6  # the default rates are for models up to this size
 MIN_STEPS, MAX_EPOCHS = 150, 8  # of distilling; the new rows take over a hundred steps to settle
 # A new language: its tokens have far to go, and the rest of the model should stay where it is.
 PLAIN_TEXT: dict[str, object] = {"select.prune": False, "resize.init": "distill", "resize.untie": True}
-PLAIN_TEXT |= {"finetune.learning_rate": 2e-4, "finetune.embedding_rate": 3e-4, "finetune.replay_share": 0.75}
+PLAIN_TEXT |= {"finetune.learning_rate": 2e-4, "finetune.embedding_rate": 3e-4, "finetune.replay_share": 1.0}
 # About half the tokens; more take longer to learn.
 PLAIN_TRIAL: dict[str, object] = {"select.new_tokens": 550, "resize.text_tokens": 30_000}
 STEP_CHARACTERS = 300  # of plain text, whose records may be whole articles; with little of it, many steps do best
