@@ -24,7 +24,6 @@ select:  # The vocabulary
   risk_weight: 8.0   # distill: the price of each bit of choice that a token hides
   write_only: auto  # no prompt is read with macros; auto: if distilling
   prune: true  # drop base tokens that save less than their rows cost
-  recut_cost: 0.0  # fragmend: the tokens charged each time that a fragment cuts a base token
   min_records: 16 # a new token must stand in this many distinct fine-tuning records
 
 protect:  # What no new token may hold
@@ -134,6 +133,7 @@ estimate:  # What a candidate is expected to gain
   novelty: 3  # without a teacher, a phrase's first so many records stand for new ones like it
   min_uses: 4  # without one, how many of a token's records must use it; null: min_records
   reading: true  # with a teacher, what is saved on requests counts too, unless select.write_only
+  recut_cost: 0.0  # fragmend: the tokens charged each time that a fragment cuts a base token
 
 probe:  # Asking the model what it rebuilds
   words: 2000  # how many of the commonest split words to probe, if select.method asks

@@ -95,13 +95,14 @@ def main() -> None:
     parser.add_argument("--scored-bytes", type=int, default=6_000)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     options, table = parser.parse_args(), []
+    settings = SETTINGS | parse_settings(options.set)
     with tempfile.TemporaryDirectory() as scratch:
         train, test = (
             write_log(Path(scratch, name), ({"text": own} for own in short_texts(options.corpus / f"{name}.gz")))
             for name in ("train.jsonl", "test.jsonl")
         )
-        with counted(train, options.model, test, SETTINGS | {"select.method": FREQUENCY}, options.probe) as project:
-            change(project, SETTINGS | parse_settings(options.set))
+        with counted(train, options.model, test, settings | {"select.method": FREQUENCY}, options.probe) as project:
+            change(project, settings)
             if not options.probe:
                 probe.run(project)
             for row in rows(project, options):

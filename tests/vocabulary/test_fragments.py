@@ -140,7 +140,7 @@ def table(tmp_path_factory):
 
 def build(base, table, out, method, budget=50, recut_cost=0):
     options = {"select.method": method, "select.prune": False, "select.new_tokens": budget + len(base.missing_bytes)}
-    options["select.recut_cost"] = recut_cost
+    options["estimate.recut_cost"] = recut_cost
     vocabx.build(table / "log.jsonl", model=base.name, out=out, settings=options, probe=table)
     return set(pl.read_csv(out / "new_tokens.csv")["text"])
 

@@ -162,6 +162,9 @@ class Estimate(Section):
     novelty: NonNegativeInt = param(3, "without a teacher, a phrase's first so many records stand for new ones like it")
     min_uses: PositiveInt | None = param(4, "without one, how many of a token's records must use it; null: min_records")
     reading: bool = param(True, "with a teacher, what is saved on requests counts too, unless select.write_only")
+    recut_cost: float = param(
+        0.0, "fragmend: the tokens charged each time that a fragment cuts a base token", ge=0, le=1000
+    )
 
 
 class Select(Section):
@@ -172,9 +175,6 @@ class Select(Section):
     risk_weight: Price = param(20.0, "distill: the price of each bit of choice that a token hides")
     write_only: Literal["auto"] | bool = param("auto", "no prompt is read with macros; auto: if distilling")
     prune: bool = param(True, "drop base tokens that save less than their rows cost")
-    recut_cost: float = param(
-        0.0, "fragmend: the tokens charged each time that a fragment cuts a base token", ge=0, le=1000
-    )
     min_records: PositiveInt = param(8, "a new token must stand in this many distinct fine-tuning records")
 
     @property

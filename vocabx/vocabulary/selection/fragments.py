@@ -64,7 +64,7 @@ class _Gains:
         self.words, self.prices = words["text"].to_list(), (words.select(ROLE_NAMES).to_numpy() @ role_prices).tolist()
         self.longest = max(map(len, items), default=0)
         self.ids = cache(lambda text: problem.base.mid_text.encode(text, add_special_tokens=False).ids)
-        self.recut_cost = problem.options.recut_cost
+        self.recut_cost = problem.plan.options.recut_cost
         hosts = defaultdict(list)
         for number, word in enumerate(self.words):
             for item in items.intersection(part for start in range(len(word)) for part in self._parts(word, start)):
