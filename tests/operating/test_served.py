@@ -93,8 +93,10 @@ def test_the_served_model_is_the_untouched_baseline_and_its_answers_are_kept(ada
 
 
 def test_a_drifted_model_is_refused_and_a_faithful_one_promoted_and_rolled_back(project, served):
-    save_settings(project / "params.yaml", {"distill.epochs": 1, "distill.learning_rate": 0.05})
+    # At a milder rate, whether the model learns the task again depends on the processor's rounding.
+    save_settings(project / "params.yaml", {"distill.epochs": 1, "distill.learning_rate": 1.0})
     refused = on_token_clock("promote", cwd=project)
+    assert report(project, "metrics.json")["agreement"] < 70
     assert (refused.returncode, (project / "models/serving").exists()) == (3, False)
     assert ("Likeness to the baseline" in refused.stdout, "vocabx frontier" in refused.stdout) == (True, True)
 
