@@ -15,7 +15,7 @@ import httpx
 import typer
 
 from vocabx.config.layout import ADAPTED, Layout
-from vocabx.config.params import Precision, Serve
+from vocabx.config.sections.serving import Precision, Serve
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.splits import Splits
 from vocabx.serving.engines.in_process import InProcess

@@ -16,9 +16,6 @@ import polars as pl
 import vocabx
 from benchmarks.cells import print_table
 from benchmarks.trials import trained, write_log
-from vocabx.bytelevel.folder import load_adapter
-from vocabx.bytelevel.scores import byte_bits
-from vocabx.bytelevel.symbols import plan
 from vocabx.common.arrays import Floats
 from vocabx.config.layout import Layout
 from vocabx.config.settings import load_params, parse_settings
@@ -28,7 +25,10 @@ from vocabx.evaluation.choices import accuracy, guessing
 from vocabx.evaluation.likelihood import answer_bits, answer_bytes
 from vocabx.model.load import load_model, save_model
 from vocabx.model.weights import weights_folder
-from vocabx.stages.bytes.inputs import KNOWN, NEW, held_out, training_texts
+from vocabx.research.kazbyte.folder import load_adapter
+from vocabx.research.kazbyte.scores import byte_bits
+from vocabx.research.kazbyte.stages.inputs import KNOWN, NEW, held_out, training_texts
+from vocabx.research.kazbyte.symbols import plan
 from vocabx.stages.main import resize, select
 from vocabx.stages.project import Project
 from vocabx.stages.scratch import counted

@@ -7,16 +7,16 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.cells import print_table
-from vocabx.bytelevel.folder import load_patcher
-from vocabx.bytelevel.old_tokens import OldTokens
-from vocabx.bytelevel.recipes import new_model, stage_a, stage_b
-from vocabx.bytelevel.scores import byte_bits
 from vocabx.config.layout import Layout
 from vocabx.config.settings import load_params, parse_settings
 from vocabx.evaluation.likelihood import answer_bytes
 from vocabx.model.load import load_model
 from vocabx.model.weights import weights_folder
-from vocabx.stages.bytes.inputs import KNOWN, NEW, held_out, training_texts
+from vocabx.research.kazbyte.folder import load_patcher
+from vocabx.research.kazbyte.old_tokens import OldTokens
+from vocabx.research.kazbyte.recipes import new_model, stage_a, stage_b
+from vocabx.research.kazbyte.scores import byte_bits
+from vocabx.research.kazbyte.stages.inputs import KNOWN, NEW, held_out, training_texts
 from vocabx.stages.project import Project
 
 PLAIN = {"new_share": 0.9, "warm_start": False, "token_rows": False, "imitation_steps": 0, "alignment": 0.0}

@@ -7,7 +7,7 @@ import typer
 
 from benchmarks.servers import contender_of
 from vocabx.config.layout import CONTROL, Layout
-from vocabx.config.params import Load
+from vocabx.config.sections.serving import Load
 from vocabx.evaluation.load import LoadTest
 
 

@@ -14,12 +14,12 @@ from vocabx.config.layout import CONTROL, SIDES, Layout
 from vocabx.config.settings import load_params
 from vocabx.evaluation.timing import race, replies_of
 from vocabx.model.decoder import Decoder
+from vocabx.research.ubtree.drafter import Drafter
+from vocabx.research.ubtree.recipes import train_selector
+from vocabx.research.ubtree.speed import DraftingEngine, identical, speedup, tokens_per_round
+from vocabx.research.ubtree.stages.draft import entrant
+from vocabx.research.ubtree.tree import Shape
 from vocabx.serving.exchange import Reply, Request, Side
-from vocabx.speculative.drafter import Drafter
-from vocabx.speculative.recipes import train_selector
-from vocabx.speculative.speed import DraftingEngine, identical, speedup, tokens_per_round
-from vocabx.speculative.tree import Shape
-from vocabx.stages.draft.draft import entrant
 from vocabx.stages.project import Project
 
 LOOKUP_TOKENS = 10

@@ -16,7 +16,7 @@ import polars as pl
 from benchmarks.cells import print_table
 from benchmarks.trials import change, short_texts, shown, trained, write_log
 from vocabx.common.arrays import Floats
-from vocabx.config.params import Model
+from vocabx.config.sections.training import Model
 from vocabx.config.settings import parse_settings
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.excerpts import first_bytes

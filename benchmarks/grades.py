@@ -19,7 +19,7 @@ from benchmarks.cells import print_table, read_log
 from benchmarks.trials import change, write_log
 from vocabx.common.arrays import Floats
 from vocabx.config.layout import ADAPTED, CONTROL
-from vocabx.config.params import Model
+from vocabx.config.sections.training import Model
 from vocabx.config.settings import parse_settings
 from vocabx.config.stored import read_stored
 from vocabx.evaluation.intervals import ranged

@@ -6,7 +6,7 @@ import resource
 import torch
 from transformers import AutoModelForCausalLM, Qwen3Config
 
-from vocabx.config.params import Finetune
+from vocabx.config.sections.training import Finetune
 from vocabx.training.finetune import train
 from vocabx.training.packing import Example
 

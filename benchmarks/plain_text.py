@@ -16,7 +16,8 @@ import polars as pl
 from benchmarks.cells import print_table
 from benchmarks.trials import change, short_texts, shown, write_log
 from vocabx.config.layout import ADAPTED, CONTROL
-from vocabx.config.params import Model, Params
+from vocabx.config.params import Params
+from vocabx.config.sections.training import Model
 from vocabx.config.settings import parse_settings
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.excerpts import first_bytes

@@ -11,7 +11,7 @@ import polars as pl
 
 from benchmarks.cells import print_table
 from benchmarks.trials import trained
-from vocabx.config.params import Model
+from vocabx.config.sections.training import Model
 from vocabx.config.settings import parse_settings
 from vocabx.corpus.excerpts import first_bytes
 from vocabx.evaluation.likelihood import answer_bytes, example_bits

@@ -20,7 +20,7 @@ from benchmarks.students import by_answer, student_places, varied
 from benchmarks.trials import change
 from vocabx.common.arrays import Floats, Ragged
 from vocabx.config.layout import Layout
-from vocabx.config.params import Protect
+from vocabx.config.sections.protect import Protect
 from vocabx.corpus.conversation import ANSWER
 from vocabx.corpus.protection import find_protection
 from vocabx.corpus.taught import Taught

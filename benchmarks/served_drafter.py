@@ -9,11 +9,11 @@ import typer
 from benchmarks.cells import print_table
 from benchmarks.servers import contender_of
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES, Layout
-from vocabx.config.params import Load
+from vocabx.config.sections.serving import Load
 from vocabx.evaluation.load import LoadTest
 from vocabx.evaluation.timing import replies_of
+from vocabx.research.ubtree.gguf_file import export_drafter
 from vocabx.serving.commands import drafting_arguments
-from vocabx.speculative.gguf_file import export_drafter
 
 DRAFTING = "adapted, drafting"
 

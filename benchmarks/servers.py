@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from vocabx.config.layout import Layout
-from vocabx.config.params import Serve
+from vocabx.config.sections.serving import Serve
 from vocabx.corpus.splits import Splits
 from vocabx.evaluation.load import Arguments, Contender
 from vocabx.serving.engines.llama_cpp import serving

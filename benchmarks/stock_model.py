@@ -11,7 +11,7 @@ import typer
 from transformers import AutoModelForCausalLM, AutoTokenizer, DataCollatorForSeq2Seq, Trainer, TrainingArguments
 
 from benchmarks.cells import read_log
-from vocabx.config.params import Model
+from vocabx.config.sections.training import Model
 from vocabx.corpus.conversation import Conversation
 from vocabx.model.load import best_device, has_fast_bfloat16, keep_freed_memory
 from vocabx.serving.exchange import answer_limit
@@ -28,13 +28,15 @@ def fine_tune(base: str, conversations: Sequence[Conversation], folder: Path) ->
     records = [{"input_ids": prompt + answer, "labels": [-100] * len(prompt) + answer} for prompt, answer in pairs]
     torch.manual_seed(0)
     adapter = peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear")
-    model = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32), adapter)
+    dtype = torch.bfloat16 if has_fast_bfloat16(best_device()) else torch.float32
+    model = AutoModelForCausalLM.from_pretrained(base, dtype=dtype, attn_implementation="eager")  # quicker on a CPU
+    model = peft.get_peft_model(model, adapter)
     with tempfile.TemporaryDirectory() as scratch:
         recipe = {"learning_rate": 1e-3, "per_device_train_batch_size": 4, "num_train_epochs": 1, "warmup_steps": 5}
         quiet = {"save_strategy": "no", "report_to": "none", "remove_unused_columns": False}
         machine = {"bf16": has_fast_bfloat16(best_device()), "use_cpu": not torch.cuda.is_available()}
         arguments = TrainingArguments(scratch, **recipe, **quiet, **machine)
-        Trainer(model, arguments, DataCollatorForSeq2Seq(tokenizer), records).train()
+        Trainer(model, arguments, DataCollatorForSeq2Seq(tokenizer, pad_to_multiple_of=8), records).train()
     model.merge_and_unload().to(torch.bfloat16).save_pretrained(folder)
 
 

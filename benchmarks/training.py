@@ -23,7 +23,7 @@ from transformers import (
 )
 
 from benchmarks.cells import read_log
-from vocabx.config.params import Finetune, Model
+from vocabx.config.sections.training import Finetune, Model
 from vocabx.model.load import has_fast_bfloat16, load_model
 from vocabx.model.weights import weights_folder
 from vocabx.tokenizer.codec import Codec

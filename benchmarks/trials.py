@@ -9,7 +9,7 @@ from typing import Any
 from transformers import PreTrainedModel
 
 from benchmarks.cells import read_log
-from vocabx.config.params import Finetune
+from vocabx.config.sections.training import Finetune
 from vocabx.config.settings import changed
 from vocabx.corpus.excerpts import WINDOW_BYTES, windows
 from vocabx.evaluation.results import Excess

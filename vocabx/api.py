@@ -86,11 +86,11 @@ def generate(
     if is_byte_adapter(folder := Path(model).expanduser()):
         if drafter is not None:
             raise VocabxError(f"{folder} is a byte adapter, which takes no drafter; leave that out")
-        from vocabx.bytelevel import writer
+        from vocabx.research.kazbyte import writer
 
         return writer.answer(folder.resolve(), conversation, max_tokens, temperature, seed)
     folder = weights_folder(os.fspath(model)).resolve()
-    from vocabx.speculative.answer import answer
+    from vocabx.research.ubtree.answer import answer
 
     own = None if drafter is None else Path(drafter).expanduser().resolve()
     return answer(folder, own, conversation, max_tokens, temperature, seed)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests import forms, samples
 from vocabx import VocabxError
-from vocabx.config.params import Corpus, Sample
+from vocabx.config.sections.corpus import Corpus, Sample
 from vocabx.corpus.conversation import PREFILL, RAW, Conversation, Message
 from vocabx.corpus.readers import logs
 from vocabx.corpus.readers.logs import LogReader

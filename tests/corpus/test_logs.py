@@ -11,7 +11,7 @@ import vocabx
 from tests import forms, samples
 from tests.samples import read_log
 from vocabx import VocabxError
-from vocabx.config.params import Corpus
+from vocabx.config.sections.corpus import Corpus
 from vocabx.corpus.chat import ChatFormat
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.readers import containers

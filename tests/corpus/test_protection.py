@@ -4,7 +4,7 @@ import pytest
 
 from tests import samples
 from vocabx import VocabxError
-from vocabx.config.params import Protect
+from vocabx.config.sections.protect import Protect
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.fields import values_of
 from vocabx.corpus.protection import find_protection

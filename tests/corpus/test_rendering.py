@@ -10,7 +10,7 @@ from tests import commands, samples, tiny
 from tests.corpus.test_forms import ANSWER, CHAT, TURNS, choice, turn
 from tests.corpus.test_tools import KNOWS_TOOLS, WEATHER, calling
 from vocabx import VocabxError
-from vocabx.config.params import Corpus
+from vocabx.config.sections.corpus import Corpus
 from vocabx.corpus.encoding import encode
 from vocabx.corpus.readers.logs import LogReader
 from vocabx.tokenizer.base import Base

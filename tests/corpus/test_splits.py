@@ -3,7 +3,7 @@
 import pytest
 
 from tests import samples
-from vocabx.config.params import Corpus, Sample
+from vocabx.config.sections.corpus import Corpus, Sample
 from vocabx.corpus.readers.logs import LogReader
 from vocabx.corpus.shards import write_splits
 from vocabx.corpus.splits import Splits

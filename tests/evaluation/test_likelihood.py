@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests import tiny
 from vocabx import VocabxError
-from vocabx.config.params import Finetune
+from vocabx.config.sections.training import Finetune
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.excerpts import windows
 from vocabx.corpus.readers.questions import Question, read_questions

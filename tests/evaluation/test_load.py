@@ -11,7 +11,7 @@ import pytest
 from tests import commands
 from tests.serving.test_llama_cpp import needs_server
 from vocabx import VocabxError
-from vocabx.config.params import Load
+from vocabx.config.sections.serving import Load
 from vocabx.evaluation import timing
 from vocabx.evaluation.load import Contender, LoadTest
 from vocabx.serving.exchange import Reply, Request

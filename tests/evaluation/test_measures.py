@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 from tests import tiny
 from vocabx import VocabxError
-from vocabx.config.params import Serve
+from vocabx.config.sections.serving import Serve
 from vocabx.evaluation.benchmark import compare
 from vocabx.evaluation.calibration import Probe, fit
 from vocabx.evaluation.own_metric import own_score

@@ -16,7 +16,7 @@ import vocabx
 from tests import samples, tiny
 from vocabx import VocabxError
 from vocabx.common.hub import weights_identity
-from vocabx.config.params import Finetune
+from vocabx.config.sections.training import Finetune
 from vocabx.config.settings import make_params
 from vocabx.model.load import load_model, save_model
 from vocabx.model.weights import weights_folder

@@ -8,7 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests import samples, tiny
-from vocabx.config.params import Finetune
+from vocabx.config.sections.training import Finetune
 from vocabx.config.settings import make_params
 from vocabx.model.load import load_model, save_model
 from vocabx.model.resize import mended

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from tests import tiny
 from tests.samples import read_log
-from vocabx.config.params import Finetune, Probe, Resize
+from vocabx.config.sections.research import Probe
+from vocabx.config.sections.training import Finetune, Resize
 from vocabx.config.settings import make_params
 from vocabx.evaluation.likelihood import bits_per_byte
 from vocabx.model.load import is_tied, load_model, save_model

@@ -12,7 +12,8 @@ from tests import forms, samples
 from tests.commands import command, commit, ran, vocabx
 from vocabx import VocabxError
 from vocabx.config.layout import Layout
-from vocabx.config.params import Corpus, Finetune
+from vocabx.config.sections.corpus import Corpus
+from vocabx.config.sections.training import Finetune
 from vocabx.config.settings import DIVIDER
 from vocabx.corpus.readers.logs import LogReader
 from vocabx.operating import init

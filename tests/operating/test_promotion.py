@@ -9,7 +9,8 @@ import pytest
 from tests import forms, samples
 from vocabx import VocabxError
 from vocabx.config.layout import Layout
-from vocabx.config.params import Corpus, Params, Sample
+from vocabx.config.params import Params
+from vocabx.config.sections.corpus import Corpus, Sample
 from vocabx.config.settings import make_params
 from vocabx.corpus.held_out import held_out, requests_of, trained_on
 from vocabx.corpus.readers.logs import LogReader

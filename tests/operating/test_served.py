@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from tests import samples, tiny
 from tests.commands import on_token_clock, ran, vocabx
 from vocabx.config.layout import Layout
-from vocabx.config.params import Finetune
+from vocabx.config.sections.training import Finetune
 from vocabx.config.settings import load_params, make_params, save_settings
 from vocabx.model.load import load_model
 from vocabx.operating.authorship import other_flag

@@ -13,7 +13,7 @@ import pytest
 
 from tests import mock_server, tiny
 from vocabx import VocabxError
-from vocabx.config.params import Serve
+from vocabx.config.sections.serving import Serve
 from vocabx.config.settings import make_params
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.evaluation.benchmark import run_benchmark

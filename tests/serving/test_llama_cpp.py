@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests import commands, samples, tiny
 from vocabx import VocabxError
-from vocabx.config.params import Serve
+from vocabx.config.sections.serving import Serve
 from vocabx.config.settings import load_params, make_params
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.model.resize import INPUT_TABLE, OUTPUT_TABLE

@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 
 from tests import samples
 from tests.commands import command, ran, vocabx
-from vocabx.config.params import Inits
+from vocabx.config.sections.studies import Inits
 from vocabx.config.settings import editing, load_params, save_settings
 from vocabx.corpus.splits import Splits
 from vocabx.evaluation.results import Scores

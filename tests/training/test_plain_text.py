@@ -8,7 +8,7 @@ import pytest
 from tests import samples, tiny
 from vocabx import VocabxError
 from vocabx.config.layout import ADAPTED, CONTROL, Layout
-from vocabx.config.params import Finetune
+from vocabx.config.sections.training import Finetune
 from vocabx.config.settings import changed, make_params
 from vocabx.corpus.conversation import Conversation
 from vocabx.evaluation.likelihood import answer_bits, bits_per_byte

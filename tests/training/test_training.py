@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM
 
 from tests import tiny
 from vocabx import VocabxError
-from vocabx.config.params import Finetune
+from vocabx.config.sections.training import Finetune
 from vocabx.model import attention, load
 from vocabx.model.load import is_tied, load_model, save_model
 from vocabx.training.checkpoint import Checkpoint

@@ -13,7 +13,8 @@ from ruamel.yaml import YAML, SafeRepresenter, YAMLError
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import replacing, write_text
-from vocabx.config.params import FORMER_DEFAULTS, SECRET_IN_PARAMS, Params
+from vocabx.config.params import FORMER_DEFAULTS, Params
+from vocabx.config.sections.serving import SECRET_IN_PARAMS
 
 SECTIONS = Params().model_dump(exclude={"format"})
 KEYS = [f"{section}.{key}" for section, values in SECTIONS.items() for key in values]

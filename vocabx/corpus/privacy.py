@@ -10,7 +10,7 @@ from typing import Self
 import regex
 
 from vocabx.common.errors import VocabxError
-from vocabx.config.params import Protect
+from vocabx.config.sections.protect import Protect
 from vocabx.corpus.chat import Span
 from vocabx.corpus.escapes import unescaped
 

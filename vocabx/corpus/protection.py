@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from vocabx.common.errors import VocabxError
-from vocabx.config.params import Protect
+from vocabx.config.sections.protect import Protect
 from vocabx.corpus.chat import Prompt, Span
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.copies import places_of

@@ -16,7 +16,7 @@ import polars as pl
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import write_json
-from vocabx.config.params import Sample
+from vocabx.config.sections.corpus import Sample
 from vocabx.corpus.readers.logs import Entry, LogReader
 from vocabx.corpus.readers.paths import LogFiles
 from vocabx.corpus.splits import MOMENTS, digest, earlier_requests

@@ -14,7 +14,7 @@ from vocabx.common.arrays import Floats
 from vocabx.common.errors import VocabxError
 from vocabx.common.progress import tracked
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES
-from vocabx.config.params import Serve
+from vocabx.config.sections.serving import Serve
 from vocabx.corpus.conversation import PREFILL, Conversation
 from vocabx.evaluation import timing
 from vocabx.evaluation.intervals import difference_interval

@@ -18,7 +18,9 @@ from sklearn.linear_model import LinearRegression
 from vocabx.common.errors import VocabxError
 from vocabx.common.progress import tracked
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES
-from vocabx.config.params import Params, Prices, Serve
+from vocabx.config.params import Params
+from vocabx.config.sections.serving import Serve
+from vocabx.config.sections.vocabulary import Prices
 from vocabx.config.settings import make_params
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.encoding import encode

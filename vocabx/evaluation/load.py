@@ -12,7 +12,7 @@ import numpy as np
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.progress import tracked
-from vocabx.config.params import Load
+from vocabx.config.sections.serving import Load
 from vocabx.evaluation.intervals import ratio_interval
 from vocabx.evaluation.results import Gain, Level
 from vocabx.evaluation.timing import WAVES_A_ROUND, Round, in_turns, replies_of, timed

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from vocabx.config.params import Prices, Serve
+from vocabx.config.sections.serving import Serve
+from vocabx.config.sections.vocabulary import Prices
 from vocabx.config.stored import Interval, Omitted, Rounded, Versioned
 from vocabx.vocabulary.prediction import VocabularyReport
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import torch
 
-from vocabx.config.params import Probe
+from vocabx.config.sections.research import Probe
 from vocabx.model.probe import Prober, Question
 from vocabx.tokenizer.base import Base
 

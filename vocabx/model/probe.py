@@ -17,7 +17,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache, PreTrainedModel
 
 from vocabx.common.progress import tracked
-from vocabx.config.params import Probe
+from vocabx.config.sections.research import Probe
 from vocabx.model.load import layers_of, load_model, mixed_precision, token_tables
 from vocabx.model.weights import weights_folder
 from vocabx.tokenizer.base import Base

@@ -11,10 +11,10 @@ from vocabx.evaluation.results import Benchmark, ServingReport
 from vocabx.model.identity import identity_of
 from vocabx.operating.releases import Release
 from vocabx.report.card import model_card
+from vocabx.research.ubtree.gguf_file import export_drafter
 from vocabx.serving.commands import serving_commands
 from vocabx.serving.gguf.file import IDS_ONLY_SUFFIX, K_QUANTS, export
 from vocabx.serving.gguf.tokens import IDS_ONLY
-from vocabx.speculative.gguf_file import export_drafter
 
 
 def export_all(model: Path, precision: str, folder: Path, drafter: Path | None) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from vocabx.config.params import Select
+from vocabx.config.sections.vocabulary import Select
 from vocabx.config.settings import changed
 from vocabx.operating.teaching import suits_a_teacher, taught_vocabulary
 from vocabx.stages.project import Project

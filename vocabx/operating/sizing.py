@@ -3,7 +3,8 @@
 import math
 from collections.abc import Mapping
 
-from vocabx.config.params import Finetune, Params
+from vocabx.config.params import Params
+from vocabx.config.sections.training import Finetune
 from vocabx.config.settings import changed
 from vocabx.operating.teaching import taught_vocabulary
 from vocabx.stages.needs import Machine, Size, heaviest_recipe, needed_bytes

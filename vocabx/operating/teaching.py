@@ -1,6 +1,7 @@
 """When a new project learns from its baseline, and with what vocabulary."""
 
-from vocabx.config.params import Params, Select
+from vocabx.config.params import Params
+from vocabx.config.sections.vocabulary import Select
 
 
 def suits_a_teacher(params: Params) -> bool:

@@ -14,7 +14,8 @@ from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForCausalLM
 
 from vocabx.common.progress import duration
 from vocabx.config.layout import ADAPTED, CONTROL
-from vocabx.config.params import Finetune, Params
+from vocabx.config.params import Params
+from vocabx.config.sections.training import Finetune
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.encoding import encode
 from vocabx.model.load import best_device, has_fast_bfloat16, layers_of, mixed_precision

@@ -2,7 +2,9 @@
 
 from vocabx.common.errors import VocabxError
 from vocabx.config.layout import Layout
-from vocabx.config.params import Params, Probe, Resize
+from vocabx.config.params import Params
+from vocabx.config.sections.research import Probe
+from vocabx.config.sections.training import Resize
 from vocabx.config.settings import read_yaml
 from vocabx.corpus.readers.logs import first_records
 from vocabx.evaluation.own_metric import find_function

@@ -6,9 +6,9 @@ STAGES = (
 )
 OPTIONAL_STAGES = ("load", "inits", "evaluate", "fidelity", "draft", "bytes")  # each ends stages/NAME/dvc.yaml
 _FOLDERS = {
-    "main": ("fingerprint", *STAGES),
-    "studies": ("load", "inits", "evaluate", "fidelity"),
-    "draft": ("regenerate", "proposer", "selector", "drafter", "draft"),
-    "bytes": ("byte-texts", "patcher", "stage-a", "stage-b", "stage-c", "bytes"),
+    "stages.main": ("fingerprint", *STAGES),
+    "stages.studies": ("load", "inits", "evaluate", "fidelity"),
+    "research.ubtree.stages": ("regenerate", "proposer", "selector", "drafter", "draft"),
+    "research.kazbyte.stages": ("byte-texts", "patcher", "stage-a", "stage-b", "stage-c", "bytes"),
 }
-MODULES = {name: f"vocabx.stages.{folder}.{name.replace('-', '_')}" for folder, own in _FOLDERS.items() for name in own}
+MODULES = {name: f"vocabx.{folder}.{name.replace('-', '_')}" for folder, own in _FOLDERS.items() for name in own}

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, cast
 import torch
 from transformers import PreTrainedModel
 
-from vocabx.config.params import Distill, Finetune
+from vocabx.config.sections.training import Distill, Finetune
 from vocabx.corpus.taught import Answer
 from vocabx.training.checkpoint import Checkpoint
 from vocabx.training.finetune import DISTILLING, train

@@ -8,7 +8,7 @@ import torch
 from accelerate import PartialState
 from transformers import PreTrainedModel
 
-from vocabx.config.params import Finetune
+from vocabx.config.sections.training import Finetune
 from vocabx.model.load import attention_span
 from vocabx.training.checkpoint import Checkpoint
 from vocabx.training.loop import Group, Pass, fit, ramp

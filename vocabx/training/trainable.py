@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from transformers import Conv1D, PreTrainedModel
 
-from vocabx.config.params import Finetune
+from vocabx.config.sections.training import Finetune
 from vocabx.model.load import is_tied, layers_of, token_tables
 from vocabx.training.sharding import sharded
 

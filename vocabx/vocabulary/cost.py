@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vocabx.common.arrays import Floats
-from vocabx.config.params import Params, Prices
+from vocabx.config.params import Params
+from vocabx.config.sections.vocabulary import Prices
 from vocabx.tokenizer.base import Base
 
 

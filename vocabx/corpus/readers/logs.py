@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vocabx.common.errors import VocabxError
-from vocabx.config.params import Corpus
+from vocabx.config.sections.corpus import Corpus
 from vocabx.corpus.chat import ChatFormat
 from vocabx.corpus.conversation import PREFILL, RAW, Conversation, Message
 from vocabx.corpus.readers import batches, exclusions

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from vocabx.common.errors import VocabxError
-from vocabx.config.params import Corpus
+from vocabx.config.sections.corpus import Corpus
 from vocabx.corpus.conversation import Message
 from vocabx.corpus.readers.containers import rows_of
 from vocabx.corpus.readers.shapes import is_header, read_record

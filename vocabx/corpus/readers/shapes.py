@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from vocabx.config.params import Corpus
+from vocabx.config.sections.corpus import Corpus
 from vocabx.corpus.conversation import PREFILL, RAW, Message
 from vocabx.corpus.fields import json_span
 from vocabx.corpus.readers import exclusions

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import torch
 
-from vocabx.config.params import Resize
+from vocabx.config.sections.training import Resize
 from vocabx.model.load import is_tied
 from vocabx.model.probe import Prober, Sighting
 

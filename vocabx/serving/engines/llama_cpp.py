@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from vocabx.config.params import Serve
+from vocabx.config.sections.serving import Serve
 from vocabx.serving.engines.client import Ask, connected
 from vocabx.serving.engines.openai_api import Completions
 from vocabx.serving.engines.process import running

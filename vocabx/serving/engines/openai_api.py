@@ -11,7 +11,7 @@ from typing import Any
 import httpx
 
 from vocabx.common.errors import VocabxError
-from vocabx.config.params import Serve
+from vocabx.config.sections.serving import Serve
 from vocabx.serving.engines.client import connected
 from vocabx.serving.exchange import Engine, Reply, Request, Served
 from vocabx.tokenizer.codec import Codec

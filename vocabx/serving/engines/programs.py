@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from vocabx.common.errors import VocabxError
-from vocabx.config.params import Serve
+from vocabx.config.sections.serving import Serve
 
 PROGRAMS = {
     "llama.cpp": ("llama-server", "conda install -c conda-forge llama.cpp"),

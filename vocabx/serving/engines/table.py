@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
-from vocabx.config.params import Serve
+from vocabx.config.sections.serving import Serve
 from vocabx.serving.engines import llama_cpp, openai_api, vllm
 from vocabx.serving.engines.in_process import InProcess
 from vocabx.serving.exchange import Engine, Served

@@ -7,7 +7,7 @@ from functools import partial
 import httpx
 
 from vocabx.common.hardware import describe_hardware
-from vocabx.config.params import Serve
+from vocabx.config.sections.serving import Serve
 from vocabx.serving.engines.client import connected
 from vocabx.serving.engines.openai_api import Completions
 from vocabx.serving.engines.process import Server, running

@@ -3,7 +3,7 @@
 import polars as pl
 
 from vocabx.common.files import replacing
-from vocabx.config.params import MAX_NEW_TOKENS
+from vocabx.config.sections.vocabulary import MAX_NEW_TOKENS
 from vocabx.config.stored import read_stored
 from vocabx.stages.main.select import problem_of
 from vocabx.stages.project import Project

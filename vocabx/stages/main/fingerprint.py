@@ -75,7 +75,8 @@ def code_of(stage: str) -> dict[str, str]:
     reached, waiting = set(), {MODULES[stage]}
     while waiting:
         reached |= waiting
-        waiting = {name for module in waiting for name in _imports(module)} - reached - IGNORED
+        imported = {name for module in waiting for name in _imports(module)}
+        waiting = {name for name in imported - reached - IGNORED if not name.startswith("vocabx.config.sections")}
     sources = sorted(filter(None, map(_source, reached)))
     templates = [page for source in sources if (page := source.with_suffix(".html")).is_file()]
     libraries = sorted({LIBRARIES[top] for name in reached if (top := name.partition(".")[0]) in LIBRARIES})

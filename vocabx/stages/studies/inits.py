@@ -5,7 +5,8 @@ import time
 from pathlib import Path
 
 from vocabx.common.files import scratch_in, write_json
-from vocabx.config.params import Finetune, Params
+from vocabx.config.params import Params
+from vocabx.config.sections.training import Finetune
 from vocabx.config.settings import changed, flattened
 from vocabx.corpus.excerpts import first_bytes
 from vocabx.evaluation.likelihood import bits_per_byte

@@ -10,7 +10,7 @@ from pathlib import Path
 from vocabx.common.files import write_json
 from vocabx.common.hardware import describe_hardware
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES
-from vocabx.config.params import Serve
+from vocabx.config.sections.serving import Serve
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.held_out import unseen
 from vocabx.evaluation.load import Arguments, Contender, LoadTest

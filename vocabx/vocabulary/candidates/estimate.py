@@ -17,7 +17,7 @@ from numba import njit
 
 from vocabx.common.arrays import Flags, Floats, Ints, Longs, Ragged
 from vocabx.common.files import read_json, write_json
-from vocabx.config.params import Estimate
+from vocabx.config.sections.vocabulary import Estimate
 from vocabx.corpus.conversation import ROLE_NAMES
 from vocabx.corpus.splits import Splits
 from vocabx.vocabulary.candidates.count import Counts

@@ -15,7 +15,8 @@ import polars as pl
 
 from vocabx.common.arrays import Flags, Ragged
 from vocabx.common.files import read_json, write_json
-from vocabx.config.params import Mine, Protect
+from vocabx.config.sections.protect import Protect
+from vocabx.config.sections.vocabulary import Mine
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import SURVEYED_RECORDS, find_protection
 from vocabx.corpus.splits import Splits

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 import polars as pl
 
 from vocabx.common.arrays import Floats
-from vocabx.config.params import Select
+from vocabx.config.sections.vocabulary import Select
 from vocabx.corpus.conversation import ANSWER, USER
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import Protection

@@ -1,0 +1,89 @@
+"""The commands that run the pipeline."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from vocabx.cli.options import Budgets, Settings
+from vocabx.common.files import write_json
+from vocabx.config.layout import Layout
+from vocabx.config.settings import load_params, parse_settings, save_settings
+from vocabx.operating import pipeline, template
+from vocabx.report import studies, tables
+from vocabx.stages.table import OPTIONAL_STAGES, STAGES
+
+
+def run(
+    stage: Annotated[str | None, Argument(help=f"One of {', '.join(STAGES + OPTIONAL_STAGES)}.")] = None,
+    settings: Settings = None,
+) -> None:
+    """Run the pipeline, up to STAGE if given. Settings are written to params.yaml."""
+    from vocabx.stages.preflight import check, has_stage, outgrown
+
+    layout, changes = Layout(), parse_settings(settings or ())
+    targets = [] if stage is None else [pipeline.target_of(stage)]
+    check(params := load_params(layout.params, changes))
+    with pipeline.only_run(layout):
+        lacking = outgrown(params, layout) or (stage in ("probe", "teach") and not has_stage(layout, stage))
+        if lacking or stage in OPTIONAL_STAGES:
+            template.add_missing(layout, stages=lacking)
+        template.hide_unused(layout, wanted=stage)
+        save_settings(layout.params, changes)
+        template.add_watched_params(layout)
+        if code := pipeline.reproduce(*targets):
+            raise typer.Exit(code)
+    if stage in (None, "serve-benchmark", "report"):
+        tables.show_project(layout, tokens=False)
+        if stage != "serve-benchmark":
+            print(f"The report is {layout.page}")
+    elif stage == "select":
+        tables.show_prediction(layout.vocabulary)
+    elif stage in studies.SHOW:
+        studies.SHOW[stage](layout)
+
+
+def frontier(
+    budgets: Budgets = None,
+    weights: Annotated[
+        list[float] | None, Option("--risk-weight", min=0, metavar="PRICE", help="A select.risk_weight; repeatable.")
+    ] = None,
+    tolerance: Annotated[
+        float | None, Option(metavar="POINTS", help="How far quality may fall. [default: promote.tolerance]")
+    ] = None,
+) -> None:
+    """Train and measure several vocabularies, on validation records, and name the cheapest whose quality holds.
+
+    By default, the caps are half of select.new_tokens, itself and twice it. If finetune.objective is distill, the cap
+    stays, and the weights are a third of select.risk_weight, itself and three times it.
+    """
+    from vocabx.operating.frontier import sweep, trials_of
+    from vocabx.report.plots import plot_frontier
+    from vocabx.stages.preflight import check
+
+    layout = Layout()
+    params = load_params(layout.params, {} if tolerance is None else {"promote.tolerance": tolerance})
+    trials = trials_of(params, budgets or (), weights or ())
+    for trial in trials[0], trials[-1]:
+        check(load_params(layout.params, trial.settings))
+    with pipeline.only_run(layout):
+        result = sweep(layout, trials, params.promote.tolerance)
+    write_json(layout.frontier, result)
+    plot_frontier(result, layout.frontier.with_suffix(".svg"))
+    studies.show_frontier(result)
+    print(f"Wrote {layout.frontier} and {layout.frontier.with_suffix('.svg')}")
+
+
+def calibrate(settings: Settings = None) -> None:
+    """Time serve.engine at serve.concurrency, fit the prices, and write them to params.yaml."""
+    from vocabx.corpus.readers.logs import first_records
+    from vocabx.evaluation import calibration
+    from vocabx.stages.preflight import check
+
+    layout, changes = Layout(), parse_settings(settings or ())
+    params = load_params(layout.params, changes)
+    result = calibration.calibrate(params, check(params), first_records(params.corpus), layout.models)
+    write_json(layout.calibration, result)
+    save_settings(layout.params, changes | {f"prices.{name}": price for name, price in result.prices})
+    tables.show_calibration(result)
+    print(f"Wrote the prices to {layout.params}; `vocabx run` now selects by them.")

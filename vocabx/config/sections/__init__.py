@@ -1,0 +1,1 @@
+"""The sections of params.yaml, with their defaults, limits and descriptions."""

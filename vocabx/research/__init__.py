@@ -1,0 +1,1 @@
+"""Published methods that stand apart from the product: FragMend, KazByte and UBTree."""

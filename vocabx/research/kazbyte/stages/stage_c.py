@@ -1,0 +1,19 @@
+"""Stage C: fine-tune on a task if there is one, and write the finished adapter."""
+
+from vocabx.common.files import replacing_folder
+from vocabx.model.load import load_model
+from vocabx.model.weights import weights_folder
+from vocabx.research.kazbyte.folder import Record, load_adapter, save_adapter
+from vocabx.research.kazbyte.recipes import stage_c
+from vocabx.research.kazbyte.stages.inputs import TASK, resumable, training_texts
+from vocabx.stages.project import Project
+
+
+def run(project: Project) -> None:
+    params, start = project.params, project.layout.stage_b
+    model = load_adapter(start, load_model(weights_folder(params.model.name)))
+    with resumable(project, "stage-c", *start.iterdir()) as checkpoint:
+        if params.bytes.task_corpus:
+            stage_c(model, training_texts(project, TASK), params.bytes, checkpoint)
+        with replacing_folder(project.layout.byte_adapter) as folder:
+            save_adapter(model, Record.of(params.model.name, params.bytes, attention=True), folder)
