@@ -81,11 +81,12 @@ def test_a_saved_model_has_its_starts_own_configs(tmp_path):
     config = json.loads((start / "config.json").read_text())
     del config["rope_parameters"]
     (start / "config.json").write_text(json.dumps(config := config | {"rope_theta": 100_000}))
-    generation = edit(start / "generation_config.json", do_sample=False, temperature=0.6)
+    generation = edit(start / "generation_config.json", do_sample=True, temperature=0.6, repetition_penalty=1.1)
     (tmp_path / "out").mkdir()
     save_model(load_model(start), start, generation["eos_token_id"], tmp_path / "out")
     saved = [json.loads((tmp_path / "out" / name).read_text()) for name in ("config.json", "generation_config.json")]
-    assert saved == [config, generation | {"eos_token_id": [generation["eos_token_id"]]}]
+    assert saved[0] == config
+    assert (saved[1]["temperature"], saved[1].get("repetition_penalty")) == (0, None)
     assert torch.equal(logits(tmp_path / "out"), logits(start))
 
 

@@ -13,6 +13,7 @@ from transformers.utils import logging
 from vocabx.common.files import read_json, scratch_in, write_json
 from vocabx.common.hub import DESCRIPTION_FILES, NAMED_TEMPLATES, PROCESSOR_FILES, WEIGHT_FILES, copy_files, files_in
 from vocabx.model import attention
+from vocabx.model.generation import write_generation_config
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
@@ -55,14 +56,15 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
-def save_model(model: PreTrainedModel, start: Path, end_id: int, folder: Path) -> None:
-    """Save `model` with the number type, the configs and the tokenizer of the folder that it started from."""
+def save_model(model: PreTrainedModel, start: Path, end_id: int, folder: Path, *, temperature: float = 0.0) -> None:
+    """Save `model` with the number type, the configs and the tokenizer of the folder that it started from.
+
+    Its generation_config.json makes engines decode at `temperature`, for which it was taught and is judged.
+    """
     # They are copied: loading and saving would drop what older readers need, and could rebuild the tokenizer.
     copy_files(start, [*DESCRIPTION_FILES, *PROCESSOR_FILES, NAMED_TEMPLATES, "*.py"], folder)
-    file = folder / "generation_config.json"
-    generation = read_json(file) if file.is_file() else model.generation_config.to_diff_dict()
     # Answers were trained to end with this token, which the base's config may not list.
-    write_json(file, generation | {"eos_token_id": sorted({end_id, *end_ids(model)})})
+    write_generation_config(folder, {end_id, *end_ids(model)}, temperature)
     save_weights(model.to(AutoConfig.from_pretrained(start).dtype or torch.float32), folder)
 
 

@@ -19,6 +19,8 @@ class Request(NamedTuple):
     ids: list[int]
     max_tokens: int
     filler: int | None = None  # for timing alone: write this token `max_tokens` times
+    temperature: float = 0.0  # 0 is greedy; above it, the whole distribution is sampled, with no top-k or top-p
+    seed: int = 0
 
     @property
     def bias(self) -> dict[str, int]:
@@ -41,7 +43,7 @@ class Reply:
 
 class Engine(Protocol):
     def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:
-        """Greedy replies, in order, with `concurrency` requests under way at once."""
+        """The replies, in order, with `concurrency` requests under way at once."""
 
 
 @runtime_checkable
@@ -72,7 +74,8 @@ class Side(NamedTuple):
 
 def answer_limit(codec: Codec, conversations: Sequence[Conversation]) -> int:
     """Well above the longest logged answer, in this vocabulary's tokens."""
-    longest = max(map(len, encode_answers(codec.tokenizer, codec.chat, [own.answer for own in conversations])))
+    answers = [conversation.answer for conversation in conversations]
+    longest = max(map(len, encode_answers(codec.tokenizer, codec.chat, answers)))
     return int(1.25 * (longest + 1)) + 8 if longest else UNANSWERED_TOKENS
 
 
@@ -81,15 +84,21 @@ def shared_limit(codecs: Iterable[Codec], conversations: Sequence[Conversation])
     return max(answer_limit(codec, conversations) for codec in codecs)
 
 
-def requests_for(codec: Codec, conversations: Sequence[Conversation], max_tokens: int | None) -> list[Request]:
-    examples = codec.examples(conversations)
+def requests_for(
+    codec: Codec, conversations: Sequence[Conversation], max_tokens: int | None, temperature: float = 0.0, seed: int = 0
+) -> list[Request]:
+    """The requests' seeds count up from `seed`, so that their samples are independent, and the same on a rerun."""
     max_tokens = max_tokens or answer_limit(codec, conversations)
+    prompts = [prompt for prompt, _ in codec.examples(conversations)]
     leads = [lead_of(conversation) for conversation in conversations]
-    lead_ids = codec.reader.encode_batch_fast(leads, add_special_tokens=False)
-    return [
-        Request(conversation.context, lead, prompt + encoding.ids, max_tokens)
-        for conversation, lead, encoding, (prompt, _) in zip(conversations, leads, lead_ids, examples, strict=True)
-    ]
+    encoded_leads = codec.reader.encode_batch_fast(leads, add_special_tokens=False)
+    requests = []
+    for index, conversation in enumerate(conversations):
+        ids = prompts[index] + encoded_leads[index].ids
+        requests.append(
+            Request(conversation.context, leads[index], ids, max_tokens, temperature=temperature, seed=seed + index)
+        )
+    return requests
 
 
 def lead_of(conversation: Conversation) -> str:

@@ -30,8 +30,13 @@ def decode_greedily(
     max_tokens: int,
     temperature: float = 0,
     top: int = 0,
+    *,
+    seeds: Sequence[int] = (),
 ) -> Decoded:
-    """With `top`, it is greedy, and tells that many of the likeliest tokens at each step."""
+    """With `top`, it is greedy, and tells that many of the likeliest tokens at each step.
+
+    With `seeds`, one for each prompt, a sampled answer does not depend on the others in its batch.
+    """
     started = time.perf_counter()
     device = model.device
     cache = DynamicCache(config=model.config)
@@ -50,12 +55,17 @@ def decode_greedily(
     answers: list[list[int]] = [[] for _ in prompts]
     choices: list[list[tuple[list[int], list[float]]]] = [[] for _ in prompts]
     running = list(range(len(prompts)))
+    generators = [torch.Generator(device).manual_seed(seed) for seed in seeds] if temperature else []
     first_token_at = started
     last = torch.tensor([-1], device=device)  # given a slice, torch would copy a frozen head for each request
     for step in range(max_tokens):
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
         output = model(ids, attention_mask=mask, position_ids=positions, cache=cache, logits_to_keep=last)
-        ids = draw(output.logits[:, -1], temperature)[:, None]
+        if generators:
+            rows_of_logits = zip(running, output.logits, strict=True)
+            ids = torch.stack([draw(logits, temperature, generators[request]) for request, logits in rows_of_logits])
+        else:
+            ids = draw(output.logits[:, -1], temperature)[:, None]
         if top:
             chances, likeliest = output.logits[:, -1].softmax(-1, dtype=torch.float32).topk(top)
             ids = likeliest[:, :1]
@@ -71,7 +81,7 @@ def decode_greedily(
             break
         if len(going) < len(running):
             rows = torch.tensor(going, device=device)
-            cache.batch_select_indices(rows)
+            cache.reorder_cache(rows)  # a hybrid's recurrent layers have no batch_select_indices
             ids, mask, running = ids[rows], mask[rows], [running[row] for row in going]
         mask = torch.nn.functional.pad(mask, (0, 1), value=1)
     return Decoded(answers, first_token_at - started, time.perf_counter() - first_token_at, choices)

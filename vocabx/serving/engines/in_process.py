@@ -17,14 +17,15 @@ class InProcess:
 
     def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:
         replies = {}
-        ends = self.end_ids if requests[0].filler is None else set()
-        for numbers in by_length(requests, concurrency):
-            prompts = [requests[number].ids for number in numbers]
-            decoded = decode_greedily(self.model, prompts, end_ids=ends, max_tokens=requests[0].max_tokens)
+        first = requests[0]  # all share its limit and its temperature
+        ends = self.end_ids if first.filler is None else set()
+        for indices in by_length(requests, concurrency):
+            prompts = [requests[index].ids for index in indices]
+            seeds = [requests[index].seed for index in indices]
+            decoded = decode_greedily(self.model, prompts, ends, first.max_tokens, first.temperature, seeds=seeds)
             seconds = decoded.prefill_seconds + decoded.decode_seconds
-            for number, ids in zip(numbers, decoded.answers, strict=True):
+            for index, prompt, ids in zip(indices, prompts, decoded.answers, strict=True):
                 ended = ids[-1] in ends
                 text = self.codec.text(ids[:-1] if ended else ids)
-                read, prefill = len(requests[number].ids), decoded.prefill_seconds
-                replies[number] = Reply(text, read, len(ids), ended, seconds, prefill)
-        return [replies[number] for number in range(len(requests))]
+                replies[index] = Reply(text, len(prompt), len(ids), ended, seconds, decoded.prefill_seconds)
+        return [replies[index] for index in range(len(requests))]

@@ -23,6 +23,7 @@ FIELDS = ["tokens", "stop_type", "timings"]
 ALWAYS: tuple[str, ...] = ("--n-gpu-layers", "999", "--fit", "off", "--cache-ram", "0", "--no-webui")
 # With a cache for each slot, llama.cpp takes several passes over requests that read different numbers of tokens.
 ALWAYS += ("--kv-unified",)
+ALWAYS += ("--samplers", "temperature")  # by default it also cuts off by top-k, top-p and min-p
 
 
 @contextmanager
@@ -51,8 +52,8 @@ async def _complete(codec: Codec, client: httpx.AsyncClient, request: Request) -
         "prompt": request.ids,
         "n_predict": request.max_tokens,
         "logit_bias": request.bias,
-        "temperature": 0,
-        "samplers": ["temperature"],
+        "temperature": request.temperature,
+        "seed": request.seed,
         "return_tokens": True,
         "response_fields": FIELDS,
     }

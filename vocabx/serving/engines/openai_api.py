@@ -37,7 +37,9 @@ class Completions:
     stream: bool  # the wait for the first token is the only measure of prefill that the protocol gives
 
     async def __call__(self, client: httpx.AsyncClient, request: Request) -> Reply:
-        body: dict[str, Any] = {"model": self.model, "max_tokens": request.max_tokens, "temperature": 0}
+        body: dict[str, Any] = {"model": self.model, "max_tokens": request.max_tokens}
+        body |= {"temperature": request.temperature, "top_p": 1, "seed": request.seed}
+        body["skip_special_tokens"] = False  # vLLM and SGLang would drop an answer's markers, which the codec keeps
         body |= {"stream": True, "stream_options": {"include_usage": True}} if self.stream else {}
         body |= {"logit_bias": request.bias} if request.bias else {}
         # A server would parse a tool call out of the answer, and may render more than roles and contents its own way.
