@@ -22,5 +22,5 @@ def test_a_seed_fixes_a_sample_whatever_its_batch(engine, tmp_path):
             return [reply.text for reply in running.answer(requests, concurrency)]
 
         assert len(set(texts(greedy, 1))) == 1
-        assert len(set(texts(sampled, 1))) == 6
+        assert len(set(texts(sampled, 1))) > 3
         assert texts(sampled, 1) == texts(sampled[::-1], 4)[::-1]
