@@ -18,6 +18,7 @@ from vocabx.corpus.shards import write_splits
 from vocabx.corpus.splits import Splits, digest
 from vocabx.evaluation.results import Benchmark, Cost, Scores, Timing
 from vocabx.evaluation.verdict import judge
+from vocabx.model.identity import identity_of
 from vocabx.operating.intake import take_in
 from vocabx.operating.releases import Event, ReleaseRecord, Releases
 
@@ -137,8 +138,9 @@ def releases(tmp_path):
     """The second of two releases is serving."""
     releases, previous = Releases(Layout(tmp_path)), None
     (tmp_path / "model").mkdir()
+    (tmp_path / "model/tokenizer.json").write_text("{}")
     for weights in ("first", "second"):
-        (tmp_path / "model/weights").write_text(weights)
+        (tmp_path / "model/model.safetensors").write_text(weights)
         release = releases.add(tmp_path / "model", pl.DataFrame({"request": [1]}), record(previous))
         releases.promote(release, releases.serving, PROMOTED)
         previous = release.name
@@ -146,7 +148,7 @@ def releases(tmp_path):
 
 
 def served(releases):
-    return (releases.layout.serving_model / "weights").read_text()
+    return (releases.layout.serving_model / "model.safetensors").read_text()
 
 
 def test_the_first_release_is_the_baseline_until_it_is_deleted(releases):
@@ -182,3 +184,13 @@ def test_a_full_disk_leaves_no_half_release(releases, tmp_path, monkeypatch):
         releases.add(tmp_path / "model", pl.DataFrame(), record(None))
     assert [path.name for path in sorted(releases.layout.releases.iterdir()) if path.is_dir()] == ["0001", "0002"]
     assert served(releases) == "second"
+
+
+def test_the_verdict_on_a_model_is_the_last_on_those_very_weights(releases, tmp_path):
+    model = tmp_path / "model"
+    assert releases.verdict_on(model).release == "0002"  # as an older history has it, without digests
+    (model / "model.safetensors").write_text("third")
+    assert releases.verdict_on(model) is None
+    releases.refuse(Event(outcome="refused", reasons=["Worse."], model=identity_of(model)))
+    assert releases.verdict_on(model).reasons == ["Worse."]
+    assert releases.verdict_on(releases.layout.serving_model).outcome == "promoted"

@@ -46,7 +46,8 @@ def promote(project: Project, experiment: str | None = None) -> Event:
     conversations = [record.conversation for record in islice(unseen, count)]
 
     def decided(outcome: str, *reasons: str) -> Event:
-        return Event(outcome=outcome, reasons=list(reasons), inputs=inputs_of(layout), experiment=experiment)
+        inputs, model = inputs_of(layout), identity_of(adapted)
+        return Event(outcome=outcome, reasons=list(reasons), inputs=inputs, experiment=experiment, model=model)
 
     if len(conversations) < (needed := params.promote.min_requests):
         few = f"Too few requests: {len(conversations)} were trained on by neither model, of the {needed} needed."
