@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 
 import vocabx
 from tests import samples
+from vocabx.config.sections.protect import Protect
 from vocabx.corpus import privacy
 from vocabx.corpus.privacy import Screen
+from vocabx.corpus.private_patterns import patterns_digest
 from vocabx.tokenizer.base import load_tokenizer
 from vocabx.vocabulary.selection.methods import METHODS
 
@@ -27,6 +29,7 @@ DETAILS = {
     "jxq9vz7kwy3bqx5zjv8w": ("jxq", "kwy"),
     "Projekt Vyzjuq": ("Vyzj", "Projekt"),
 }
+FRAGMENTS = [fragment for fragments in DETAILS.values() for fragment in fragments]
 OPEN = {"protect.decisions": [], "protect.copies": False, "protect.patterns": [r"Projekt \w+"]}
 
 
@@ -101,17 +104,16 @@ def test_a_users_pattern_sees_through_escapes(before, after, escaped):
 
 @pytest.mark.slow
 def test_planted_details_leave_no_trace(base, tmp_path):
-    fragments = [fragment for own in DETAILS.values() for fragment in own]
     for settings in (OPEN, {"protect.patterns": OPEN["protect.patterns"]}):
-        assert traces(base.folder, tmp_path, planted(), [*fragments, "Please"], settings) == ["Please"]
+        assert traces(base.folder, tmp_path, planted(), [*FRAGMENTS, "Please"], settings) == ["Please"]
 
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.slow
 def test_every_method_is_screened(qwen, tmp_path, method):
-    fragments, settings = [fragment for own in DETAILS.values() for fragment in own], {"select.method": method}
-    assert traces(qwen, tmp_path, planted(), fragments, OPEN | settings) == []
-    assert traces(qwen, tmp_path, planted(), fragments, OPEN | settings | {"protect.personal": False})
+    settings = {"select.method": method}
+    assert traces(qwen, tmp_path, planted(), FRAGMENTS, OPEN | settings) == []
+    assert traces(qwen, tmp_path, planted(), FRAGMENTS, OPEN | settings | {"protect.personal": False})
 
 
 @pytest.mark.parametrize("answer", ['{"owner": "+%s", "n": %d}', '{"%s": "<ok>", "n": %d}', '{"%s": %d}'])
@@ -126,7 +128,8 @@ def test_a_detail_as_a_decision_or_its_key_stays_out_of_the_pattern(qwen, tmp_pa
 def test_a_request_retried_500_times_leaves_no_trace(qwen, tmp_path, monkeypatch, settings):
     monkeypatch.setenv("VOCABX_WORKERS", "1")
     answers = [json.dumps({"topic": "<Wubjik>", "score": 40, "city": f"jxqvz {n % 250}"}) for n in range(500)]
-    retried = [samples.chat(f"Is my qzvex {'OVERDUE' if n % 2 else ' overdue'}?", a) for n, a in enumerate(answers)]
+    requests = "Is my qzvex  overdue?", "Is my qzvex OVERDUE?"
+    retried = [samples.chat(requests[n % 2], answer) for n, answer in enumerate(answers)]
     settings = {"sample.test_share": 0.01, **settings}
     found = traces(qwen, tmp_path, [*samples.tickets(200), *retried], ["qzvex", "jxqvz", "Wubjik", "Refund"], settings)
     assert found == ["Refund"]
@@ -153,8 +156,8 @@ def test_the_calls_of_one_chat_count_once(qwen, tmp_path, chats, learned):
 @pytest.mark.parametrize(("users", "learned"), [(7, False), (8, True)])
 def test_with_a_user_column_a_token_needs_distinct_users(qwen, tmp_path, users, learned):
     others = [record | {"who": f"other {n}"} for n, record in enumerate(samples.essays(60))]
-    own = [samples.chat(f"Note {n}", f"{n} by qzvex wubjik") | {"who": n % users} for n in range(200)]
-    assert bool(traces(qwen, tmp_path, others + own, ["qzvex"], {"corpus.user_column": "who"})) == learned
+    notes = [samples.chat(f"Note {n}", f"{n} by qzvex wubjik") | {"who": n % users} for n in range(200)]
+    assert bool(traces(qwen, tmp_path, others + notes, ["qzvex"], {"corpus.user_column": "who"})) == learned
 
 
 def test_a_bad_pattern_is_refused(qwen, logs, tmp_path, monkeypatch):
@@ -163,3 +166,96 @@ def test_a_bad_pattern_is_refused(qwen, logs, tmp_path, monkeypatch):
     monkeypatch.setattr(privacy, "PATTERN_SECONDS", 0.05)
     with pytest.raises(vocabx.VocabxError, match="simplify it"):
         Screen(False, [r"(a|aa)+$"]).spans("a" * 80 + "!")
+
+
+LABELLED = (
+    *("password: {}", "Password = {} and on", '{{"db_password": "{}", "n": 1}}', "{{'passwordHash':'{}'}}"),
+    *('"{{\\"secret\\": \\"{}\\"}}"', "**Password:** `{}`", "export PGPASSWORD={}", "AWS_SECRET_ACCESS_KEY={}"),
+    *("Server=db;Uid=sa;Pwd={};", "<password>{}</password>", "| API key | {} |", "Password (temporary):\n{}"),
+    *("The password is {}.", "Your password for the staging box is {}, so", "The password has been reset to {}"),
+    *('Use the passphrase "{}" there', "psql --password {} db", "mysql -u root -p{} db", "curl -u bot:{} host"),
+    *("Authorization: Basic {}", "X-Api-Key: {}", "https://a.example/b?c=1&token={}", "https://a.example/?key={}"),
+    *("CREATE USER bot IDENTIFIED BY '{}';", "PIN: {}", "Das Passwort lautet {}", "Пароль: {}", "密码是{}。"),
+    *("postgres://bot:{}@db/shop", "redis://:{}@10.0.0.5", "bot:{}@tcp(db)/shop", "https%3A%2F%2Fbot%3A{}%40host"),
+    "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
+)
+
+
+@pytest.mark.parametrize("context", LABELLED)
+@pytest.mark.parametrize("secret", ["quokka", "Zebu!fjord7", "$w/ift#(9)"])
+def test_a_credential_is_masked_whatever_it_looks_like(context, secret):
+    start = context.format("\0").index("\0")
+    assert SCREEN.spans(secret) == []
+    assert SCREEN.masked(f"İ {context.format(secret)}")[2 + start :].startswith("•" * len(secret))
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("Open postgres://bot:quokka@db-7/shop?ssl=1 now", "Open now"),
+        ("Open mongodb+srv://db-7/shop now", "Open now"),
+        ("Passphrase: blue quokka naps\nThanks", "Passphrase: Thanks"),
+        ('{"password": "blue, quokka", "user": 1}', '{"password": " ", "user": 1}'),
+        ("Log in with password fjord7 today", "Log in with password today"),
+        ("Send Bearer fj-ord7 along", "Send Bearer along"),
+    ],
+)
+def test_only_the_credential_is_masked(text, shown):
+    assert " ".join(SCREEN.masked(text).replace("•", " ").split()) == shown
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "To reset your password, open Settings and choose a password of 12 characters.",
+        "To change your password:\n\n1. Open the table (login, password, address_line_1).",
+        "The password is incorrect. Your API key is required.",
+        '{"intent": "recover_password", "shipping": "fast", "compass": "north", "max_tokens": 5}',
+        "See https://docs.example:8080/a?page=2 on the secretary's design: a token is a word.",
+    ],
+)
+def test_talk_of_credentials_is_left_alone(text):
+    assert SCREEN.spans(text) == []
+
+
+@given(st.lists(st.sampled_from(["password", "token", ":", "=", " ", '"', "\\", "@", "is", "İ", "x1", "\n", "://"])))
+def test_spans_lie_within_any_text(parts):
+    text = "".join(parts)
+    assert all(0 <= start < end <= len(text) for start, end in SCREEN.spans(text))
+
+
+@pytest.mark.parametrize(("settings", "learned"), [({}, False), ({"protect.personal": False}, True)])
+def test_credentials_that_many_answers_share_leave_no_trace(qwen, tmp_path, settings, learned):
+    answer = "Please open postgres://jxqvz:qzvex@xylqo/shop and then say that the password is wubjik. Case {}"
+    records = [samples.chat(f"Note {n}", answer.format(n)) for n in range(100)]
+    secrets = ["jxqvz", "qzvex", "xylqo", "wubjik"]
+    assert traces(qwen, tmp_path, records, ["Please", *secrets], settings) == ["Please", *secrets * learned]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_file_of_patterns_is_read_as_people_save_it(tmp_path, encoding, newline):
+    file = tmp_path / "patterns.txt"
+    file.write_text("Zoë \n\n# our (clients\n#\\d+\nQuokka (Holdings)", encoding=encoding, newline=newline)
+    screen = Screen.of(Protect(personal=False, patterns_file=str(file)))
+    assert screen.masked("Zoë, #12, our Quokka (Holdings)") == f"•••, •••, our {'•' * 17}"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [(None, "Git does not carry it"), (b"a\n(b", "line 2"), ("a".encode("utf-16"), "UTF-8")]
+)
+def test_a_file_of_patterns_that_cannot_be_used_is_refused(tmp_path, content, message):
+    file = tmp_path / "patterns.txt"
+    if content:
+        file.write_bytes(content)
+    with pytest.raises(vocabx.VocabxError, match=message):
+        Screen.of(Protect(patterns_file=str(file)))
+
+
+def test_the_digest_follows_the_patterns(tmp_path):
+    file = tmp_path / "patterns.txt"
+    digests = []
+    for text in ("Ann", "Bob", "Ann"):
+        file.write_text(text)
+        digests.append(patterns_digest(Protect(patterns_file=str(file))))
+    assert digests[0] == digests[2] != digests[1]

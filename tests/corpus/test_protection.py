@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import vocabx
 from tests import samples
 from vocabx import VocabxError
 from vocabx.config.sections.protect import Protect
@@ -39,9 +40,8 @@ def test_a_decision_is_a_token_of_its_own(base, built):
 
 def test_a_scores_digits_keep_the_bases_split_elsewhere(base, built):
     text = "Ticket 160 of 160"
-    assert [p for p in pieces(built(base.name, "tickets"), text) if p.isdigit()] == [
-        p for p in pieces(base.folder, text) if p.isdigit()
-    ]
+    adapted = [piece for piece in pieces(built(base.name, "tickets"), text) if piece.isdigit()]
+    assert adapted == [piece for piece in pieces(base.folder, text) if piece.isdigit()]
 
 
 @pytest.mark.parametrize("text", [ANSWER, "Ticket 7 from Český Krumlov: red"])
@@ -56,8 +56,6 @@ def test_a_copied_value_keeps_its_split_on_both_sides(base, built, text):
 
 @pytest.mark.parametrize(("copies", "joined"), [("values", True), (True, False)])
 def test_quoted_prose_keeps_its_split_only_if_asked(qwen, tmp_path, copies, joined):
-    import vocabx
-
     passage = "the stone is under the garden window"
     # Neither one answer that is copied whole, nor a colon in a sentence, makes a field of copied values.
     records = [samples.chat(f"Note {n}: {passage}", f"{f'It says {n}: ' * bool(n)}{passage}") for n in range(30)]
@@ -94,8 +92,6 @@ def test_a_bare_label_is_a_decision():
 
 @pytest.mark.parametrize(("min_records", "learned"), [(5, True), (6, False)])
 def test_a_token_needs_enough_distinct_records(qwen, tmp_path, min_records, learned):
-    import vocabx
-
     rare = [samples.chat(f"q{n}", f"{samples.FILLER[n]} zyxwvut zyxwvut zyxwvut") for n in range(5)]
     train = samples.write_log(tmp_path / "train.jsonl", samples.essays(30), rare * 4)
     vocabx.build(train, model=qwen, out=tmp_path / "out", test=train, settings={"select.min_records": min_records})
@@ -119,12 +115,10 @@ def test_values_of_an_answer(answer, expected):
 @pytest.mark.parametrize("stop", [",", '": ', 'y"'])
 def test_no_new_token_runs_past_a_stop_string(qwen, built, method, stop):
     def overrunning(**settings):
-        tokenizer, known = (
-            load_tokenizer(built(qwen, "tickets", select__method=method, **settings)),
-            load_tokenizer(qwen),
-        )
+        tokenizer = load_tokenizer(built(qwen, "tickets", select__method=method, **settings))
+        known = load_tokenizer(qwen).get_vocab()
         texts = [
-            tokenizer.decode([n]) for token, n in tokenizer.get_vocab().items() if known.token_to_id(token) is None
+            tokenizer.decode([token_id]) for token, token_id in tokenizer.get_vocab().items() if token not in known
         ]
         assert texts
         ends = [stop[cut:] for cut in range(1, len(stop))]

@@ -51,7 +51,7 @@ def test_the_sources_of_a_copied_list_are_listed_once():
 def test_many_values_are_found_where_a_few_would_be(values, text):
     padding = {f"{number}" * 2 + "z" for number in range(copies.FEW_VALUES + 1)}
     text += "!" * 10
-    few, many = (copies.places_of(own, text, (0, len(text))) for own in (values, values | padding))
+    few, many = (copies.places_of(wanted, text, (0, len(text))) for wanted in (values, values | padding))
     assert all(set(few[value]) <= set(many[value]) for value in values)
     assert all(text[start:end].lower() == value.lower() for value in values for start, end in many[value])
 
@@ -72,9 +72,11 @@ def test_tokens_have_a_limit_and_are_text_in_a_spreadsheet(qwen, tmp_path, monke
 
 
 def test_the_splits_hold_the_logs_that_were_hashed(qwen, tmp_path):
-    log, layout = samples.write_log(tmp_path / "log.jsonl", samples.essays(40)), Layout(tmp_path)
+    log = samples.write_log(tmp_path / "log.jsonl", samples.essays(40))
+    layout = Layout(tmp_path)
     project = Project(make_params({"corpus.path": str(log), "model.name": str(qwen)}), layout)
-    write_json(layout.log_sizes, sizes := sizes_of(log_files(log)))
+    sizes = sizes_of(log_files(log))
+    write_json(layout.log_sizes, sizes)
     write_json(layout.fingerprints / "logs.json", digests_of(sizes))
     log.write_text(log.read_text() + json.dumps(samples.chat("late", "line")) + '\n{"half": ')
     sample.run(project)
@@ -86,7 +88,8 @@ def test_the_splits_hold_the_logs_that_were_hashed(qwen, tmp_path):
 
 @pytest.mark.parametrize("promotions", [1, 2])
 def test_a_rollback_works_after_the_serving_release_was_deleted(promotions, qwen, tmp_path):
-    releases, requests = Releases(Layout(tmp_path)), pl.DataFrame({"request": [1]})
+    releases = Releases(Layout(tmp_path))
+    requests = pl.DataFrame({"request": [1]})
     kept = [releases.add(qwen, requests, ReleaseRecord(time="", previous=None, reasons=[]))]
     for _ in range(promotions):
         kept.append(releases.add(qwen, requests, ReleaseRecord(time="", previous=kept[-1].name, reasons=[])))
@@ -96,19 +99,22 @@ def test_a_rollback_works_after_the_serving_release_was_deleted(promotions, qwen
 
 
 def test_a_signal_to_the_command_alone_ends_its_stage_and_puts_the_model_back(project):
-    wanted = (model := project / "models/adapted/model.safetensors").read_bytes()
+    model = project / "models/adapted/model.safetensors"
+    wanted = model.read_bytes()
     with started(project, "run", "fine-tune@adapted", "--set", "finetune.epochs=500") as run:
         assert any("stages.fine_tune adapted" in line for line in run.stdout)
-        while len(children := psutil.Process(run.pid).children(recursive=True)) < 2:
-            pass
+        children = []
+        while len(children) < 3:  # a watchdog, DVC and the stage
+            children = psutil.Process(run.pid).children(recursive=True)
         run.send_signal(signal.SIGTERM)
         assert run.wait() == 130
-    assert not [own for own in children if own.is_running() and own.status() != psutil.STATUS_ZOMBIE]
+    assert not [child for child in children if child.is_running() and child.status() != psutil.STATUS_ZOMBIE]
     assert model.read_bytes() == wanted
 
 
 def test_an_output_that_could_not_be_cached_is_named_and_put_back(project):
-    wanted = (model := project / "models/adapted/model.safetensors").read_bytes()
+    model = project / "models/adapted/model.safetensors"
+    wanted = model.read_bytes()
     # The stage leaves a model that is in no cache, and DVC then fails, as it does on a full disk.
     (project / "stages/fine_tune.py").write_text(
         "import pathlib\npathlib.Path('models/adapted').mkdir()\n"

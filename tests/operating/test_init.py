@@ -36,7 +36,7 @@ def test_a_new_project_is_committed_with_its_logs_in_dvc(first_run):
     assert "demo" not in lines[0]
     opening = YAML(typ="safe").load("\n".join(lines).partition(DIVIDER.strip())[0])
     assert list(opening) == ["format", "corpus", "model", "select", "protect", "promote"]
-    assert sum(len(opening[name]) for name in list(opening)[1:]) <= 28
+    assert sum(len(opening[name]) for name in list(opening)[1:]) <= 29
 
 
 @pytest.mark.slow
@@ -48,7 +48,8 @@ def test_init_adds_to_a_folder_and_never_overwrites(qwen, tmp_path):
             (tmp_path / "data/raw" / day / name).write_bytes(gzip.compress(lines) if name.endswith("gz") else lines)
     before = contents(tmp_path)
     params = init.create(tmp_path, tmp_path / "data/raw", str(qwen), {})
-    assert before.items() <= (after := contents(tmp_path)).items()
+    after = contents(tmp_path)
+    assert before.items() <= after.items()
     assert (params.schedule.source, params.finetune) == (str(tmp_path / "data/raw"), Finetune(objective="distill"))
     reader = LogReader(Corpus(path=str(tmp_path / params.corpus.path)))
     assert [len(list(reader.entries(side))) for side in reader.files()[:2]] == [20, 20]
@@ -103,14 +104,16 @@ def test_a_fresh_clone_reproduces_an_old_experiments_tokenizer(project, tmp_path
     run("dvc exp run --name old -S select.new_tokens=12 select")
     old = (project / "models/tokenizer/tokenizer.json").read_bytes()
     # The experiment's commit is older than the remote, so only local config can name it.
-    run(add_remote := f"dvc remote add --local --default store {tmp_path}/store")
+    add_remote = f"dvc remote add --local --default store {tmp_path}/store"
+    run(add_remote)
     run("git push origin HEAD", "dvc exp push origin old")
     samples.write_log(project / "data/logs/later.jsonl", samples.parcels(100))
     run("dvc repro sample")
     commit(project)
     run("git push origin HEAD", "dvc push", f"git clone {tmp_path}/git {tmp_path}/clone")
 
-    clone, tokenizer = tmp_path / "clone", tmp_path / "clone/models/tokenizer/tokenizer.json"
+    clone = tmp_path / "clone"
+    tokenizer = clone / "models/tokenizer/tokenizer.json"
     run("git config user.name test", "git config user.email test@example.com", "git checkout HEAD~", cwd=clone)
     run(add_remote, "dvc exp pull origin old", "dvc exp apply old", "dvc pull", cwd=clone)
     assert tokenizer.read_bytes() == old

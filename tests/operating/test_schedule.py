@@ -1,5 +1,6 @@
 """A project's life on a real Prefect server."""
 
+import json
 import os
 import shutil
 import signal
@@ -47,7 +48,8 @@ def server(tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
-    monkeypatch.setenv("PREFECT_API_URL", url := f"http://127.0.0.1:{port}/api")
+    url = f"http://127.0.0.1:{port}/api"
+    monkeypatch.setenv("PREFECT_API_URL", url)
     monkeypatch.setenv("PREFECT_RUNNER_POLL_FREQUENCY", "1")
     start = ("prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui")
     with background(*start, log=tmp_path / "server.log"), httpx.Client(base_url=url, trust_env=False) as api:
@@ -58,7 +60,7 @@ def server(tmp_path, monkeypatch):
 def test_a_schedule_promotes_skips_refuses_promotes_and_rolls_back(project, server, tmp_path):
     def results():
         found = server.post("artifacts/filter", json={"sort": "CREATED_DESC"}).json()
-        return [{row["name"]: row["value"] for row in httpx.Response(200, text=a["data"]).json()} for a in found]
+        return [{row["name"]: row["value"] for row in json.loads(artifact["data"])} for artifact in found]
 
     def refresh():
         ran(on_token_clock("schedule", "--once", cwd=project))
@@ -67,14 +69,17 @@ def test_a_schedule_promotes_skips_refuses_promotes_and_rolls_back(project, serv
     def serving():
         return (project / "models/serving/tokenizer.json").read_bytes()
 
-    (source := tmp_path / "traffic").mkdir()
+    source = tmp_path / "traffic"
+    source.mkdir()
     shutil.copy(load_params(project / "params.yaml").schedule.source, source)
     save_settings(project / "params.yaml", {"schedule.source": str(source)})
     first = refresh()
     assert first["outcome"] == "promoted", first["why"]
-    with background("vocabx", "schedule", "--cron", RARELY, cwd=project, log=(log := tmp_path / "schedule.log")):
+    log = tmp_path / "schedule.log"
+    with background("vocabx", "schedule", "--cron", RARELY, cwd=project, log=log):
         [deployment] = eventually(lambda: server.post("deployments/filter", json={}).json(), log)
-        assert [(own["schedule"]["cron"], own["active"]) for own in deployment["schedules"]] == [(RARELY, True)]
+        [schedule] = deployment["schedules"]
+        assert (schedule["schedule"]["cron"], schedule["active"]) == (RARELY, True)
         # What the server's scheduler does when the time comes.
         due = f"deployments/{deployment['id']}/create_flow_run"
         eventually(

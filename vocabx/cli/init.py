@@ -27,14 +27,17 @@ def init(
     from vocabx.operating.authorship import other_flag
     from vocabx.operating.init import create
 
-    if not (name := model or served) or (model and served):
+    name = model or served
+    if not name or (model and served):
         raise VocabxError("give either --served, for the model that you serve, or --model, for a base to fine-tune")
     given = ({"model.served": True} if served else {}) | parse_settings(settings or ())
     params = create(folder.expanduser(), data.expanduser(), name, given)
     print(f"Made a project in {folder}. Review its params.yaml, then: cd {shlex.quote(str(folder))} && vocabx run")
-    if params.distills and (records := params.distill.records):
+    if params.distills and params.distill.records:
+        records = params.distill.records
         print(f"The baseline answers only {records:,} requests; raise distill.records to keep more of its answers.")
-    if not params.model.served and (records := params.sample.finetune_records):
+    if not params.model.served and params.sample.finetune_records:
+        records = params.sample.finetune_records
         print(f"Fine-tuning is held to {records:,} records; raise sample.finetune_records before you rely on it.")
     if warning := other_flag(params, folder.expanduser()):
         print(f"warning: {warning}", file=sys.stderr)

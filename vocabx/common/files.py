@@ -46,7 +46,8 @@ def replacing(target: Path, *, optional: bool = False) -> Iterator[Path]:
             yield temporary
         except Exception as error:
             # Libraries written in Rust report a full disk with an exception type of their own.
-            if isinstance(error, OSError | VocabxError) or not (code := re.search(r"\(os error (\d+)\)", str(error))):
+            code = re.search(r"\(os error (\d+)\)", str(error))
+            if isinstance(error, OSError | VocabxError) or not code:
                 raise
             raise OSError(int(code[1]), os.strerror(int(code[1])), str(target)) from None
         if optional and not temporary.exists():

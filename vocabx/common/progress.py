@@ -7,18 +7,18 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import track
 
-Item = TypeVar("Item")
+Step = TypeVar("Step")
 LINE_EVERY_SECONDS = 30
 
 
-def tracked(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+def tracked(steps: Iterable[Step], description: str, total: int) -> Iterator[Step]:
     console = Console(stderr=True)
     if console.is_terminal:
-        yield from track(items, description, total, console=console, refresh_per_second=1)
+        yield from track(steps, description, total, console=console, refresh_per_second=1)
         return
     started = shown = time.monotonic()
-    for done, item in enumerate(items, start=1):
-        yield item
+    for done, step in enumerate(steps, start=1):
+        yield step
         if done == total or time.monotonic() - shown > LINE_EVERY_SECONDS:
             shown = time.monotonic()
             left = f", about {duration((shown - started) * (total - done) / done)} left" if done < total else ""

@@ -5,22 +5,28 @@ from collections.abc import Collection, Iterator
 
 from vocabx.corpus.chat import Span
 
-FEW_VALUES = 100  # more are looked up by their opening, lest the time grow with the square of a list
-OPENING = 8
+FEW_VALUES = 100  # more are looked up by their prefix, lest the time grow with the square of a list
+PREFIX = 8  # characters
 
 
 def places_of(values: Collection[str], text: str, within: Span) -> dict[str, list[Span]]:
-    part, found = _folded(text[slice(*within)]), {}
-    wanted = {value: _folded(value) for value in values if 0 < len(value) <= len(part)}
-    index = _index(part, {own[:OPENING] for own in wanted.values()}) if len(wanted) > FEW_VALUES else None
-    for value, own in wanted.items():
-        starts = _starts(own, part) if index is None else (n for n in index[own[:OPENING]] if part.startswith(own, n))
-        spans = ((start, start + len(own)) for start in starts)
-        found[value] = [(within[0] + a, within[0] + b) for a, b in spans if _is_edge(part, a) and _is_edge(part, b)]
+    offset = within[0]
+    part = folded(text[slice(*within)])
+    wanted = {value: folded(value) for value in values if 0 < len(value) <= len(part)}
+    index = _index(part, {needle[:PREFIX] for needle in wanted.values()}) if len(wanted) > FEW_VALUES else None
+    found = {}
+    for value, needle in wanted.items():
+        if index is None:
+            starts = _starts(needle, part)
+        else:
+            starts = (start for start in index[needle[:PREFIX]] if part.startswith(needle, start))
+        whole = (start for start in starts if _is_edge(part, start) and _is_edge(part, start + len(needle)))
+        found[value] = [(offset + start, offset + start + len(needle)) for start in whole]
     return found
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
+    """In lower case, with each character where it was."""
     return text.replace("İ", "i").lower()  # lower() changes the length of that letter only
 
 
@@ -31,15 +37,17 @@ def _starts(value: str, text: str) -> Iterator[int]:
         start = text.find(value, start + len(value))
 
 
-def _index(text: str, openings: set[str]) -> defaultdict[str, list[int]]:
-    index, lengths = defaultdict[str, list[int]](list), set(map(len, openings))
-    for start in (place for place in range(len(text)) if _is_edge(text, place)):
-        for opening in {text[start : start + length] for length in lengths} & openings:
-            index[opening].append(start)
+def _index(text: str, prefixes: set[str]) -> defaultdict[str, list[int]]:
+    index = defaultdict[str, list[int]](list)
+    lengths = set(map(len, prefixes))
+    for start in (position for position in range(len(text)) if _is_edge(text, position)):
+        for prefix in {text[start : start + length] for length in lengths} & prefixes:
+            index[prefix].append(start)
     return index
 
 
-def _is_edge(text: str, place: int) -> bool:
+def _is_edge(text: str, position: int) -> bool:
     """Scripts without letter case often lack spaces too, so there a value may begin anywhere."""
-    left, right = text[place - 1 : place], text[place : place + 1]
+    left = text[position - 1 : position]
+    right = text[position : position + 1]
     return not ((left.islower() and right.islower()) or (left.isdigit() and right.isdigit()))

@@ -25,7 +25,8 @@ class Value(NamedTuple):
 
 def json_span(answer: str) -> tuple[int, int] | None:
     """Where the answer's JSON object or list stands, after any reasoning block and inside any code fence."""
-    if not (found := WRAPPED_JSON.fullmatch(answer)):
+    found = WRAPPED_JSON.fullmatch(answer)
+    if not found:
         return None
     try:
         json.loads(found[1])
@@ -49,7 +50,8 @@ def values_of(answer: str) -> list[Value]:
 def _json_values(answer: str, start: int, end: int) -> list[Value]:
     values = []
     path: list[str | int] = []
-    lead, expects_key = start, False
+    lead = start
+    expects_key = False
     for token in JSON_TOKEN.finditer(answer, start, end):
         text = token[0]
         if text in ("{", "["):
@@ -63,7 +65,9 @@ def _json_values(answer: str, start: int, end: int) -> list[Value]:
                 path[-1] += 1
                 lead = token.start()
         elif expects_key:
-            path[-1], lead, expects_key = json.loads(text), token.start(), False
+            path[-1] = json.loads(text)
+            lead = token.start()
+            expects_key = False
         elif text.startswith('"'):
             values.append(Value(tuple(path), token.start() + 1, token.end() - 1, lead, json.loads(text)))
         elif text != ":":

@@ -12,7 +12,9 @@ import regex
 from vocabx.common.errors import VocabxError
 from vocabx.config.sections.protect import Protect
 from vocabx.corpus.chat import Span
+from vocabx.corpus.credentials import credential_spans
 from vocabx.corpus.escapes import unescaped
+from vocabx.corpus.private_patterns import private_patterns
 
 PATTERN_SECONDS = 5  # for one text
 RANDOM_CHUNK = 3.5  # characters; a key changes between digits and letter cases more often than a name does
@@ -41,7 +43,7 @@ class Screen:
 
     @classmethod
     def of(cls, options: Protect) -> Self:
-        return cls(options.personal, options.patterns)
+        return cls(options.personal, [*options.patterns, *private_patterns(options)])
 
     def masked(self, text: str) -> str:
         characters = list(text)
@@ -54,8 +56,12 @@ class Screen:
         return [regex.compile(pattern) for pattern in self.patterns]
 
     def spans(self, text: str) -> list[Span]:
-        plain = unescaped(text) if self.built_in or self.patterns else None
-        return self._spans(text) + ([plain.original(span) for span in self._spans(plain.text)] if plain else [])
+        if not (self.built_in or self.patterns):
+            return []
+        found = self._spans(text)
+        if plain := unescaped(text):
+            found += map(plain.original, self._spans(plain.text))
+        return found
 
     def _spans(self, text: str) -> list[Span]:
         found = list(_built_in(text)) if self.built_in else []
@@ -64,7 +70,7 @@ class Screen:
                 found += [match.span() for match in pattern.finditer(text, timeout=PATTERN_SECONDS) if match[0]]
             except TimeoutError:
                 raise VocabxError(
-                    f"protect.patterns: {pattern.pattern} took over {PATTERN_SECONDS} s on one record; simplify it"
+                    f"the pattern {pattern.pattern} took over {PATTERN_SECONDS} s on one record; simplify it"
                 ) from None
         return found
 
@@ -75,12 +81,16 @@ def _built_in(text: str) -> Iterator[Span]:
             if mailbox := MAILBOX.match(text, 0, domain.start()):
                 yield mailbox.start(), domain.end()
     for number in LONG_NUMBER.finditer(text):
-        yield number.start() - text.endswith(("+", "("), 0, number.start()), number.end()
+        start = number.start()
+        if text.endswith(("+", "("), 0, start):
+            start -= 1
+        yield start, number.end()
     yield from (card.span() for card in CARD.finditer(text))
     if "Q~" in text:
         yield from (key.span() for key in DOTTED_KEY.finditer(text))
     shadow = text.encode("ascii", "replace").translate(KEY_SHADOW)
     yield from (run.span() for run in LONG_RUN.finditer(shadow) if _key_like(text[run.start() : run.end()]))
+    yield from credential_spans(text)
 
 
 def _key_like(run: str) -> bool:

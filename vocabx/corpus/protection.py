@@ -51,7 +51,8 @@ class Protection:
         for within in prompt.contents if others else ():
             for text, sources in places_of({value.text for value in others}, prompt.text, within).items():
                 found.sources.extend(sources)
-                copied.update([text] if sources else ())
+                if sources:
+                    copied.add(text)
         for value in others:
             (found.copied if value.text in copied else found.free).append((value.start, value.end))
         return found if self.extracted is None else found._replace(free=[])
@@ -101,14 +102,21 @@ def find_protection(conversations: Iterable[Conversation], options: Protect) -> 
         }
     envelope = {name for name, survey in surveys.items() if survey.fixed} - decisions
     numbers = bool(options.decisions or options.copies) if options.numbers == "auto" else options.numbers
-    system = options.system is True
     extracted = frozenset(name for name, survey in surveys.items() if survey.extracted)
-    found = frozenset(decisions), frozenset(envelope), bool(options.copies), numbers, system, options.stops
-    return Protection(*found, extracted if options.copies == "values" else None)
+    return Protection(
+        decisions=frozenset(decisions),
+        envelope=frozenset(envelope),
+        copies=bool(options.copies),
+        numbers=numbers,
+        system=options.system is True,
+        stops=options.stops,
+        extracted=extracted if options.copies == "values" else None,
+    )
 
 
 def _named(wanted: str, fields: Sequence[str]) -> list[str]:
-    if named := [name for name in fields if f".{name}".endswith(f".{wanted}")]:
+    named = [name for name in fields if f".{name}".endswith(f".{wanted}")]
+    if named:
         return named
     raise VocabxError(
         f"protect.decisions names the field {wanted!r}, which the answers lack; "

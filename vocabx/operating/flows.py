@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 # Prefect reads these on import, and reports usage to its makers unless told not to.
 os.environ.setdefault("DO_NOT_TRACK", "1")
@@ -22,7 +22,7 @@ from vocabx.common.files import read_json
 from vocabx.config.layout import Layout
 from vocabx.config.settings import load_params
 from vocabx.operating import drift, gate, intake
-from vocabx.operating.pipeline import dvc, only_run, reproduce
+from vocabx.operating.pipeline import dvc, keep_private, only_run, reproduce
 from vocabx.operating.releases import Releases
 from vocabx.stages.project import Project
 
@@ -46,7 +46,7 @@ def stages_in_order(goal: str | None = None) -> list[str]:
         # DVC's edges point from a stage to the ones that it needs.
         graph = networkx.relabel_nodes(repo.index.graph, lambda stage: stage.addressing)
     goals = [goal] if goal else [stage for stage in graph if "dvc.yaml:" not in stage]
-    wanted = {stage for own in goals for stage in (own, *networkx.descendants(graph, own))}
+    wanted = {stage for target in goals for stage in (target, *networkx.descendants(graph, target))}
     return [stage for stage in networkx.lexicographical_topological_sort(graph.reverse()) if stage in wanted]
 
 
@@ -59,7 +59,8 @@ def run_stage(stage: str) -> None:
         get_run_logger().info("%s", line)
 
     if reproduce("--single-item", stage, log=log):
-        cause = next((own.removeprefix("error: ") for own in lines if own.startswith("error: ")), " ".join(lines[-1:]))
+        errors = (line.removeprefix("error: ") for line in lines if line.startswith("error: "))
+        cause = next(errors, " ".join(lines[-1:]))
         # A kill or a system error gives another status, and the benchmark's servers may fail in any way.
         lasting = re.search(r"exited with 1\b", " ".join(lines[-3:])) and stage != "serve-benchmark"
         raise (BadInputError if lasting else VocabxError)(f"the stage {stage} failed: {cause}")
@@ -80,10 +81,31 @@ def record_experiment() -> str:
     return name
 
 
+class Refreshed(NamedTuple):
+    outcome: str
+    reasons: list[str]
+    experiment: str | None = None
+
+
+def _rebuild_if_it_pays(project: Project) -> Refreshed:
+    selecting = stages_in_order("select")
+    run_stages(selecting)
+    if any(event.inputs == gate.inputs_of(project.layout) for event in Releases(project.layout).history):
+        return Refreshed("skipped", ["A candidate from these logs and params has been judged already."])
+    measured = step(drift.measure_drift)(project)
+    if not measured.pays:
+        return Refreshed("skipped", [measured.reason])
+    run_stages(stage for stage in stages_in_order() if stage not in selecting)
+    experiment = record_experiment()
+    event = step(gate.promote)(project, experiment)
+    return Refreshed(event.outcome, [measured.reason, *event.reasons], experiment)
+
+
 @flow(name="vocabx")
 def pipeline() -> dict[str, float]:
     """Bring every stage up to date."""
-    with only_run(layout := Layout()):
+    layout = Layout()
+    with only_run(layout):
         run_stages(stages_in_order())
     metrics = dict(read_json(layout.metrics))
     create_table_artifact([metrics], key="vocabx-metrics")
@@ -94,22 +116,16 @@ def pipeline() -> dict[str, float]:
 def refresh(folder: str = ".") -> dict[str, Any]:
     """Take in new logs, measure drift, rebuild if that pays, and promote a candidate that passes the gate."""
     os.chdir(folder)
-    with only_run(layout := Layout()):
+    layout = Layout()
+    with only_run(layout):
+        keep_private(layout)  # unlike `only_run`, it stops the intake if the logs cannot be closed
         project = Project(load_params(layout.params), layout)
         gate.require_own_engine(project.params)
-        result: dict[str, Any] = {"new_records": step(intake.take_in)(project.params), "experiment": None}
-        run_stages(first := stages_in_order("select"))
-        if any(event.inputs == gate.inputs_of(layout) for event in Releases(layout).history):
-            outcome, reasons = "skipped", ["A candidate from these logs and params has been judged already."]
-        elif not (measured := step(drift.measure_drift)(project)).pays:
-            outcome, reasons = "skipped", [measured.reason]
-        else:
-            run_stages(stage for stage in stages_in_order() if stage not in first)
-            result["experiment"] = record_experiment()
-            event = step(gate.promote)(project, result["experiment"])
-            outcome, reasons = event.outcome, [measured.reason, *event.reasons]
-            result |= read_json(layout.metrics)
-    result = {"outcome": outcome, "why": " ".join(reasons)} | result
+        new_records = step(intake.take_in)(project.params)
+        outcome, reasons, experiment = _rebuild_if_it_pays(project)
+        metrics = read_json(layout.metrics) if experiment else {}
+    result = {"outcome": outcome, "why": " ".join(reasons), "new_records": new_records, "experiment": experiment}
+    result |= metrics
     rows = [{"name": name, "value": value} for name, value in result.items()]
     create_table_artifact(rows, key="vocabx-refresh", description=f"{Path.cwd().name}: {outcome}")
     print(f"{outcome.capitalize()}. {result['why']}")

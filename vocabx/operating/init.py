@@ -2,76 +2,126 @@
 
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
+from vocabx.common.access import Readers
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import scratch_in, write_text
+from vocabx.common.git import git
 from vocabx.config.layout import Layout
 from vocabx.config.params import Params
 from vocabx.config.settings import load_params, make_params, write_params
+from vocabx.corpus.private_patterns import DEFAULT_FILE, private_patterns
 from vocabx.corpus.readers.logs import LogReader, first_records
 from vocabx.corpus.readers.paths import LOG_NAME, LogFiles, stored_suffix
 from vocabx.model.weights import weights_folder
 from vocabx.operating.inspection import inspect
-from vocabx.operating.pipeline import dvc
+from vocabx.operating.patterns import move_patterns_out
+from vocabx.operating.pipeline import dvc, keep_private
 from vocabx.operating.sizing import starting_settings
 from vocabx.operating.teaching import suits_a_teacher
 from vocabx.operating.template import TEMPLATE, hide_unused, template_files
 from vocabx.stages import needs
+from vocabx.stages.added_logs import show_logs_to_dvc
 from vocabx.stages.preflight import check
+from vocabx.stages.safeguards import close_copies
+from vocabx.tokenizer.base import Base
 
-MADE = (".git", ".dvc", ".dvcignore", "data/logs.dvc")
+MADE = (".git", ".dvc", ".dvcignore", "data/logs.dvc", "data/.dvcignore", DEFAULT_FILE)
 HEADING = "This project's settings. vocabx's docs/reference/params.md has the defaults and limits."
 ALWAYS_CHANGED = "    always_changed: true\n"
 
 
+class Plan(NamedTuple):
+    settings: dict[str, object]  # what params.yaml will hold
+    params: Params  # which read the logs at their source
+    base: Base
+    files: LogFiles
+    records: int
+
+
 def create(folder: Path, data: Path, model: str, settings: Mapping[str, object]) -> Params:
     """Nothing reaches `folder` until the whole project has been made."""
-    copied = template_files()
-    _require_room(folder, [*map(Path, MADE), *copied, Layout().params, *Layout().outputs])
+    _require_room(folder, [*map(Path, MADE), *template_files(), Layout().params, *Layout().outputs])
+    plan = _choose_settings(data, model, settings)
+    _write_project(folder, plan)
+    params = load_params(Layout(folder).params)
+    _predict_run(params, plan)
+    return params
+
+
+def _choose_settings(data: Path, model: str, settings: Mapping[str, object]) -> Plan:
     model = str(Path(model).expanduser().resolve()) if Path(model).expanduser().is_dir() else model
     given = {**settings, "corpus.path": str(data), "model.name": model}
     if given.get("model.served") and given.setdefault("finetune.objective", "distill") == "distill":
         given.setdefault("corpus.unanswered", given.get("serve.references") is not True)
-    base = check(params := make_params(given))
+    params = make_params(given)
+    if params.protect.patterns_file:
+        private_patterns(params.protect)  # so that a fault in the file leaves no project
+        given["protect.patterns_file"] = str(Path(params.protect.patterns_file).expanduser().resolve())
+    base = check(params)
     reader = LogReader(params.corpus, base.chat)
-    files, found = reader.files(), inspect(reader, base, must_fit=True)
+    files = reader.files()
+    found = inspect(reader, base, must_fit=True)
     print(found.summary)
     plain = reader.tally.plain >= found.records
     if params.model.served:
         weights_folder(model)
     elif suits_a_teacher(params) and not reader.tally.plain:
-        params = make_params(given := {"finetune.objective": "distill"} | given)
-    size, machine = needs.Size.of(base), needs.Machine.here()
+        given = {"finetune.objective": "distill"} | given
+        params = make_params(given)
+    size = needs.Size.of(base)
+    starting = starting_settings(found.sizes, bool(files.test), params, given, size, needs.Machine.here(), plain=plain)
+    starting["schedule.source"] = os.path.abspath(data)  # noqa: PTH100
+    chosen = starting | given | {"corpus.path": Layout().logs.as_posix()}
+    return Plan(chosen, params, base, files, found.records)
 
+
+def _write_project(folder: Path, plan: Plan) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    readers = Readers.of((file for files in plan.files.splits.values() for file in files), folder)
     with scratch_in(folder) as scratch:
-        temporary, layout = Path(scratch), Layout(Path(scratch))
-        for name in copied:
-            (temporary / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(TEMPLATE / name, temporary / name)
-        # So that each run records the logs that it read.
-        watching = f"{ALWAYS_CHANGED}    deps: [{Layout().logs.as_posix()}]\n"
-        write_text(layout.pipeline, layout.pipeline.read_text(encoding="utf-8").replace(ALWAYS_CHANGED, watching, 1))
-        starting = starting_settings(found.sizes, bool(files.test), params, given, size, machine, plain=plain)
-        starting["schedule.source"] = os.path.abspath(data)  # noqa: PTH100
-        write_params(layout.params, HEADING, starting | given | {"corpus.path": Layout().logs.as_posix()})
+        temporary = Path(scratch)
+        layout = Layout(temporary)
+        _copy_template(temporary)
+        write_params(layout.params, HEADING, plan.settings)
+        move_patterns_out(layout)
         layout.logs.mkdir(parents=True)
-        for source, stored in _stored_names(files):
+        for source, stored in _stored_names(plan.files):
             shutil.copyfile(source, layout.logs / stored)
         hide_unused(layout)
         _put_under_version_control(temporary)
+        for log in layout.logs.iterdir():  # only now, since `dvc add` sets their modes
+            readers.restrict(log)
+        close_copies(readers, layout)
+        close_copies(readers, Layout(folder))  # its data/ and reports/ may be there already
         _move_into(temporary, folder)
-    made, some = load_params(Layout(folder).params), first_records(params.corpus, needs.SAMPLED_RECORDS, base.chat)
-    held_out = round(found.records * made.sample.test_share)
+    keep_private(Layout(folder))
+
+
+def _copy_template(folder: Path) -> None:
+    for name in template_files():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(TEMPLATE / name, folder / name)
+    # So that each run records the logs that it read.
+    pipeline = Layout(folder).pipeline
+    watching = f"{ALWAYS_CHANGED}    deps: [{Layout().logs.as_posix()}]\n"
+    write_text(pipeline, pipeline.read_text(encoding="utf-8").replace(ALWAYS_CHANGED, watching, 1))
+
+
+def _predict_run(params: Params, plan: Plan) -> None:
+    size = needs.Size.of(plan.base)
+    machine = needs.Machine.here()
     if size.weights:
-        print(needs.described(made, size, needs.Logs.of(base, some, found.records - held_out, held_out), machine))
-    if warning := needs.memory_warning(size, needs.heaviest_recipe(made), machine):
+        sampled = first_records(plan.params.corpus, needs.SAMPLED_RECORDS, plan.base.chat)
+        held_out = round(plan.records * params.sample.test_share)
+        logs = needs.Logs.of(plan.base, sampled, plan.records - held_out, held_out)
+        print(needs.described(params, size, logs, machine))
+    if warning := needs.memory_warning(size, needs.heaviest_recipe(params), machine):
         print(f"warning: {warning}", file=sys.stderr)
-    return made
 
 
 def _require_room(folder: Path, names: list[Path]) -> None:
@@ -79,7 +129,8 @@ def _require_room(folder: Path, names: list[Path]) -> None:
         raise VocabxError("a project needs git, which is not on PATH; install it")
     parents = {folder / parent for name in names for parent in name.parents}
     taken = [folder / name for name in names if os.path.lexists(folder / name)]
-    if taken := taken + [parent for parent in parents if os.path.lexists(parent) and not parent.is_dir()]:
+    taken += [parent for parent in parents if os.path.lexists(parent) and not parent.is_dir()]
+    if taken:
         raise VocabxError(f"{taken[0]} exists, and a project needs it. init never overwrites; name a new folder")
 
 
@@ -87,30 +138,26 @@ def _stored_names(files: LogFiles) -> Iterator[tuple[Path, str]]:
     """Names that cannot collide in one folder, and that keep each file's kind and side."""
     for number, path in enumerate(files.train, start=1):
         yield path, f"{number:04}-{path.name}{'' if LOG_NAME.fullmatch(path.name.lower()) else '.jsonl'}"
-    for split, own in ("test", files.test), ("validation", files.validation):
-        for number, path in enumerate(own, start=1):
-            yield path, f"{split}{f'-{number:04}' if own[1:] else ''}{stored_suffix(path)}"
+    for split, paths in ("test", files.test), ("validation", files.validation):
+        for number, path in enumerate(paths, start=1):
+            stem = f"{split}-{number:04}" if len(paths) > 1 else split
+            yield path, f"{stem}{stored_suffix(path)}"
 
 
 def _put_under_version_control(folder: Path) -> None:
-    def git(*arguments: str, check: bool = True) -> str:
-        run = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True, check=False)
-        if check and run.returncode:
-            raise VocabxError(f"git {arguments[0]} failed: {run.stderr.strip()}")
-        return run.stdout.strip()
-
-    git("init")
+    git(folder, "init")
     # DVC's experiments are commits too, and fail without an author.
     for key, stand_in in (("user.name", "vocabx"), ("user.email", "vocabx@localhost")):
-        if not git("config", key, check=False):
-            git("config", key, stand_in)
+        if not git(folder, "config", key, check=False):
+            git(folder, "config", key, stand_in)
     quiet = (("config", f"core.{key}", "false") for key in ("analytics", "check_update"))
     for step in (("init",), *quiet, ("add", Layout().logs.as_posix())):
         output: list[str] = []
         if dvc(*step, log=output.append, folder=folder):
             raise VocabxError(f"dvc {step[0]} failed: {' '.join(output)}")
-    git("add", "--all")
-    git("commit", "--message", "Start a vocabx project")
+    show_logs_to_dvc(Layout(folder))
+    git(folder, "add", "--all")
+    git(folder, "commit", "--message", "Start a vocabx project")
 
 
 def _move_into(source: Path, target: Path) -> None:

@@ -1,24 +1,24 @@
 """Run DVC on the project in the current folder."""
 
 import os
-import signal
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
 from filelock import FileLock, Timeout
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import clear_scratch
+from vocabx.common.processes import watched_tree
 from vocabx.config.layout import Layout
+from vocabx.config.settings import load_params
+from vocabx.operating.patterns import move_patterns_out
+from vocabx.stages.safeguards import safeguard
 from vocabx.stages.table import OPTIONAL_STAGES, STAGES
 
 Log = Callable[[str], object]
-ENDING_SECONDS = 20  # for a stage to stop its servers and clear its scratch folders
 
 
 def dvc(*arguments: str, log: Log | None = None, folder: Path | None = None) -> int:
@@ -27,36 +27,31 @@ def dvc(*arguments: str, log: Log | None = None, folder: Path | None = None) -> 
     path = os.pathsep.join((str(Path(sys.executable).parent), os.environ.get("PATH", "")))
     environment = {"DVC_NO_ANALYTICS": "1", **os.environ, "PATH": path, "PYTHONUNBUFFERED": "1"}
     command = [sys.executable, "-m", "dvc", *arguments]
-    output, errors = (None, None) if log is None else (subprocess.PIPE, subprocess.STDOUT)
-    with subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=errors, errors="replace") as own:
+    with (
+        watched_tree() as tree,
+        subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment | tree.environment,
+            stdout=subprocess.PIPE if log else None,
+            stderr=subprocess.STDOUT if log else None,
+            errors="replace",
+        ) as process,
+    ):
         try:
-            for line in filter(str.strip, own.stdout or ()):
+            for line in filter(str.strip, process.stdout or ()):
                 (log or print)(line.rstrip())
-            return own.wait()
-        except BaseException:
-            _end_all_under(own.pid)
-            raise
+            return process.wait()
+        finally:
+            # A signal may have reached one process alone. A stage that lived on would overwrite what is put back.
+            if process.returncode != 0:
+                tree.end()
 
 
-def _end_all_under(pid: int) -> None:
-    """A signal may have reached this process alone. A stage that lived on would overwrite what is put back."""
-    with suppress(psutil.NoSuchProcess):
-        (top := psutil.Process(pid)).suspend()  # so that it starts no other stage
-        processes = [top, *top.children(recursive=True)]
-        for number, seconds in (signal.SIGTERM, ENDING_SECONDS), (signal.SIGKILL, 1):
-            for process in processes:
-                with suppress(psutil.NoSuchProcess):
-                    process.send_signal(number)
-                    process.resume()
-            deadline = time.monotonic() + seconds
-            while (processes := list(filter(_is_alive, processes))) and time.monotonic() < deadline:
-                time.sleep(0.05)
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    with suppress(psutil.NoSuchProcess):
-        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
-    return False
+def keep_private(layout: Layout) -> None:
+    """Before DVC caches a log, or copies the params into a file that git tracks."""
+    move_patterns_out(layout)
+    safeguard(load_params(layout.params), layout)
 
 
 def target_of(stage: str) -> str:
@@ -71,6 +66,7 @@ def target_of(stage: str) -> str:
 
 def reproduce(*arguments: str, log: Log | None = None) -> int:
     """`dvc repro`. DVC clears a stage's outputs before it runs, so after a failure they are put back."""
+    keep_private(Layout())
     code = 1
     try:
         code = dvc("--wait-for-lock", "repro", *arguments, log=log)
@@ -86,7 +82,9 @@ def _put_back() -> None:
     failed = dvc("checkout", "--force", "--allow-missing", "dvc.yaml", log=lines.append)
     if failed and Path("dvc.lock").exists():
         print("Not all outputs could be put back; free some space, then `dvc checkout`:", *lines, file=sys.stderr)
-    elif names := [line.split(maxsplit=1)[1] for line in lines if line.startswith(("A ", "M "))]:
+        return
+    names = [line.split(maxsplit=1)[1] for line in lines if line.startswith(("A ", "M "))]
+    if names:
         print(f"The run could not finish and store {', '.join(names)}; the last version is back.", file=sys.stderr)
 
 
@@ -103,8 +101,12 @@ def only_run(layout: Layout) -> Iterator[None]:
         optional = (layout.drafters, *layout.drafting.glob("*"), layout.patcher.parent, layout.stage_a)
         for folder in (layout.splits.parent, layout.logs, layout.models, layout.releases, layout.reports, *optional):
             clear_scratch(folder)
+        with suppress(VocabxError):  # the command may yet mend the params; `reproduce` and each stage check again
+            keep_private(layout)
         _mend_dvc_files(layout)
         yield
+        with suppress(VocabxError):
+            safeguard(load_params(layout.params), layout)  # a release that the run added
     finally:
         lock.release()
 
@@ -126,8 +128,10 @@ def _mend_dvc_files(layout: Layout) -> None:
         if torn(lock, COMPILED_LOCKFILE_SCHEMA):
             print(f"{lock} is damaged; moving it to {layout.locks}.", file=sys.stderr)
             lock.replace(layout.locks / "damaged-dvc.lock")
-    if layout.logs.is_dir() and torn(pointer := layout.logs.with_suffix(".dvc"), COMPILED_SINGLE_STAGE_SCHEMA):
+    pointer = layout.logs.with_suffix(".dvc")
+    if layout.logs.is_dir() and torn(pointer, COMPILED_SINGLE_STAGE_SCHEMA):
         pointer.unlink()
         dvc("add", "--quiet", str(layout.logs))
-    if (held := layout.locks / "rwlock").is_file() and not held.read_bytes().rstrip().endswith(b"}"):
-        held.unlink()
+    path_locks = layout.locks / "rwlock"
+    if path_locks.is_file() and not path_locks.read_bytes().rstrip().endswith(b"}"):
+        path_locks.unlink()

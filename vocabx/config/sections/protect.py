@@ -33,5 +33,6 @@ class Protect(Section):
     numbers: Literal["auto"] | bool = param("auto", "numbers keep the base's digits; auto: if either above is on")
     system: Literal["auto"] | bool = param("auto", "the system prompt keeps the base's split; auto: if distilling")
     stops: list[Stop] = param([], "your clients' stop strings, past which no new token may run")
-    personal: bool = param(True, "no new token holds part of an e-mail address, a long number or a key")
-    patterns: list[Pattern] = param([], "nor of a match of these regular expressions")
+    personal: bool = param(True, "no new token holds part of an e-mail address, a long number or a credential")
+    patterns: list[Pattern] = param([], "nor of a match of these; `vocabx run` moves them to patterns_file")
+    patterns_file: str | None = param(None, "a file of such regular expressions, one a line, that git never gets")

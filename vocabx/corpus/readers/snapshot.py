@@ -13,7 +13,7 @@ BLOCK = 2**20
 
 def sizes_of(files: LogFiles) -> Sizes:
     splits = {"train": (), "test": (), **files.splits}
-    return {split: {str(path): path.stat().st_size for path in own} for split, own in splits.items()}
+    return {split: {str(path): path.stat().st_size for path in paths} for split, paths in splits.items()}
 
 
 def digests_of(sizes: Sizes) -> dict[str, str]:
@@ -22,26 +22,26 @@ def digests_of(sizes: Sizes) -> dict[str, str]:
     for split, files in sizes.items():
         whole = hashlib.sha256()
         for path, size in files.items():
-            own = hashlib.sha256()
+            content = hashlib.sha256()
             for block in _blocks(Path(path), size):
-                own.update(block)
-            whole.update(os.fsencode(Path(path).name) + own.digest())
+                content.update(block)
+            whole.update(os.fsencode(Path(path).name) + content.digest())
         digests[split] = whole.hexdigest()
     return digests
 
 
 def as_they_were(sizes: Sizes, folder: Path) -> LogFiles:
     """Copy them into `folder`, without what they have gained."""
-    copies = {
-        split: [folder / split / str(n) / Path(p).name for n, p in enumerate(own)] for split, own in sizes.items()
-    }
+    copies: dict[str, list[Path]] = {split: [] for split in sizes}
     for split, files in sizes.items():
-        for (path, size), copy in zip(files.items(), copies[split], strict=True):
+        for number, (path, size) in enumerate(files.items()):
+            copy = folder / split / str(number) / Path(path).name
             copy.parent.mkdir(parents=True)
             with copy.open("wb") as file:
                 file.writelines(_blocks(Path(path), size))
-    every = frozenset(copy for own in copies.values() for copy in own)
-    return LogFiles(copies["train"], copies["test"], copies.get("validation", ()), doubtful=doubtful_among(every))
+            copies[split].append(copy)
+    doubtful = doubtful_among([copy for paths in copies.values() for copy in paths])
+    return LogFiles(copies["train"], copies["test"], copies.get("validation", ()), doubtful=doubtful)
 
 
 def _blocks(path: Path, size: int) -> Iterator[bytes]:
