@@ -1,9 +1,10 @@
-"""Nothing that a run started outlives a SIGKILL of any process above it."""
+"""Nothing that a run started outlives a SIGKILL of any process above it, and nothing runs beside a timing."""
 
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 
@@ -11,6 +12,8 @@ import psutil
 import pytest
 
 from tests.commands import variables
+from vocabx.config.layout import Layout
+from vocabx.stages.turns import turn_of
 
 PATIENCE = 60  # seconds; only so that a hang ends
 # A run in miniature. Each level notes its pid and starts the next, which for DVC is through a shell that stays.
@@ -85,3 +88,25 @@ def test_nothing_outlives_a_kill_above_it(tmp_path, top, killed, stubborn):
                 process.kill()
             with suppress(ProcessLookupError):
                 os.killpg(run.pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "waits"),
+    [("fine-tune", "serve-benchmark", True), ("load", "mine", True), ("fine-tune", "mine", False)],
+)
+def test_no_stage_runs_beside_a_timed_one(tmp_path, capsys, first, second, waits):
+    layout = Layout(tmp_path)
+    layout.locks.mkdir(parents=True)
+    ran = threading.Event()
+
+    def run_second():
+        with turn_of(second, layout):
+            ran.set()
+
+    with turn_of(first, layout):
+        threading.Thread(target=run_second, daemon=True).start()
+        deadline = time.monotonic() + PATIENCE
+        while not (ran.wait(0.05) or capsys.readouterr().err) and time.monotonic() < deadline:
+            pass
+        assert ran.is_set() != waits
+    assert ran.wait(PATIENCE)

@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from contextlib import ExitStack
 
 from vocabx.common import environment
 from vocabx.common.errors import plain_errors
@@ -23,12 +24,16 @@ def run_stage(name: str) -> None:
         from vocabx.stages.position import announce
         from vocabx.stages.project import Project
         from vocabx.stages.safeguards import safeguard
+        from vocabx.stages.turns import turn_of
 
         layout = Layout()
         project = Project(load_params(layout.params), layout)
-        if "LOCAL_RANK" not in os.environ:  # or else the stage has started itself again, for each GPU
-            safeguard(project.params, Layout(environment.workspace()))
-            if name == "fingerprint":
-                record_added_logs()
-            announce(project, " ".join((name, *sys.argv[1:])))
-        importlib.import_module(MODULES[name]).run(project, *sys.argv[1:])
+        with ExitStack() as turn:
+            if "LOCAL_RANK" not in os.environ:  # or else the stage has started itself again, for each GPU
+                workspace = Layout(environment.workspace())
+                safeguard(project.params, workspace)
+                turn.enter_context(turn_of(name, workspace))
+                if name == "fingerprint":
+                    record_added_logs()
+                announce(project, " ".join((name, *sys.argv[1:])))
+            importlib.import_module(MODULES[name]).run(project, *sys.argv[1:])
