@@ -21,6 +21,7 @@ PHRASES = [
     "日本語のテキスト",
 ]
 FILLER = ["red", "slow", "garden", "it's", "window", "Paper", "seven", "2048", "under", "stone", "(a)", "--", "river"]
+KAZAKH_WORDS = ["бүгін", "қалада", "жаңа", "мектеп", "ашылды", "балалар", "кітап", "оқыды", "және"]
 TRAINING_TEXT = [
     "The system tells the user that the assistant will answer in the order of the requests.",
     'You are the desk, and nothing else: {"topic": "city", "score": 120, "items": [1, 2]}',
@@ -35,8 +36,8 @@ def chat(request, answer, system=SYSTEM):
     return {"messages": [{"role": role, "content": content} for role, content in turns if content is not None]}
 
 
-def prose(rng, parts):
-    return " ".join(rng.choice(PHRASES if rng.random() < 0.5 else FILLER) for _ in range(parts))
+def prose(rng, num_parts):
+    return " ".join(rng.choice(PHRASES if rng.random() < 0.5 else FILLER) for _ in range(num_parts))
 
 
 def tickets(count, seed=0, system=SYSTEM):
@@ -55,27 +56,30 @@ def parcels(count):
 
 
 def essays(count, seed=0):
+    """Answers in prose, with recurring phrases."""
     rng = random.Random(seed)
     for number in range(count):
         yield chat(f"Tell me about {rng.choice(FILLER)} {number}", prose(rng, 8))
 
 
 def passages(count, seed=0):
+    """Plain text, without requests."""
     rng = random.Random(seed)
     for _ in range(count):
         verb = "".join(rng.choices("бвгжзқлмнпрстаеиоу", k=4)) + "ылады"  # only its ending recurs
         yield {"text": f"{prose(rng, 8)} {verb}."}
 
 
-def write_log(path, *records):
-    lines = [json.dumps(record, ensure_ascii=False) + "\n" for part in records for record in part]
+def write_log(path, *record_groups):
+    lines = [json.dumps(record, ensure_ascii=False) + "\n" for records in record_groups for record in records]
     path.write_text("".join(lines), encoding="utf-8")
     return path
 
 
 def kazakh(count):
-    draw, words = random.Random(0), ["бүгін", "қалада", "жаңа", "мектеп", "ашылды", "балалар", "кітап", "оқыды", "және"]
-    return [" ".join(draw.choices(words, k=draw.randint(4, 9))) + "." for _ in range(count)]
+    """Sentences, as strings."""
+    rng = random.Random(0)
+    return [" ".join(rng.choices(KAZAKH_WORDS, k=rng.randint(4, 9))) + "." for _ in range(count)]
 
 
 def read_log(path):

@@ -19,6 +19,16 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+@pytest.fixture(scope="module")
+def sharded(qwen, logs, tmp_path_factory):
+    """A build from several shards, all in this process."""
+    out = tmp_path_factory.mktemp("sharded")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setenv("VOCABX_WORKERS", "1")
+        vocabx.build(logs["mixed"], model=qwen, out=out, settings=SHARDED)
+    return out
+
+
 @pytest.mark.slow
 def test_build_needs_neither_torch_nor_dvc_and_prints_the_saving(qwen, logs, tmp_path):
     run = commands.vocabx(
@@ -32,15 +42,19 @@ def test_build_needs_neither_torch_nor_dvc_and_prints_the_saving(qwen, logs, tmp
 
 
 @pytest.mark.slow
-def test_the_same_bytes_from_one_process_and_from_several(qwen, logs, tmp_path):
-    settings = [f"--set={key}={value}" for key, value in SHARDED.items()]
-    for workers in "12":
-        arguments = ("build", logs["mixed"], "--model", qwen, "--out", tmp_path / workers, *settings)
-        assert commands.vocabx(*arguments, VOCABX_WORKERS=workers, PYTHONHASHSEED=workers).returncode == 0
-    assert contents(tmp_path / "1") == contents(tmp_path / "2")
+def test_a_script_with_workers_needs_no_main_guard_and_gives_the_bytes_of_one_process(qwen, logs, sharded, tmp_path):
+    """The script has another hash seed than this process, too."""
+    call = f"vocabx.build({str(logs['mixed'])!r}, model={str(qwen)!r}, out='out', settings={SHARDED})"
+    (tmp_path / "script.py").write_text(f"import vocabx\nprint('begun')\n{call}\n")
+    hash_seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
+    environment = os.environ | {"VOCABX_WORKERS": "2", "PYTHONHASHSEED": hash_seed}
+    run = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.count("begun") == 1
+    assert contents(tmp_path / "out") == contents(sharded)
 
 
-def test_a_shard_cut_in_parts_gives_the_same_bytes(qwen, logs, tmp_path, monkeypatch):
+def test_a_shard_split_in_parts_gives_the_same_bytes(qwen, logs, tmp_path, monkeypatch):
     monkeypatch.setenv("VOCABX_WORKERS", "1")
     settings = SHARDED | {"protect.decisions": "auto", "protect.copies": True}
     vocabx.build(logs["mixed"], model=qwen, out=tmp_path / "whole", settings=settings)
@@ -50,30 +64,19 @@ def test_a_shard_cut_in_parts_gives_the_same_bytes(qwen, logs, tmp_path, monkeyp
 
 
 @pytest.mark.slow
-def test_a_script_needs_no_main_guard_for_the_workers(qwen, logs, tmp_path):
-    call = f"vocabx.build({str(logs['mixed'])!r}, model={str(qwen)!r}, out='out', settings={SHARDED})"
-    (tmp_path / "script.py").write_text(f"import vocabx\nprint('begun')\n{call}\n")
-    environment = os.environ | {"VOCABX_WORKERS": "2"}
-    run = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert (run.returncode, run.stdout.count("begun")) == (0, 1), run.stderr
-
-
-@pytest.mark.slow
-def test_the_same_bytes_from_a_ray_cluster(qwen, logs, tmp_path, monkeypatch):
+def test_the_same_bytes_from_a_ray_cluster(qwen, logs, sharded, tmp_path, monkeypatch):
     import ray
 
-    monkeypatch.setenv("VOCABX_WORKERS", "1")
-    vocabx.build(logs["mixed"], model=qwen, out=tmp_path / "here", settings=SHARDED)
     cluster = ray.init(
         "local", num_cpus=2, include_dashboard=False, object_store_memory=10**8, _node_ip_address="127.0.0.1"
     )
     try:
         monkeypatch.setenv("VOCABX_RAY_ADDRESS", cluster.address_info["address"])
         monkeypatch.setenv("VOCABX_WORKERS", "not read on a cluster")
-        vocabx.build(logs["mixed"], model=qwen, out=tmp_path / "there", settings=SHARDED)
+        vocabx.build(logs["mixed"], model=qwen, out=tmp_path / "out", settings=SHARDED)
     finally:
         ray.shutdown()
-    assert contents(tmp_path / "here") == contents(tmp_path / "there")
+    assert contents(tmp_path / "out") == contents(sharded)
 
 
 def test_without_ray_the_message_says_how_to_get_it(qwen, logs, tmp_path, monkeypatch):
@@ -100,22 +103,17 @@ def test_a_bad_setting_is_named(qwen, logs, tmp_path, settings, message):
         vocabx.build(logs["tickets"], model=qwen, out=tmp_path, settings=settings)
 
 
-@pytest.mark.parametrize(("records", "message"), [(0, "holds no records"), (4, "at least 10")])
-def test_too_few_records(qwen, tmp_path, records, message):
+@pytest.mark.parametrize(("num_records", "message"), [(0, "holds no records"), (4, "at least 10")])
+def test_too_few_records_are_refused(qwen, tmp_path, num_records, message):
+    log = samples.write_log(tmp_path / "log.jsonl", samples.essays(num_records))
     with pytest.raises(vocabx.VocabxError, match=f"log.jsonl.*{message}"):
-        vocabx.build(
-            samples.write_log(tmp_path / "log.jsonl", samples.essays(records)), model=qwen, out=tmp_path / "out"
-        )
+        vocabx.build(log, model=qwen, out=tmp_path / "out")
 
 
-def test_a_budget_below_the_missing_bytes(logs, tmp_path):
+def test_a_budget_below_the_missing_bytes_is_refused(logs, tmp_path):
+    model = tiny.write_tokenizer("smollm2", tmp_path)
     with pytest.raises(vocabx.VocabxError, match="lacks 2 of the 256 bytes"):
-        vocabx.build(
-            logs["tickets"],
-            model=tiny.write_tokenizer("smollm2", tmp_path),
-            out=tmp_path / "out",
-            settings={"select.new_tokens": 1},
-        )
+        vocabx.build(logs["tickets"], model=model, out=tmp_path / "out", settings={"select.new_tokens": 1})
 
 
 def test_neither_chats_nor_plain_text_need_a_template(logs, tmp_path):
@@ -142,9 +140,8 @@ def test_the_base_model_is_never_overwritten(qwen, logs):
 def test_the_command_fails_with_one_message_and_loses_nothing(qwen, logs, built, tmp_path, fault, message):
     out = shutil.copytree(built(qwen, "tickets"), tmp_path / "out")
     (tmp_path / "log.jsonl").write_bytes(logs["tickets"].read_bytes() + b"oops")
-    run = commands.vocabx(
-        "build", tmp_path / "log.jsonl", "--model", qwen if fault == "line" else message, "--out", out
-    )
+    model = qwen if fault == "line" else "no/such-model"
+    run = commands.vocabx("build", tmp_path / "log.jsonl", "--model", model, "--out", out)
     assert run.returncode == 1
     assert len(run.stderr.splitlines()) == 1
     assert message in run.stderr

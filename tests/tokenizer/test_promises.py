@@ -11,28 +11,34 @@ from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.edit import Edit, splitting, tokenizer_of
 from vocabx.tokenizer.promises import prove
 
-TEXT = [Conversation((Message("user", "the café is closed"),), "thank you")]
+CONVERSATIONS = [Conversation((Message("user", "the café is closed"),), "thank you")]
 
 
-def cutting(base, pattern, *entries):
-    edit = Edit.of(base).with_entries(map(base.family.spelling, entries))
-    words = splitting(base, f"{pattern}|{base.family.word}")
-    return replace(edit, pre_tokenizer=words, ignore_merges=True, keeps_cuts=True)
+def prove_edit(base, pattern, entry):
+    """Of an edit that adds `entry`, and isolates the matches of `pattern`."""
+    edit = replace(
+        Edit.of(base).with_entries([base.family.spelling(entry)]),
+        pre_tokenizer=splitting(base, f"{pattern}|{base.family.word}"),
+        ignore_merges=True,
+        keeps_base_split=True,
+    )
+    prove(base, edit, tokenizer_of(base, edit), CONVERSATIONS)
 
 
 @pytest.mark.parametrize(
-    ("change", "fault"),
-    [([" ", "thank you"], "change the base's split.*the café"), (["\nthank", "\nthank"], "join a prompt.*thank you")],
+    ("pattern", "entry", "message"),
+    [(" ", "thank you", "change the base's split.*the café"), ("\nthank", "\nthank", "join a prompt.*thank you")],
 )
-def test_a_broken_promise_is_refused_with_its_text(qwen, change, fault):
+def test_a_broken_promise_is_refused_with_its_text(qwen, pattern, entry, message):
     base = Base(str(qwen))
-    prove(base, good := cutting(base, "thank you", "thank you"), tokenizer_of(base, good), TEXT)
-    with pytest.raises(VocabxError, match=fault):
-        prove(base, bad := cutting(base, *change), tokenizer_of(base, bad), TEXT)
+    prove_edit(base, "thank you", "thank you")
+    with pytest.raises(VocabxError, match=message):
+        prove_edit(base, pattern, entry)
 
 
 def test_text_that_does_not_come_back_is_refused(qwen):
-    tokenizer = tokenizer_of(base := Base(str(qwen)), Edit.of(base))
+    base = Base(str(qwen))
+    tokenizer = tokenizer_of(base, Edit.of(base))
     tokenizer.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Replace("é", "e")])
     with pytest.raises(VocabxError, match=r"not give text back.*café"):
-        prove(base, Edit.of(base), tokenizer, TEXT)
+        prove(base, Edit.of(base), tokenizer, CONVERSATIONS)

@@ -7,47 +7,55 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.vocabulary.test_loops import corpora, ragged, runs, text_of
+from tests.slow_twins import starts_at
+from tests.vocabulary.helpers import corpora, macro_lists, ragged, text_of
 from vocabx.stages.main.select import problem_of
 from vocabx.stages.scratch import counted
 from vocabx.vocabulary.selection.bound import gap_of
-from vocabx.vocabulary.selection.dual import least_price
+from vocabx.vocabulary.selection.dual import price_lower_bound
 from vocabx.vocabulary.trie import build_trie, longest_matches
 
 
-def shortest(record, chosen):
-    rest = [0] * (len(record) + 1)
-    for place in reversed(range(len(record))):
-        lengths = [len(run) for run in chosen if tuple(record[place : place + len(run)]) == run]
-        rest[place] = 1 + min(rest[place + length] for length in (1, *lengths))
-    return rest[0]
+def fewest_tokens(record, macros):
+    from_position = [0] * (len(record) + 1)
+    for position in reversed(range(len(record))):
+        lengths = [len(macro) for macro in macros if starts_at(record, position, macro)]
+        from_position[position] = 1 + min(from_position[position + length] for length in (1, *lengths))
+    return from_position[0]
 
 
-def exact_and_bound(records, candidates, entries):
-    text, trie = text_of(records), build_trie(ragged(candidates))
-    choices = combinations(candidates, min(entries, len(candidates)))
-    exact = min(np.dot([shortest(record, chosen) for record in records], text.copies) for chosen in choices)
-    return exact, least_price(trie, longest_matches(trie, text.words, text.marks), text.copies[text.records], entries)
+def brute_force_price(records, candidates, budget):
+    copies = text_of(records).copies
+    vocabularies = combinations(candidates, min(budget, len(candidates)))
+    return min(np.dot([fewest_tokens(record, macros) for record in records], copies) for macros in vocabularies)
 
 
-@given(corpora, runs, st.integers(0, 4))
-def test_no_choice_and_no_split_costs_less(records, candidates, entries):
-    exact, bound = exact_and_bound(records, candidates, entries)
-    assert bound <= exact + 1e-9
+def lower_bound(records, candidates, budget):
+    text = text_of(records)
+    trie = build_trie(ragged(candidates))
+    return price_lower_bound(trie, longest_matches(trie, text.words, text.marks), text.weights, budget)
+
+
+@given(corpora, macro_lists, st.integers(0, 4))
+def test_no_choice_and_no_split_costs_less(records, candidates, budget):
+    assert lower_bound(records, candidates, budget) <= brute_force_price(records, candidates, budget) + 1e-9
 
 
 def test_it_is_close_to_the_best_choice():
-    draw, ratios = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    ratios = []
     for _ in range(20):
-        records = draw.integers(0, 3, (6, 14)).tolist()
-        candidates = sorted({tuple(draw.integers(0, 3, draw.integers(2, 5)).tolist()) for _ in range(10)})
-        exact, bound = exact_and_bound(records, candidates, 3)
-        ratios.append(bound / exact)
+        records = rng.integers(0, 3, (6, 14)).tolist()
+        candidates = sorted({tuple(rng.integers(0, 3, rng.integers(2, 5)).tolist()) for _ in range(10)})
+        ratios.append(lower_bound(records, candidates, 3) / brute_force_price(records, candidates, 3))
     assert 0.97 < np.mean(ratios) <= 1
 
 
 def test_a_search_that_is_held_back_shows_a_gap(qwen, logs):
     with counted(logs["tickets"], qwen, None, {"select.new_tokens": 20}) as project:
-        own, hobbled = (gap_of(problem_of(project).choosing(macros=cap)) for cap in (None, 0))
-    assert hobbled.bound == own.bound == pytest.approx(own.reached + 2, abs=2)
-    assert hobbled.reached < own.reached - 10
+        problem = problem_of(project)
+        full_search = gap_of(problem)
+        without_macros = gap_of(problem.choosing(macros=0))
+    assert without_macros.bound == full_search.bound
+    assert full_search.bound - full_search.reached == pytest.approx(2, abs=2)
+    assert without_macros.reached < full_search.reached - 10

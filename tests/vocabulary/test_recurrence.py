@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import vocabx
 from tests import samples
-from tests.vocabulary.test_methods import new_texts
+from tests.vocabulary.helpers import new_texts
 from vocabx.corpus.readers.logs import LogReader
 from vocabx.corpus.readers.source import keys_of
 from vocabx.corpus.readers.stamps import stamp_of
@@ -26,7 +26,8 @@ def kept_topics(qwen, folder, *, stamp=None, settings=None):
         for number in numbers:
             records[number]["messages"][1]["content"] += f"\n{name} quaffing xylophones jump {name}ly\n"
     if stamp:
-        records = [records[n] | {"timestamp": stamp(n)} for n in (7 * place % 300 for place in range(300))]
+        shuffled = [7 * line % 300 for line in range(300)]
+        records = [records[number] | {"timestamp": stamp(number)} for number in shuffled]
     log = samples.write_log(folder / "log.jsonl", records)
     settings = {"select.new_tokens": 60, "prices.answer": 1} | (settings or {})
     vocabx.build(log, model=qwen, out=folder / "out", test=log, settings=settings)
@@ -39,10 +40,10 @@ def test_a_file_may_run_either_way_so_only_its_middle_lapses(qwen, tmp_path, cap
 
 
 def test_stamps_tell_which_end_is_old(qwen, tmp_path):
-    assert kept_topics(qwen, tmp_path, stamp=lambda n: NOON + n) == {"last", "steady"}
+    assert kept_topics(qwen, tmp_path, stamp=lambda number: NOON + number) == {"last", "steady"}
 
 
-@pytest.mark.parametrize("stamp", [lambda n: "2026-03-01", lambda n: f"2026-03-0{1 + n // 150}"])
+@pytest.mark.parametrize("stamp", [lambda number: "2026-03-01", lambda number: f"2026-03-0{1 + number // 150}"])
 def test_nothing_lapses_within_a_stamp(qwen, tmp_path, stamp):
     assert kept_topics(qwen, tmp_path, stamp=stamp) == set(TOPICS)
 
@@ -69,9 +70,11 @@ def test_it_can_be_turned_off(qwen, tmp_path):
 
 @given(st.lists(st.integers(0, MOMENTS), min_size=1, max_size=30))
 def test_a_files_direction_does_not_matter_and_stamps_only_add_to_what_lapses(moments):
-    since, until, records = MOMENTS - min(moments), max(moments), len(moments)
-    own = recurrence(since, until, records, "file")
-    assert 0 < recurrence(since, until, records, "stamps") <= own == recurrence(until, since, records, "file") <= 1
+    since = MOMENTS - min(moments)
+    until = max(moments)
+    by_file_order = recurrence(since, until, len(moments), "file")
+    assert by_file_order == recurrence(until, since, len(moments), "file")
+    assert 0 < recurrence(since, until, len(moments), "stamps") <= by_file_order <= 1
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from vocabx.common.hub import ANSWER_TOKENIZER
 from vocabx.tokenizer.base import Base, tokenizer_config
 
 # Transformers overrides the tokenizer class of these model types, and with it the file's pre-tokenizer, unless
-# the folder names a class of its own.
-OVERRIDDEN_TYPES = ("qwen2", "qwen3_5")
-OWN_CLASS = '''from transformers import PreTrainedTokenizerFast
+# the folder names a custom class.
+OVERRIDDEN_MODEL_TYPES = ("qwen2", "qwen3_5")
+CUSTOM_CLASS_SOURCE = '''from transformers import PreTrainedTokenizerFast
 
 
 class PlainTokenizer(PreTrainedTokenizerFast):
@@ -21,15 +21,18 @@ STALE_SETTINGS = ("added_tokens_decoder", "auto_map", "vocab_size", "vocab_file"
 
 
 def write_tokenizer(base: Base, tokenizer: Tokenizer, folder: Path, reader: Tokenizer | None = None) -> None:
-    """Engines encode only prompts, so a `reader` for those is what they are given."""
-    (reader or tokenizer).save(str(folder / "tokenizer.json"), pretty=False)
+    """Engines encode only prompts. So a `reader` for those becomes tokenizer.json, and `tokenizer` stands beside it."""
     if reader:
+        reader.save(str(folder / "tokenizer.json"), pretty=False)
         tokenizer.save(str(folder / ANSWER_TOKENIZER), pretty=False)
-    config = {key: value for key, value in tokenizer_config(base.folder).items() if key not in STALE_SETTINGS}
-    config = dict(base.chat.named_tokens) | config  # the base's class may have known them without saying
+    else:
+        tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+
+    config = dict(base.chat.named_tokens)  # the base's class may have known these without its config naming them
+    config |= {key: value for key, value in tokenizer_config(base.folder).items() if key not in STALE_SETTINGS}
     # Any other class name makes transformers rebuild the pipeline, or does not load in version 4.
-    config |= {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
-    if base.config.get("model_type", "").startswith(OVERRIDDEN_TYPES):
-        config["auto_map"] = {"AutoTokenizer": [None, "plain_tokenizer.PlainTokenizer"]}
-        (folder / "plain_tokenizer.py").write_text(OWN_CLASS, encoding="utf-8")
-    write_json(folder / "tokenizer_config.json", config)
+    overrides: dict[str, object] = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
+    if base.config.get("model_type", "").startswith(OVERRIDDEN_MODEL_TYPES):
+        overrides["auto_map"] = {"AutoTokenizer": [None, "plain_tokenizer.PlainTokenizer"]}
+        (folder / "plain_tokenizer.py").write_text(CUSTOM_CLASS_SOURCE, encoding="utf-8")
+    write_json(folder / "tokenizer_config.json", config | overrides)

@@ -7,8 +7,10 @@ from os.path import commonprefix
 START = r"\A"
 END_OF_TEXT = r"(?![\s\S])"
 NEVER = "(?!)"
-_ESCAPES = {ord(c): "\\" + c for c in "\\^$.|?*+()[]{}"} | {code: f"\\x{code:02x}" for code in range(32)}
-_CLASS_ESCAPES = _ESCAPES | {ord(c): "\\" + c for c in "-&:"}
+
+_CONTROL_ESCAPES = {code: f"\\x{code:02x}" for code in range(32)}
+_ESCAPES = {ord(character): "\\" + character for character in "\\^$.|?*+()[]{}"} | _CONTROL_ESCAPES
+_CLASS_ESCAPES = _ESCAPES | {ord(character): "\\" + character for character in "-&:"}
 
 
 def literal(text: str) -> str:
@@ -16,20 +18,24 @@ def literal(text: str) -> str:
 
 
 def one_of(characters: Iterable[str]) -> str:
-    return f"[{''.join(sorted(characters)).translate(_CLASS_ESCAPES)}]"
+    members = "".join(sorted(characters)).translate(_CLASS_ESCAPES)
+    return f"[{members}]"
 
 
 def longest_of(texts: Iterable[str]) -> str:
     """Match any of `texts`, longest first. Shaped as a trie, so the time does not grow with their number."""
-    ordered = sorted(set(texts))
-    return _branches(ordered) if ordered else NEVER
+    sorted_texts = sorted(set(texts))
+    return _trie_pattern(sorted_texts) if sorted_texts else NEVER
 
 
-def _branches(texts: Sequence[str]) -> str:
-    ends_here = texts[0] == ""
+def _trie_pattern(sorted_texts: Sequence[str]) -> str:
     branches = []
-    for _, alike in groupby(texts[ends_here:], key=lambda text: text[0]):
-        group = list(alike)
+    nonempty = [text for text in sorted_texts if text]
+    for _, same_initial in groupby(nonempty, key=lambda text: text[0]):
+        group = list(same_initial)
         stem = commonprefix(group)  # noqa: RUF071 (these are not paths)
-        branches.append(literal(stem) + (_branches([text[len(stem) :] for text in group]) if len(group) > 1 else ""))
-    return f"(?:{'|'.join(branches)}{'|' * ends_here})"
+        endings = _trie_pattern([text[len(stem) :] for text in group]) if len(group) > 1 else ""
+        branches.append(literal(stem) + endings)
+    # The empty alternative comes last, so that any longer match wins.
+    empty_alternative = "|" if sorted_texts[0] == "" else ""
+    return f"(?:{'|'.join(branches)}{empty_alternative})"

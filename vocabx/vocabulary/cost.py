@@ -1,4 +1,7 @@
-"""What a request costs: `request + read + answer price * written * (1 - h + h * rows / base rows)`."""
+"""The cost model: a request costs `request + read + answer price * written * (1 - h + h * rows / base rows)`.
+
+`read` and `written` count tokens, `rows` are those of the output head, and h is the head's share of the weights.
+"""
 
 from dataclasses import dataclass
 
@@ -15,7 +18,7 @@ class Tariff:
     prices: Prices
     head_share: float
     base_rows: int
-    cached: bool = False  # whether the server reads a system prompt only once
+    prefix_cache: bool = False  # whether the server reads a system prompt only once
 
     @classmethod
     def of(cls, params: Params, base: Base) -> "Tariff":
@@ -24,9 +27,11 @@ class Tariff:
 
     def by_role(self, rows: int) -> Floats:
         """The price of a token in each role, for a model whose head has `rows`."""
-        head = 1 - self.head_share + self.head_share * rows / self.base_rows
-        system = float(not self.cached) if self.prices.system is None else self.prices.system
-        return np.array([system, self.prices.user, self.prices.answer * head])
+        relative_model_size = 1 - self.head_share + self.head_share * rows / self.base_rows
+        system_price = self.prices.system
+        if system_price is None:
+            system_price = 0.0 if self.prefix_cache else 1.0
+        return np.array([system_price, self.prices.user, self.prices.answer * relative_model_size])
 
     def request(self, tokens: Floats, rows: int) -> float:
         """The cost of a request with this many `tokens` in each role."""

@@ -1,8 +1,10 @@
-"""Turn shards of requests into words, and mark each with its role and its protection."""
+"""Turn shards of requests into word ids, and mark each word with its role and its protection."""
 
+import math
 from array import array
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum, auto
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -11,152 +13,258 @@ import polars as pl
 import regex
 
 from vocabx.common.arrays import Flags, Ints, Longs
-from vocabx.corpus.chat import Span
-from vocabx.corpus.conversation import ANSWER, USER
+from vocabx.corpus.chat import Prompt, Span
+from vocabx.corpus.conversation import ANSWER, USER, Conversation
 from vocabx.corpus.splits import records_of
 from vocabx.tokenizer.anchors import LEADING_BLANKS
 from vocabx.tokenizer.view import as_cut
-from vocabx.vocabulary.text import BREAK, COPIED, DECISION_EDGE, QUOTED, ROLE, Text
+from vocabx.vocabulary.text import BREAK, COPIED, DECISION_EDGE, QUOTED, ROLE, Marks, Text
+from vocabx.vocabulary.trie import HASH_MULTIPLIER
 from vocabx.vocabulary.words import Anchored, Splitter, Word, text_of
 from vocabx.vocabulary.workers import map_shards
 
-PART_BYTES = 6_000_000  # less is cut sooner than a worker starts
+PART_BYTES = 6_000_000  # a smaller part is split into words sooner than a worker starts
 QUOTE_WORDS = 4  # a shared run this long is taken for a quotation, not for chance
-LEADING = regex.compile(LEADING_BLANKS)
-KINDS = ("record", "user", "answer", "decision", "private", "copied", "free", "spoken")
+_LEADING_BLANKS = regex.compile(LEADING_BLANKS)
+
+WordIds = defaultdict[Word, int]
 
 
-class _Cut(NamedTuple):
-    table: list[Word]  # the distinct words
+class MarkedShard(NamedTuple):
+    distinct_words: list[Word]
+    text: Text  # whose words are indices into `distinct_words`
+
+
+class _SpanKind(Enum):
+    RECORD = auto()
+    USER = auto()  # the prompt after its system message
+    ANSWER = auto()
+    DECISION = auto()
+    PRIVATE = auto()
+    COPIED = auto()
+    FREE_TEXT = auto()  # prose in an answer, which may quote the prompt
+    MESSAGE = auto()  # what such prose may quote
+
+
+class _Part(NamedTuple):
+    """Some records of a shard, split into words."""
+
+    distinct_words: list[Word]
     words: Ints
-    places: dict[str, Longs]  # the spans of each kind, in characters
+    spans: dict[_SpanKind, Longs]  # rows of start and end, in characters
 
 
-def split_shards(splitter: Splitter, shards: Iterable[pl.DataFrame]) -> Iterator[tuple[list[Word], Text]]:
-    """For each shard: its distinct words, and its text as numbers into them. Workers cut it in parts."""
-    under_way = deque[tuple[pl.DataFrame, int]]()
+class _Piece(NamedTuple):
+    word_ids: list[int]
+    private_spans: list[Span]
 
-    def parts() -> Iterator[pl.DataFrame]:
+
+class _WordRanges(NamedTuple):
+    starts: Longs
+    ends: Longs
+
+
+def new_word_ids() -> WordIds:
+    """A mapping that gives each new word the next id."""
+    return defaultdict(count().__next__)
+
+
+def split_shards(splitter: Splitter, shards: Iterable[pl.DataFrame]) -> Iterator[MarkedShard]:
+    """Workers split each shard in parts, which are joined and marked here."""
+    in_flight: deque[tuple[pl.DataFrame, int]] = deque()  # each shard, and its number of parts
+
+    def slices() -> Iterator[pl.DataFrame]:
         for shard in shards:
-            wanted = max(1, int(shard["conversation"].str.len_bytes().cast(pl.Int64).sum()) // PART_BYTES)
-            own = list(shard.iter_slices(-(-len(shard) // wanted)))
-            under_way.append((shard, len(own)))
-            yield from own
+            shard_bytes = int(shard["conversation"].str.len_bytes().cast(pl.Int64).sum())
+            records_per_part = math.ceil(len(shard) / max(1, shard_bytes // PART_BYTES))
+            shard_slices = list(shard.iter_slices(records_per_part))
+            in_flight.append((shard, len(shard_slices)))
+            yield from shard_slices
 
-    for first in (cuts := map_shards(_cut, splitter, parts())):
-        shard, size = under_way.popleft()
-        numbers: defaultdict[Word, int] = defaultdict(count().__next__)
-        text = _marked(numbers, *_joined(numbers, [first, *islice(cuts, size - 1)]), shard, splitter)
-        yield list(numbers), text
+    parts = map_shards(_split_part, splitter, slices())
+    for first_part in parts:
+        shard, num_parts = in_flight.popleft()
+        whole = _concatenate([first_part, *islice(parts, num_parts - 1)])
+        yield _mark(whole, shard, splitter)
 
 
-def _cut(splitter: Splitter, part: pl.DataFrame) -> _Cut:
-    numbers: defaultdict[Word, int] = defaultdict(count().__next__)
-    seen: dict[str, tuple[list[int], list[Span]]] = {}  # the words of a piece of a prompt, and its private spans
-    words = array("i")
-    places: defaultdict[str, list[Span]] = defaultdict(list)  # in characters from the start of the part
-    origin = 0
+def _split_part(splitter: Splitter, records: pl.DataFrame) -> _Part:
+    builder = _PartBuilder(splitter)
+    for record in records_of(records):
+        builder.add(record.conversation)
+    return builder.finish()
 
-    def note(kind: str, spans: Sequence[Span], offset: int) -> None:
-        places[kind] += [(offset + start, offset + end) for start, end in spans]
 
-    for conversation, *_ in records_of(part):
+class _PartBuilder:
+    def __init__(self, splitter: Splitter) -> None:
+        self.splitter = splitter
+        self.word_ids = new_word_ids()
+        self.words = array("i")
+        self.spans: dict[_SpanKind, list[Span]] = {kind: [] for kind in _SpanKind}
+        self.length = 0  # in characters
+        self.seen_pieces: dict[str, _Piece] = {}  # the template and the system prompt recur in every record
+
+    def add(self, conversation: Conversation) -> None:
+        splitter = self.splitter
         prompt, answer = as_cut(conversation, splitter.chat, splitter.family, splitter.added)
         protected = splitter.protection.spans(prompt, answer)
-        for start, text, control in prompt.pieces:
-            if text not in seen:
-                own = [Anchored(text, added=True)] if control else splitter.prompt_words(text)
-                seen[text] = [numbers[word] for word in own], [] if control else splitter.screen.spans(text)
-            words.extend(seen[text][0])
-            note("private", seen[text][1], origin + start)
-        private = splitter.screen.spans(answer)
-        # An anchor spells out the text from a decision's key on.
-        anchored = [v for v in protected.decisions if not any(v.lead < end and start < v.end for start, end in private)]
-        words.extend(map(numbers.__getitem__, splitter.answer_words(answer, anchored)))
-        words.append(numbers[Anchored(splitter.chat.end_token, added=True)])
+        private_spans = splitter.screen.spans(answer)
+        # An anchor spells out the text from a decision's key on, so it must not hold a personal detail.
+        anchored_decisions = [
+            value
+            for value in protected.decisions
+            if not any(value.lead < end and start < value.end for start, end in private_spans)
+        ]
+        self._add_prompt(prompt)
+        self.words.extend(map(self.word_ids.__getitem__, splitter.answer_words(answer, anchored_decisions)))
+        self.words.append(self.word_ids[Anchored(splitter.chat.end_token, added=True)])
 
-        answer_start = origin + len(prompt.text)
-        end = answer_start + len(answer) + len(splitter.chat.end_token)
-        note("record", [(origin, end)], 0)
-        note("user", [(origin + prompt.system_end, answer_start)], 0)
-        note("answer", [(answer_start, end)], 0)
-        note("decision", [(value.start, value.end) for value in protected.decisions], answer_start)
-        note("private", private, answer_start)
-        note("copied", protected.copied, answer_start)
-        note("copied", protected.sources, origin)
+        prompt_start = self.length
+        answer_start = prompt_start + len(prompt.text)
+        self.length = answer_start + len(answer) + len(splitter.chat.end_token)
+        self._note(_SpanKind.RECORD, [(prompt_start, self.length)])
+        self._note(_SpanKind.USER, [(prompt_start + prompt.system_end, answer_start)])
+        self._note(_SpanKind.ANSWER, [(answer_start, self.length)])
+        self._note(_SpanKind.DECISION, [(value.start, value.end) for value in protected.decisions], answer_start)
+        self._note(_SpanKind.PRIVATE, private_spans, answer_start)
+        self._note(_SpanKind.COPIED, protected.copied, answer_start)
+        self._note(_SpanKind.COPIED, protected.sources, prompt_start)
         if protected.free:
-            note("free", protected.free, answer_start)
-            note("spoken", prompt.contents, origin)
-        origin = end
-    spans = {kind: np.array(places[kind], dtype=np.int64).reshape(-1, 2) for kind in KINDS}
-    return _Cut(list(numbers), np.array(words, dtype=np.int32), spans)
+            self._note(_SpanKind.FREE_TEXT, protected.free, answer_start)
+            self._note(_SpanKind.MESSAGE, prompt.contents, prompt_start)
+
+    def finish(self) -> _Part:
+        spans = {kind: np.array(pairs, dtype=np.int64).reshape(-1, 2) for kind, pairs in self.spans.items()}
+        return _Part(list(self.word_ids), np.array(self.words, dtype=np.int32), spans)
+
+    def _add_prompt(self, prompt: Prompt) -> None:
+        for start, text, is_control in prompt.pieces:
+            if text not in self.seen_pieces:
+                self.seen_pieces[text] = self._split_piece(text, is_control)
+            piece = self.seen_pieces[text]
+            self.words.extend(piece.word_ids)
+            self._note(_SpanKind.PRIVATE, piece.private_spans, self.length + start)
+
+    def _split_piece(self, text: str, is_control: bool) -> _Piece:
+        if is_control:
+            return _Piece([self.word_ids[Anchored(text, added=True)]], [])
+        word_ids = [self.word_ids[word] for word in self.splitter.prompt_words(text)]
+        return _Piece(word_ids, self.splitter.screen.spans(text))
+
+    def _note(self, kind: _SpanKind, spans: Sequence[Span], offset: int = 0) -> None:
+        if spans:
+            self.spans[kind] += [(offset + start, offset + end) for start, end in spans]
 
 
-def _joined(numbers: defaultdict[Word, int], cuts: Sequence[_Cut]) -> tuple[Ints, dict[str, Longs]]:
-    words = np.concatenate([np.array([numbers[word] for word in cut.table], np.int32)[cut.words] for cut in cuts])
-    origins = np.cumsum([0, *(cut.places["record"][-1, 1] for cut in cuts[:-1])])
-    pairs = list(zip(cuts, origins, strict=True))
-    return words, {kind: np.concatenate([cut.places[kind] + origin for cut, origin in pairs]) for kind in KINDS}
+def _concatenate(parts: Sequence[_Part]) -> _Part:
+    word_ids = new_word_ids()
+    words = []
+    spans = defaultdict(list)
+    offset = 0
+    for part in parts:
+        new_ids = np.array([word_ids[word] for word in part.distinct_words], np.int32)
+        words.append(new_ids[part.words])
+        for kind, part_spans in part.spans.items():
+            spans[kind].append(part_spans + offset)
+        offset += part.spans[_SpanKind.RECORD][-1, 1]
+    return _Part(list(word_ids), np.concatenate(words), {kind: np.concatenate(spans[kind]) for kind in _SpanKind})
 
 
-def _marked(
-    numbers: defaultdict[Word, int], words: Ints, places: dict[str, Longs], shard: pl.DataFrame, splitter: Splitter
-) -> Text:
-    """Private words, which no new token holds, are given numbers of their own."""
-    table = list(numbers)
-    ends = np.cumsum(np.array([len(text_of(word)) for word in table])[words])
+class _SpanIndex:
+    """Finds the words that the spans of characters touch."""
 
-    def bounds(kind: str) -> tuple[Longs, Longs]:
-        """For each span, the first word that it touches and the first after it."""
-        spans = places[kind][places[kind][:, 0] < places[kind][:, 1]]
-        return np.searchsorted(ends, spans[:, 0], side="right"), np.searchsorted(ends, spans[:, 1]) + 1
+    def __init__(self, part: _Part) -> None:
+        self.spans = part.spans
+        word_lengths = np.array([len(text_of(word)) for word in part.distinct_words])
+        self.word_ends = np.cumsum(word_lengths[part.words])
 
-    def within(kind: str) -> Flags:
-        firsts, afters = (np.bincount(side, minlength=len(words) + 1) for side in bounds(kind))
-        return np.cumsum(firsts - afters)[:-1] > 0
+    def ranges(self, kind: _SpanKind) -> _WordRanges:
+        """For each span that is not empty, the first word that it touches and the first after it."""
+        starts, ends = self.spans[kind].T
+        nonempty = starts < ends
+        first_words = np.searchsorted(self.word_ends, starts[nonempty], side="right")
+        last_words = np.searchsorted(self.word_ends, ends[nonempty])
+        return _WordRanges(first_words, last_words + 1)
 
-    private = within("private")
-    if splitter.protection.stops:
-        private |= np.array([splitter.may_end_a_stop(text_of(word)) for word in table])[words]
-    added = np.array([isinstance(word, Anchored) and word.added for word in table])[words]
-    private &= ~added
-    words[private] = [numbers[Anchored(text_of(table[word]), private=True)] for word in words[private]]
-    marks = np.zeros(len(words) + 1, dtype=np.uint8)
-    marks[:-1][within("user")] = USER
-    marks[:-1][within("answer")] = ANSWER
-    anchored = np.flatnonzero(np.array([isinstance(word, Anchored) for word in numbers])[words])
-    marks[np.concatenate((anchored, anchored + 1, *bounds("answer"), *bounds("record")))] |= BREAK
-    piece_starts = np.append(bounds("answer")[0], np.flatnonzero(added) + 1)
-    marks[_after_leading_blanks(list(numbers), words, piece_starts)] |= BREAK
-    marks[np.concatenate(bounds("decision"))] |= DECISION_EDGE
-    marks[:-1][within("copied")] |= COPIED
-    firsts, afters = bounds("record")
-    records = np.repeat(np.arange(len(firsts), dtype=np.int32), afters - firsts)
-    copies, vouchers = shard["copies"].to_numpy().astype(float), shard["voucher"].to_numpy().copy()
-    moments = np.array(shard.select("earliest", "latest").to_numpy(), order="C")
-    text = Text(words, marks[:-1], records, copies, vouchers, moments)
-    if len(places["free"]):
-        text.marks[_quoted(text, within("free") | within("spoken"))] |= QUOTED
-    return text
+    def mask(self, kind: _SpanKind) -> Flags:
+        """For each position, whether a span touches it."""
+        ranges = self.ranges(kind)
+        size = len(self.word_ends) + 1
+        opened = np.bincount(ranges.starts, minlength=size)
+        closed = np.bincount(ranges.ends, minlength=size)
+        return np.cumsum(opened - closed)[:-1] > 0
 
 
-def _after_leading_blanks(table: Sequence[Word], words: Ints, starts: Longs) -> Longs:
-    """The tokenizer begins no macro with blanks that open an answer or follow an added token; nor may the search."""
-    starts = starts[starts + 1 < len(words)]
-    pairs, which = np.unique(words[starts].astype(np.int64) * len(table) + words[starts + 1], return_inverse=True)
-    blank = [bool(LEADING.match("".join(text_of(table[word]) for word in divmod(pair, len(table))))) for pair in pairs]
-    return starts[np.array(blank, bool)[which]] + 1
+def _mark(part: _Part, shard: pl.DataFrame, splitter: Splitter) -> MarkedShard:
+    spans = _SpanIndex(part)
+    is_added = np.array([isinstance(word, Anchored) and word.added for word in part.distinct_words])[part.words]
+    is_private = spans.mask(_SpanKind.PRIVATE)
+    if splitter.protection.stops:  # no new token may hold a stop's end either
+        is_private |= np.array([splitter.may_end_a_stop(text_of(word)) for word in part.distinct_words])[part.words]
+    part = _with_private_words(part, is_private & ~is_added)
 
-
-def _quoted(text: Text, open_to_quoting: Flags) -> Longs:
-    """The places in any run of QUOTE_WORDS words that stands in both the prompt and the answer of one record."""
-    windows = np.lib.stride_tricks.sliding_window_view(open_to_quoting, min(QUOTE_WORDS, len(open_to_quoting)))
-    starts = np.flatnonzero(windows.sum(axis=1) == QUOTE_WORDS)
-    keys = text.records[starts].astype(np.uint64)
-    for offset in range(QUOTE_WORDS):
-        keys = keys * np.uint64(0x9E3779B97F4A7C15) + text.words[starts + offset].astype(np.uint64)
-    runs = pl.DataFrame({"start": starts, "key": keys, "written": text.marks[starts] & ROLE == ANSWER})
-    both_sides = pl.col("key").is_in(pl.col("key").filter("written").implode()) & pl.col("key").is_in(
-        pl.col("key").filter(~pl.col("written")).implode()
+    records = spans.ranges(_SpanKind.RECORD)
+    text = Text(
+        words=part.words,
+        marks=_marks(part, spans, is_added),
+        records=np.repeat(np.arange(len(shard), dtype=np.int32), records.ends - records.starts),
+        copies=shard["copies"].to_numpy().astype(float),
+        source_ids=shard["voucher"].to_numpy().copy(),
+        moments=np.array(shard.select("earliest", "latest").to_numpy(), order="C"),
     )
-    return (runs.filter(both_sides)["start"].to_numpy()[:, None] + np.arange(QUOTE_WORDS)).ravel()
+    if len(part.spans[_SpanKind.FREE_TEXT]):
+        quotable = spans.mask(_SpanKind.FREE_TEXT) | spans.mask(_SpanKind.MESSAGE)
+        text.marks[_quoted_positions(text, quotable)] |= QUOTED
+    return MarkedShard(part.distinct_words, text)
+
+
+def _with_private_words(part: _Part, is_private: Flags) -> _Part:
+    """Give the words at these positions other ids than they have elsewhere, so that no new token holds them."""
+    word_ids: WordIds = defaultdict(count(len(part.distinct_words)).__next__)
+    private_words = (Anchored(text_of(part.distinct_words[word]), private=True) for word in part.words[is_private])
+    part.words[is_private] = [word_ids[word] for word in private_words]
+    return part._replace(distinct_words=[*part.distinct_words, *word_ids])
+
+
+def _marks(part: _Part, spans: _SpanIndex, is_added: Flags) -> Marks:
+    padded = np.zeros(len(part.words) + 1, dtype=np.uint8)  # a span may end after the last word
+    marks = padded[:-1]
+    marks[spans.mask(_SpanKind.USER)] = USER
+    marks[spans.mask(_SpanKind.ANSWER)] = ANSWER
+    marks[spans.mask(_SpanKind.COPIED)] |= COPIED
+    padded[np.concatenate(spans.ranges(_SpanKind.DECISION))] |= DECISION_EDGE
+
+    answers = spans.ranges(_SpanKind.ANSWER)
+    anchored = np.flatnonzero(np.array([isinstance(word, Anchored) for word in part.distinct_words])[part.words])
+    padded[np.concatenate((anchored, anchored + 1, *answers, *spans.ranges(_SpanKind.RECORD)))] |= BREAK
+    segment_starts = np.append(answers.starts, np.flatnonzero(is_added) + 1)
+    padded[_after_leading_blanks(part, segment_starts)] |= BREAK
+    return marks
+
+
+def _after_leading_blanks(part: _Part, segment_starts: Longs) -> Longs:
+    """The tokenizer begins no macro with blanks that open an answer or follow an added token; nor may the search."""
+    starts = segment_starts[segment_starts + 1 < len(part.words)]
+    num_words = len(part.distinct_words)
+    first_two_words = part.words[starts].astype(np.int64) * num_words + part.words[starts + 1]
+    distinct_pairs, pair_indices = np.unique(first_two_words, return_inverse=True)
+    is_blank = np.zeros(len(distinct_pairs), bool)
+    for index, pair in enumerate(distinct_pairs):
+        first, second = divmod(pair, num_words)
+        opening = text_of(part.distinct_words[first]) + text_of(part.distinct_words[second])
+        is_blank[index] = bool(_LEADING_BLANKS.match(opening))
+    return starts[is_blank[pair_indices]] + 1
+
+
+def _quoted_positions(text: Text, quotable: Flags) -> Longs:
+    """The positions in any n-gram of QUOTE_WORDS that stands in both the prompt and the answer of one record."""
+    windows = np.lib.stride_tricks.sliding_window_view(quotable, min(QUOTE_WORDS, len(quotable)))
+    starts = np.flatnonzero(windows.sum(axis=1) == QUOTE_WORDS)
+    hashes = text.records[starts].astype(np.uint64)
+    for offset in range(QUOTE_WORDS):
+        hashes = hashes * np.uint64(HASH_MULTIPLIER) + text.words[starts + offset].astype(np.uint64)
+    ngrams = pl.DataFrame({"start": starts, "hash": hashes, "in_answer": text.marks[starts] & ROLE == ANSWER})
+    in_answer = pl.col("hash").is_in(pl.col("hash").filter("in_answer").implode())
+    in_prompt = pl.col("hash").is_in(pl.col("hash").filter(~pl.col("in_answer")).implode())
+    quote_starts = ngrams.filter(in_answer & in_prompt)["start"].to_numpy()
+    return (quote_starts[:, None] + np.arange(QUOTE_WORDS)).ravel()

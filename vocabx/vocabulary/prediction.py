@@ -7,7 +7,7 @@ from vocabx.config.stored import FORMAT
 
 @dataclass(frozen=True)
 class Prediction:
-    """Held-out records under the new tokenizer and under the base. Cuts run from 0 to 100; tokens are a request's."""
+    """Held-out records under the new tokenizer and under the base. Cuts are percentages; tokens are per request."""
 
     predicted_cost_cut: float
     token_cut: float

@@ -1,7 +1,8 @@
-"""How far a candidate is expected to come again, from when in the logs it was used.
+"""How much of a candidate's saving is expected to recur, from when in the logs it was used.
 
-Text that came for a while and then stopped, such as last term's essay prompt, saves nothing on later traffic. It still
-keeps a little of its worth, the more the longer it lasted, since a wasted entry costs less than a missing one.
+Text that came for a while and then stopped, such as last term's essay prompt, saves nothing on later traffic. A
+candidate has *lapsed* if it has been silent for longer than it lasted, and steady use would hardly bunch its records so
+closely. It still keeps the square of that ratio of its saving, since a wasted entry costs less than a missing one.
 """
 
 from typing import Literal
@@ -16,15 +17,20 @@ from vocabx.vocabulary.trie import NONE
 
 # What tells the order of the records. That of a file may run either way.
 Order = Literal["stamps", "file", "none"]
-CHANCE = 0.001  # that steady use bunches so closely
+SIGNIFICANCE = 0.001
 
 
 def recurrence(since: int, until: int, records: int, order: Order) -> float:
     """From 0 to 1, for the moments `since` its first use, the moment of its last, and the `records` that hold it."""
+    if order == "none" or records <= 1:
+        return 1.0
+    # Both are shares of the whole span of the logs.
     lasted = max(since + until - MOMENTS, 1) / MOMENTS
     silent = 1 - (until if order == "stamps" else max(since, until)) / MOMENTS
-    lapsed = order != "none" and lasted < silent and records > 1 and records * lasted ** (records - 1) < CHANCE
-    return (lasted / silent) ** 2 if lapsed else 1.0
+    if lasted >= silent:
+        return 1.0
+    p_value = records * lasted ** (records - 1)  # at most this, that uniform draws span so short a range
+    return (lasted / silent) ** 2 if p_value < SIGNIFICANCE else 1.0
 
 
 def recurrences(counts: pl.DataFrame, order: Order) -> Floats:
@@ -34,13 +40,17 @@ def recurrences(counts: pl.DataFrame, order: Order) -> Floats:
 
 
 @njit(cache=True)
-def place_weights(longest: Ints, parents: Ints, lengths: Ints, weights: Floats) -> Floats:
-    """Each place takes the weight of a lapsed macro over it. Else the words of a passage would count as its copies."""
-    by_place, reach = np.ones(len(longest)), 0
+def position_weights(longest: Ints, parents: Ints, lengths: Ints, macro_weights: Floats) -> Floats:
+    """Each position takes the weight of a lapsed macro over it. Else a lapsed passage's words would count in full."""
+    weights = np.ones(len(longest))
+    covered_to = 0
     for start, macro in enumerate(longest):
-        while macro != NONE and weights[macro] == 1:
+        while macro != NONE and macro_weights[macro] == 1:
             macro = parents[macro]
-        if macro != NONE and start + lengths[macro] > reach:
-            by_place[max(start, reach) : start + lengths[macro]] = weights[macro]
-            reach = start + lengths[macro]
-    return by_place
+        if macro == NONE:
+            continue
+        end = start + lengths[macro]
+        if end > covered_to:
+            weights[max(start, covered_to) : end] = macro_weights[macro]
+            covered_to = end
+    return weights

@@ -1,4 +1,8 @@
-"""A shard of requests as flat arrays of word numbers, which the compiled loops work on."""
+"""A shard of requests as flat arrays of word ids, which the compiled loops work on.
+
+A *position* is an index into `Text.words`. A *source* is a distinct request, or a user if the logs name them:
+`select.min_records` counts sources, so that no token is made for what one person repeats.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,40 +18,63 @@ Marks = NDArray[np.uint8]
 # Each word carries a role in its two lowest bits, and flags above them.
 ROLE = 3
 BREAK = 4  # no token can join this word to the one before
-DECISION_EDGE = 8  # no token may
+DECISION_EDGE = 8  # no token may, since a protected value begins or ends here
 COPIED = 16  # part of a value that the answer copies from the prompt
 QUOTED = 32  # part of a passage that prompt and answer share
 DOUBTED = 64  # the baseline was not sure that this word would come, so a token may well begin here
 
 
-def count_vouchers(vouchers: Ints) -> int:
-    """The distinct ones, given in the order of the text."""
-    real = vouchers[vouchers >= 0]
-    return int(np.count_nonzero(real[1:] != real[:-1])) + bool(len(real))
+def count_sources(source_ids: Ints) -> int:
+    """How many distinct sources there are. The ids must be in the order of the text, in which they rise."""
+    counted = source_ids[source_ids >= 0]
+    if len(counted) == 0:
+        return 0
+    return 1 + int(np.count_nonzero(counted[1:] != counted[:-1]))
 
 
 class Text(NamedTuple):
-    words: Ints
+    # For each position:
+    words: Ints  # a row of the word table
     marks: Marks
-    records: Ints  # for each word, the number of its record
-    copies: Floats  # for each record, how many requests it stands for
-    vouchers: Ints  # for each record; see `corpus.splits.Record`
-    moments: Ints  # for each record, its earliest and its latest
+    records: Ints  # the index of its record
+    # For each record:
+    copies: Floats  # how many requests it stands for
+    source_ids: Ints  # negative if it counts for no source
+    moments: Ints  # when its first and its last copy were logged, from 0 to `MOMENTS`
 
-    def uses(self, size: int) -> Floats:
-        """How often each of `size` words stands in the requests."""
-        return np.bincount(self.words, self.copies[self.records], size).astype(float)
+    @property
+    def roles(self) -> Marks:
+        """For each position."""
+        return self.marks & ROLE
 
-    def first(self, records: int) -> "Text":
-        end = int(np.searchsorted(self.records, records))
-        by_word = self.words[:end], self.marks[:end], self.records[:end]
-        return Text(*by_word, self.copies[:records], self.vouchers[:records], self.moments[:records])
+    @property
+    def weights(self) -> Floats:
+        """For each position, how many requests it stands for."""
+        return self.copies[self.records]
+
+    def word_counts(self, num_words: int) -> Floats:
+        """How often each word stands in the requests."""
+        return np.bincount(self.words, self.weights, num_words).astype(float)
+
+    def head(self, num_records: int) -> "Text":
+        end = int(np.searchsorted(self.records, num_records))
+        return Text(
+            words=self.words[:end],
+            marks=self.marks[:end],
+            records=self.records[:end],
+            copies=self.copies[:num_records],
+            source_ids=self.source_ids[:num_records],
+            moments=self.moments[:num_records],
+        )
 
     @classmethod
-    def joined(cls, parts: Sequence["Text"]) -> "Text":
-        offsets = np.cumsum([0, *(len(part.copies) for part in parts)], dtype=np.int32)
-        shifted = (part._replace(records=part.records + offset) for part, offset in zip(parts, offsets, strict=False))
-        return cls(*map(np.concatenate, zip(*shifted, strict=True)))
+    def concatenate(cls, parts: Sequence["Text"]) -> "Text":
+        renumbered = []
+        first_record = 0
+        for part in parts:
+            renumbered.append(part._replace(records=part.records + first_record))
+            first_record += len(part.copies)
+        return cls(*(np.concatenate(arrays) for arrays in zip(*renumbered, strict=True)))
 
     def save(self, path: Path) -> None:
         # Not np.savez, whose zip entries carry the time and would defeat DVC's cache.

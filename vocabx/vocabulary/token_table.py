@@ -7,14 +7,18 @@ from pathlib import Path
 
 import polars as pl
 
-FORMULA = r"'*(?:\s*=|[-+@\t\r])"
+FORMULA_START = r"'*(?:\s*=|[-+@\t\r])"
 
 
 def write_token_table(tokens: pl.DataFrame, path: Path) -> None:
-    tokens.with_columns(pl.col("text").str.replace(f"^({FORMULA})", "'${1}")).write_csv(path)
+    escaped_text = pl.col("text").str.replace(f"^({FORMULA_START})", "'${1}")
+    tokens.with_columns(escaped_text).write_csv(path)
 
 
 def read_token_table(path: Path) -> list[dict[str, str]]:
     csv.field_size_limit(sys.maxsize)
     with path.open(encoding="utf-8", newline="") as file:
-        return [row | {"text": re.sub(f"^'(?={FORMULA})", "", row["text"])} for row in csv.DictReader(file)]
+        rows = list(csv.DictReader(file))
+    for row in rows:
+        row["text"] = re.sub(f"^'(?={FORMULA_START})", "", row["text"])
+    return rows

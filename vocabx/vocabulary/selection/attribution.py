@@ -14,17 +14,20 @@ from vocabx.vocabulary.selection.problem import Problem
 
 def savings(problem: Problem, edit: Edit, tokenizer: Tokenizer, usage: Usage) -> pl.DataFrame:
     """Each new token, with the price that it saves a held-out request, largest first."""
-    ids = [number for number, token in enumerate(edit.tokens) if token not in problem.base.ids]
-    pieces = base_pieces(problem.base, tokenizer)
-    replaced = np.array([len(pieces[number]) for number in ids], dtype=np.int64)
-    uses = usage.by_role[ids] / usage.requests
-    origins = [edit.origins.get(edit.tokens[number], Origin()) for number in ids]
+    base = problem.base
+    new_ids = [token_id for token_id, token in enumerate(edit.tokens) if token not in base.ids]
+    new_tokens = [edit.tokens[token_id] for token_id in new_ids]
+    pieces = base_pieces(base, tokenizer)
+    num_pieces = np.array([len(pieces[token_id]) for token_id in new_ids], dtype=np.int64)
+    uses_per_request = usage.by_role[new_ids] / usage.requests
+    saved = uses_per_request @ problem.tariff.by_role(base.rows) * (num_pieces - 1)
+    origins = [edit.origins.get(token, Origin()) for token in new_tokens]
     columns = {
-        "id": pl.Series(ids, dtype=pl.Int64),
-        "text": pl.Series([problem.base.family.text_of(edit.tokens[number]) for number in ids], dtype=pl.String),
-        "base_tokens": replaced,
-        "uses": uses.sum(axis=1).round(4),
-        "saving": (uses @ problem.tariff.by_role(problem.base.rows) * (replaced - 1)).round(4),
+        "id": pl.Series(new_ids, dtype=pl.Int64),
+        "text": pl.Series([base.family.text_of(token) for token in new_tokens], dtype=pl.String),
+        "base_tokens": num_pieces,
+        "uses": uses_per_request.sum(axis=1).round(4),
+        "saving": saved.round(4),
         "layer": pl.Series([origin.layer for origin in origins], dtype=pl.String),
         "miner": pl.Series([origin.miner for origin in origins], dtype=pl.String),
         "records": pl.Series([origin.records for origin in origins], dtype=pl.Int64),
@@ -34,19 +37,25 @@ def savings(problem: Problem, edit: Edit, tokenizer: Tokenizer, usage: Usage) ->
 
 def points(tariff: Tariff, savings: pl.DataFrame, usage: Usage, base_usage: Usage) -> dict[str, dict[str, float]]:
     """The predicted cut in points: by `role` or by `layer`, each with `pruning`; and the macros' part by `miner`."""
-    rows, tokens = tariff.base_rows, usage.per_request
-    point = tariff.request(base_usage.per_request, rows) / 100
-    by_role = (base_usage.per_request - tokens) * tariff.by_role(rows)
-    head = tariff.request(tokens, rows) - tariff.request(tokens, len(usage.records))
-
-    def by(column: str) -> dict[str, float]:
-        summed = savings.drop_nulls(column).group_by(column).agg(pl.sum("saving"))
-        return dict(summed.sort("saving", column, descending=True).iter_rows())
-
-    parts = {
-        "role": dict(zip(ROLE_NAMES, by_role, strict=True)) | {"size of the head": head},
-        "layer": by("layer"),
-        "miner": by("miner"),
-        "pruning": {"size of the head": head, "text split anew": by_role.sum() - savings["saving"].sum()},
+    base_rows = tariff.base_rows
+    vocab_size = len(usage.records)
+    tokens = usage.per_request
+    saved_by_role = (base_usage.per_request - tokens) * tariff.by_role(base_rows)
+    saved_by_head = tariff.request(tokens, base_rows) - tariff.request(tokens, vocab_size)
+    saved_by_resplitting = saved_by_role.sum() - savings["saving"].sum()
+    breakdowns = {
+        "role": dict(zip(ROLE_NAMES, saved_by_role, strict=True)) | {"size of the head": saved_by_head},
+        "layer": _total_by(savings, "layer"),
+        "miner": _total_by(savings, "miner"),
+        "pruning": {"size of the head": saved_by_head, "text split anew": saved_by_resplitting},
     }
-    return {kind: {name: round(float(value) / point, 2) for name, value in own.items()} for kind, own in parts.items()}
+    one_point = tariff.request(base_usage.per_request, base_rows) / 100
+    return {
+        kind: {name: round(float(saved) / one_point, 2) for name, saved in breakdown.items()}
+        for kind, breakdown in breakdowns.items()
+    }
+
+
+def _total_by(savings: pl.DataFrame, column: str) -> dict[str, float]:
+    totals = savings.drop_nulls(column).group_by(column).agg(pl.sum("saving"))
+    return dict(totals.sort("saving", column, descending=True).iter_rows())

@@ -1,84 +1,111 @@
-"""What the two ways of learning the search's merges share."""
+"""The search's layer of merges: what learning them within words and across words have in common."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
 
-from vocabx.common.arrays import Flags, Floats, Ragged
+from vocabx.common.arrays import Flags, Floats, Longs, Ragged
 from vocabx.tokenizer.base import Base
-from vocabx.tokenizer.edit import Merge, Run
+from vocabx.tokenizer.edit import BaseIds, Merge, spell
+from vocabx.tokenizer.seams import Seam
 from vocabx.vocabulary.candidates import mine
-from vocabx.vocabulary.selection.bpe import NONE, Merger
+from vocabx.vocabulary.selection.bpe import BpeTrainer
 from vocabx.vocabulary.selection.workload import Workload
 
 
 class MergeLayer(ABC):
-    """`tokens` holds the base tokens of some words, and `splittable` whether merges may take those of each."""
+    """`tokens` holds the base tokens of some words, and `mergeable` whether merges may take those of each."""
 
-    merger: Merger  # as the last round left it
+    trainer: BpeTrainer  # as the last round left it
 
-    def __init__(self, base: Base, work: Workload, tokens: Ragged, splittable: Flags) -> None:
-        self.base, self.work, self.tokens = base, work, tokens
-        self.owners = tokens.owners
-        self.vouchers: dict[Run, int] = {}  # of the merges that have been weighed
-        self.lengths = tokens.lengths  # of each word, under the merges last learned
-        self.fixed = ~splittable[self.owners]
-        self.blanks = base.family.spelling(" \t\r\n")
-
-    @abstractmethod
-    def learn(self, wanted: int, limit: int, floor: float) -> list[Merge]:
-        """Learn up to `limit` merges anew, of which about `wanted` will stay, and price the parse's words by them."""
+    def __init__(self, base: Base, work: Workload, tokens: Ragged, mergeable: Flags) -> None:
+        self.base = base
+        self.work = work
+        self.tokens = tokens
+        self.word_of_token = tokens.owners
+        self.word_lengths = tokens.lengths  # in tokens, under the merges last learned
+        self.num_sources: dict[BaseIds, int] = {}  # of the merges that have been weighed
+        self._frozen = ~mergeable[self.word_of_token]
+        self._blanks = base.family.spelling(" \t\r\n")
 
     @abstractmethod
-    def written(self) -> float:
+    def learn(self, expected: int, max_merges: int, min_gain: float) -> list[Merge]:
+        """Learn merges anew, of which about `expected` will stay, and price the parse's words by them."""
+
+    @abstractmethod
+    def answer_tokens(self) -> float:
         """About how many tokens the training set's answers now take."""
 
-    def spelled(self, kept: int, new_id: int) -> Ragged:
-        """`tokens` under the first `kept` merges; see `Merger.spelled`."""
-        return self.tokens._replace(items=self.merger.spelled(kept, new_id))
+    @abstractmethod
+    def penalty(self, base_ids: BaseIds, token_positions: Longs) -> float:
+        """See `bpe.Penalty`."""
 
-    def start(self, parted: Flags, prices: Floats, risks: Floats | float = 0.0) -> Merger:
-        """For each word: whether it is `parted` from the one before, a token's price in it, and the risk of a join."""
-        firsts = np.append(self.fixed, True)
-        firsts[self.tokens.starts[:-1][parted]] = True
-        by_token = np.zeros(len(firsts))
-        by_token[self.tokens.starts[:-1]] = risks
-        self.merger = Merger(Ragged(self.tokens.items, np.flatnonzero(firsts)), prices[self.owners], by_token)
-        return self.merger
+    def seams(self) -> list[Seam]:
+        """Those that the merges last learned cross."""
+        return []
 
-    def barred(self, run: Run) -> bool:
-        spelled = "".join(map(self.base.tokens.__getitem__, run))
-        blank = not spelled.strip(self.blanks)  # could join a prompt to its answer
-        return blank or spelled in self.base.ids or len(spelled) > mine.MAX_TOKEN_CHARACTERS
+    def token_ids(self, num_kept: int, new_id: int) -> Ragged:
+        """For each position of the text, its word's tokens under the first merges; see `BpeTrainer.token_ids`."""
+        return self.tokens._replace(items=self.trainer.token_ids(num_kept, new_id))
 
-    def costs(self, merges: Sequence[Merge], wanted: int) -> Floats:
-        """For each word, the tokens that begin in it, with their rents. This also brings `lengths` up to date."""
-        symbols = self.merger.state.symbols
-        begins = symbols != NONE
-        self.lengths = np.bincount(self.owners[begins], minlength=len(self.lengths))
-        first = self.merger.first_symbol
-        uses = np.bincount(symbols[begins], self.merger.state.weights[begins], first + len(merges))[first:]
-        by_symbol = 1 + np.append(np.zeros(first), rents(merges, uses.tolist(), wanted))
-        return np.bincount(self.owners[begins], by_symbol[symbols[begins]], len(self.lengths)).astype(float)
+    def reset_trainer(self, starts_sequence: Flags, prices: Floats, risks: Floats | float = 0.0) -> None:
+        """For each word: whether it is parted from the one before, a token's price in it, and the risk of a join."""
+        word_starts = self.tokens.starts[:-1]
+        is_edge = np.append(self._frozen, True)
+        is_edge[word_starts[starts_sequence]] = True
+        token_risks = np.zeros(len(is_edge))
+        token_risks[word_starts] = risks
+        sequences = Ragged(self.tokens.items, np.flatnonzero(is_edge))
+        self.trainer = BpeTrainer(sequences, prices[self.word_of_token], token_risks)
+
+    def train(self, max_merges: int, min_gain: float) -> list[Merge]:
+        merges = self.trainer.learn(max_merges, min_gain, self.penalty)
+        symbol_words = self.word_of_token[self.trainer.starts_symbol()]
+        self.word_lengths = np.bincount(symbol_words, minlength=len(self.word_lengths))
+        return merges
+
+    def is_forbidden(self, base_ids: BaseIds) -> bool:
+        token = spell(self.base, base_ids)
+        is_blank = not token.strip(self._blanks)  # could join a prompt to its answer
+        return is_blank or token in self.base.ids or len(token) > mine.MAX_TOKEN_CHARACTERS
+
+    def word_costs(self, merges: Sequence[Merge], expected: int) -> Floats:
+        """For each word, the number of tokens that begin in it, plus their rents."""
+        trainer = self.trainer
+        starts_symbol = trainer.starts_symbol()
+        symbols = trainer.state.symbols[starts_symbol]
+        num_symbols = trainer.first_new_symbol + len(merges)
+        symbol_prices = np.bincount(symbols, trainer.state.weights[starts_symbol], num_symbols)
+        merge_rents = rents(merges, symbol_prices[trainer.first_new_symbol :].tolist(), expected)
+        symbol_costs = 1 + np.append(np.zeros(trainer.first_new_symbol), merge_rents)
+        symbol_words = self.word_of_token[starts_symbol]
+        return np.bincount(symbol_words, symbol_costs[symbols], len(self.word_lengths)).astype(float)
 
 
-def rents(merges: Sequence[Merge], uses: Sequence[float], wanted: int) -> list[float]:
+def rents(merges: Sequence[Merge], total_prices: Sequence[float], expected: int) -> list[float]:
     """What each merge's token costs beyond one token, where it keeps alive merges that little else needs.
 
-    A macro for the same text would free their entries, each worth as much as the last of the `wanted` merges.
-    The rent lets that macro show its gain. `uses` is the summed price of each token in the merged text.
+    A macro for the same text would free their entries, each worth as much as the last of the `expected` merges.
+    The rent lets that macro show its gain. `total_prices` sums the price of each token over the merged text.
     """
-    entry = merges[:wanted][-1].worth if merges[:wanted] else 0.0
-    by_run = {merge.left + merge.right: merge for merge in merges}
+    staying = merges[:expected]
+    entry_value = staying[-1].gain if staying else 0.0
+    merge_of = {merge.base_ids: merge for merge in merges}
 
-    def freed(run: Run, use: float) -> float:
-        if (step := by_run.get(run)) is None or step.worth - use >= entry:
+    def freed_value(base_ids: BaseIds, lost_gain: float) -> float:
+        merge = merge_of.get(base_ids)
+        if merge is None or merge.gain - lost_gain >= entry_value:
             return 0.0
-        return entry - max(step.worth - use, 0) + freed(step.left, use) + freed(step.right, use)
+        value = entry_value - max(merge.gain - lost_gain, 0)
+        return value + freed_value(merge.left, lost_gain) + freed_value(merge.right, lost_gain)
 
-    def rent(merge: Merge, use: float) -> float:
-        steps = use and freed(merge.left, use) + freed(merge.right, use)
-        return steps and (steps + entry - (merge.worth - use)) / use
+    def rent(merge: Merge, total_price: float) -> float:
+        if not total_price:
+            return 0.0
+        freed = freed_value(merge.left, total_price) + freed_value(merge.right, total_price)
+        if not freed:
+            return 0.0
+        return (freed + entry_value - (merge.gain - total_price)) / total_price
 
-    return [rent(merge, use) for merge, use in zip(merges, uses, strict=True)]
+    return [rent(merge, total_price) for merge, total_price in zip(merges, total_prices, strict=True)]

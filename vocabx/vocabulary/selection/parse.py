@@ -1,9 +1,11 @@
-"""The leftmost-longest parse of a text under a changing set of macros, and what each macro is worth to it.
+"""The leftmost-longest parse of a text under a changing set of macros, and the lazy greedy choice of that set.
 
-A macro's worth is exact: the price of the parse without it, less the price with it. Where the parse takes a
-macro from place i to j, the price from i on is that of one token plus `rest[j]`, so one right-to-left pass
-values every candidate. After a change, two parses differ only until they meet again, so following both that
-far values one candidate afresh. tests/slow_twins.py holds the same thing in plain Python.
+A macro's gain is exact: the price of the parse without it, less the price with it. Where the parse takes a macro from
+position i to j, the price from i on is that of one token plus `suffix_prices[j]`, so one right-to-left pass values
+every candidate. After a change, two parses differ only until they meet again, so following both that far values one
+candidate afresh. tests/slow_twins.py holds the same thing in plain Python.
+
+The compiled functions take arrays out of `Parse` before their loops, since numba counts references at each access.
 """
 
 import heapq
@@ -18,237 +20,272 @@ from vocabx.vocabulary.trie import NONE, Trie, longest_matches
 
 # On periodic text two parses may never meet. Past this many words they are taken to cost the same.
 MAX_DETOUR = 256
-PHRASE = 4  # words
+MIN_PHRASE_WORDS = 4
+NUM_STRIDES = 64  # macros come strongest first, so threads take them in strides, not in blocks
 
 
 class Parse(NamedTuple):
-    # For each place of the text:
-    prices: Floats  # of a macro that ends here
-    plain: Floats  # of this word, where no macro covers it
+    # For each position of the text:
+    macro_prices: Floats  # of a macro that ends here
+    word_prices: Floats  # of this word, where no macro covers it
     records: Ints
-    longest: Ints
-    choice: Ints  # the longest chosen macro that starts here
-    visited: Flags  # whether a token of the parse starts here
+    longest: Ints  # the longest candidate that starts here
+    longest_chosen: Ints  # likewise among the chosen
+    token_starts: Flags  # whether a macro of the parse, or an uncovered word, starts here
     # For each record:
     copies: Floats
-    vouchers: Ints
+    source_ids: Ints
     # For each candidate:
     parents: Ints
     lengths: Ints
     scales: Floats  # from this text to the whole training set
     chosen: Flags
-    first_place: Longs  # into `places`
-    places: Ints
-    # A macro with fewer vouchers is worth nothing.
-    min_records: int
-    # This much of a macro's best record is taken off its worth: that much is luck, and will not recur.
+    first_place: Longs  # where its occurrences begin in `places`
+    places: Ints  # the positions of all occurrences, by candidate and then in rising order
+    # A macro that fewer sources use gains nothing.
+    min_sources: int
+    # This much of a macro's best record is taken off its gain: that much is luck, and will not recur.
     discount: float
 
 
-def new_parse(text: Text, trie: Trie, prices: Floats, min_records: int, discount: float, novelty: int = 0) -> Parse:
+def new_parse(text: Text, trie: Trie, prices: Floats, min_sources: int, discount: float, novelty: int = 0) -> Parse:
+    """With no macro chosen. `prices` are those of a token that ends at each position."""
     longest = longest_matches(trie, text.words, text.marks)
     if novelty:
-        _withhold(longest, trie.parents, trie.lengths, text.records, novelty)
-    size, candidates = len(longest), len(trie.parents)
-    by_place = (prices, prices.copy(), text.records, longest, np.full(size, NONE, np.int32), np.ones(size, bool))
-    by_candidate = (trie.parents, trie.lengths, np.ones(candidates), np.zeros(candidates, bool))
-    places: tuple[Longs, Ints] = _index(longest, trie.parents)
-    return Parse(*by_place, text.copies, text.vouchers, *by_candidate, *places, min_records, float(discount))
+        _withhold_first_uses(longest, trie.parents, trie.lengths, text.records, novelty)
+    first_place, places = _index_occurrences(longest, trie.parents)
+    return Parse(
+        macro_prices=prices,
+        word_prices=prices.copy(),
+        records=text.records,
+        longest=longest,
+        longest_chosen=np.full(len(longest), NONE, np.int32),
+        token_starts=np.ones(len(longest), bool),
+        copies=text.copies,
+        source_ids=text.source_ids,
+        parents=trie.parents,
+        lengths=trie.lengths,
+        scales=np.ones(len(trie.parents)),
+        chosen=np.zeros(len(trie.parents), bool),
+        first_place=first_place,
+        places=places,
+        min_sources=min_sources,
+        discount=float(discount),
+    )
 
 
 @njit(cache=True)
-def _withhold(longest: Ints, parents: Ints, lengths: Ints, records: Ints, novelty: int) -> None:
+def _withhold_first_uses(longest: Ints, parents: Ints, lengths: Ints, records: Ints, novelty: int) -> None:
     """Keep each phrase out of the first `novelty` records that hold it.
 
-    Those records stand for the phrases that are yet to come, so what many phrases share gets a token of its own.
+    Those records stand for the phrases that are yet to come, so what many phrases share gets a token too. Such a token
+    may have no use in the training text, and then keeps its starting row.
     """
-    last, seen = np.full(len(parents), NONE, np.int32), np.zeros(len(parents), np.int32)
-    for place, macro in enumerate(longest):
-        while macro != NONE and lengths[macro] >= PHRASE:
-            seen[macro] += last[macro] != records[place]
-            last[macro] = records[place]
-            if seen[macro] > novelty:
+    last_record = np.full(len(parents), NONE, np.int32)
+    records_seen = np.zeros(len(parents), np.int32)
+    for position, macro in enumerate(longest):
+        while macro != NONE and lengths[macro] >= MIN_PHRASE_WORDS:
+            records_seen[macro] += last_record[macro] != records[position]
+            last_record[macro] = records[position]
+            if records_seen[macro] > novelty:
                 break
             macro = parents[macro]
-        longest[place] = macro
+        longest[position] = macro
 
 
 @njit(cache=True)
-def _index(longest: Ints, parents: Ints) -> tuple[Longs, Ints]:
-    """Each candidate's places, in rising order."""
-    ends = np.zeros(len(parents) + 1, np.int64)
+def _index_occurrences(longest: Ints, parents: Ints) -> tuple[Longs, Ints]:
+    """`first_place` and `places`, by a counting sort."""
+    counts = np.zeros(len(parents) + 1, np.int64)
     for macro in longest:
         while macro != NONE:
-            ends[macro] += 1
+            counts[macro] += 1
             macro = parents[macro]
-    ends = np.cumsum(ends)
-    places = np.empty(ends[-1], np.int32)
-    for place in range(len(longest) - 1, -1, -1):
-        macro = longest[place]
+    offsets = np.cumsum(counts)  # each candidate's end, which filling backwards moves to its start
+    positions = np.empty(offsets[-1], np.int32)
+    for position in range(len(longest) - 1, -1, -1):
+        macro = longest[position]
         while macro != NONE:
-            ends[macro] -= 1
-            places[ends[macro]] = place
+            offsets[macro] -= 1
+            positions[offsets[macro]] = position
             macro = parents[macro]
-    return ends, places
+    return offsets, positions
 
 
 @njit(cache=True, inline="always")
-def _end(lengths: Ints, place: int, macro: int) -> int:
-    return place + (1 if macro == NONE else lengths[macro])
+def _step_end(lengths: Ints, start: int, macro: int) -> int:
+    """A step of the parse is a macro or, for NONE, one word."""
+    return start + (1 if macro == NONE else lengths[macro])
 
 
 @njit(cache=True, inline="always")
-def _price(prices: Floats, plain: Floats, place: int, end: int, macro: int) -> float:
-    return plain[place] if macro == NONE else prices[end - 1]
+def _step_price(macro_prices: Floats, word_prices: Floats, start: int, end: int, macro: int) -> float:
+    return word_prices[start] if macro == NONE else macro_prices[end - 1]
 
 
 @njit(cache=True, inline="always")
-def _fallback(parents: Ints, chosen: Flags, macro: int) -> int:
-    macro = parents[macro]
-    while macro != NONE and not chosen[macro]:
-        macro = parents[macro]
-    return macro
+def _longest_chosen_prefix(parents: Ints, chosen: Flags, macro: int) -> int:
+    """What the parse takes in place of `macro`."""
+    prefix = parents[macro]
+    while prefix != NONE and not chosen[prefix]:
+        prefix = parents[prefix]
+    return int(prefix)
 
 
 @njit(cache=True)
 def reparse(parse: Parse) -> Floats:
-    """Bring `visited` up to date, and return the price of the text from each place on."""
-    prices, plain, lengths, choice, visited = parse.prices, parse.plain, parse.lengths, parse.choice, parse.visited
-    rest = np.zeros(len(choice) + 1)
-    for place in range(len(choice) - 1, -1, -1):
-        end = _end(lengths, place, choice[place])
-        rest[place] = _price(prices, plain, place, end, choice[place]) + rest[end]
-    visited[:] = False
-    place = 0
-    while place < len(choice):
-        visited[place] = True
-        place = _end(lengths, place, choice[place])
-    return rest
+    """Bring `token_starts` up to date, and return the suffix prices: those of the text from each position on."""
+    macro_prices, word_prices = parse.macro_prices, parse.word_prices
+    lengths, longest_chosen, token_starts = parse.lengths, parse.longest_chosen, parse.token_starts
+    size = len(longest_chosen)
+    suffix_prices = np.zeros(size + 1)
+    for start in range(size - 1, -1, -1):
+        macro = longest_chosen[start]
+        end = _step_end(lengths, start, macro)
+        suffix_prices[start] = _step_price(macro_prices, word_prices, start, end, macro) + suffix_prices[end]
+    token_starts[:] = False
+    position = 0
+    while position < size:
+        token_starts[position] = True
+        position = _step_end(lengths, position, longest_chosen[position])
+    return suffix_prices
 
 
 @njit(cache=True)
-def worth(parse: Parse, macro: int, rest: Floats) -> float:
-    """What `macro` saves or, if not chosen, would save. Pass an empty `rest` if the parse has changed since."""
-    prices, plain, lengths, choice, visited = parse.prices, parse.plain, parse.lengths, parse.choice, parse.visited
-    records, copies, vouchers, places = parse.records, parse.copies, parse.vouchers, parse.places
-    fallback = _fallback(parse.parents, parse.chosen, macro)
-    total = best = in_record = 0.0
-    record, voucher, learned_from = NONE, NONE, 0
+def gain(parse: Parse, macro: int) -> float:
+    """What `macro` saves or, if not chosen, would save."""
+    macro_prices, word_prices = parse.macro_prices, parse.word_prices
+    lengths, longest_chosen, token_starts = parse.lengths, parse.longest_chosen, parse.token_starts
+    records, copies, source_ids, places = parse.records, parse.copies, parse.source_ids, parse.places
+    fallback = _longest_chosen_prefix(parse.parents, parse.chosen, macro)
+    total = in_record = best_record = 0.0
+    record = last_source = NONE
+    num_sources = 0
     for index in range(parse.first_place[macro], parse.first_place[macro + 1]):
-        place = places[index]
-        if not visited[place] or (choice[place] != macro and choice[place] != fallback):
+        start = places[index]
+        if not token_starts[start] or (longest_chosen[start] != macro and longest_chosen[start] != fallback):
             continue
-        taken, passed = place + lengths[macro], _end(lengths, place, fallback)
-        saved = _price(prices, plain, place, passed, fallback) - prices[taken - 1]
-        if len(rest):
-            saved += rest[passed] - rest[taken]
-        else:
-            limit = taken + MAX_DETOUR
-            while taken != passed and min(taken, passed) < limit:
-                behind = min(taken, passed)
-                end = _end(lengths, behind, choice[behind])
-                price = _price(prices, plain, behind, end, choice[behind])
-                if passed < taken:
-                    saved, passed = saved + price, end
-                else:
-                    saved, taken = saved - price, end
-        if records[place] != record:
-            record, in_record = records[place], 0.0
-            if vouchers[record] > voucher:
-                voucher, learned_from = vouchers[record], learned_from + 1
+        # Follow the parse with the macro and the one without, always the one that is behind, until they meet.
+        end_with = start + lengths[macro]
+        end_without = _step_end(lengths, start, fallback)
+        saved = _step_price(macro_prices, word_prices, start, end_without, fallback) - macro_prices[end_with - 1]
+        limit = end_with + MAX_DETOUR
+        while end_with != end_without and min(end_with, end_without) < limit:
+            behind = min(end_with, end_without)
+            end = _step_end(lengths, behind, longest_chosen[behind])
+            price = _step_price(macro_prices, word_prices, behind, end, longest_chosen[behind])
+            if end_without < end_with:
+                saved += price
+                end_without = end
+            else:
+                saved -= price
+                end_with = end
+
+        if records[start] != record:
+            record = records[start]
+            in_record = 0.0
+            if source_ids[record] > last_source:
+                last_source = source_ids[record]
+                num_sources += 1
         total += saved
         in_record += saved / copies[record]
-        best = max(best, in_record)
-    return total * parse.scales[macro] - parse.discount * best if learned_from >= parse.min_records else 0.0
+        best_record = max(best_record, in_record)
+    if num_sources < parse.min_sources:
+        return 0.0
+    return total * parse.scales[macro] - parse.discount * best_record
 
 
 @njit(cache=True, parallel=True)
-def worths(parse: Parse, macros: Longs, rest: Floats) -> Floats:
-    values = np.empty(len(macros))
-    lanes = 64  # macros come strongest first, so each thread takes them in strides
-    for lane in prange(lanes):
-        for index in range(np.int64(lane), len(macros), lanes):
-            values[index] = worth(parse, macros[index], rest)
-    return values
+def _gains(parse: Parse, macros: Longs) -> Floats:
+    gains = np.empty(len(macros))
+    for stride in prange(NUM_STRIDES):
+        for index in range(np.int64(stride), len(macros), NUM_STRIDES):
+            gains[index] = gain(parse, macros[index])
+    return gains
 
 
 @njit(cache=True)
-def bounds(parse: Parse, rest: Floats) -> Floats:
-    """For each macro that is not chosen, its worth before discount and `min_records`, in one sweep of the text."""
-    prices, lengths, choice, parents = parse.prices, parse.lengths, parse.choice, parse.parents
+def gain_bounds(parse: Parse, suffix_prices: Floats) -> Floats:
+    """For each macro that is not chosen, its gain before `discount` and `min_sources`, in one sweep of the text."""
+    macro_prices, longest_chosen = parse.macro_prices, parse.longest_chosen
+    lengths, parents = parse.lengths, parse.parents
     saved = np.zeros(len(parents))
-    place = 0
-    while place < len(choice):
-        macro = parse.longest[place]
-        while macro != choice[place]:
-            end = place + lengths[macro]
-            saved[macro] += rest[place] - rest[end] - prices[end - 1]
+    start = 0
+    while start < len(longest_chosen):
+        macro = parse.longest[start]
+        while macro != longest_chosen[start]:
+            end = start + lengths[macro]
+            saved[macro] += suffix_prices[start] - suffix_prices[end] - macro_prices[end - 1]
             macro = parents[macro]
-        place = _end(lengths, place, macro)
+        start = _step_end(lengths, start, macro)
     return saved * parse.scales
 
 
 @njit(cache=True)
 def toggle(parse: Parse, macro: int) -> None:
-    """Add `macro` to the chosen, or remove it."""
-    lengths, choice, visited = parse.lengths, parse.choice, parse.visited
-    fallback = _fallback(parse.parents, parse.chosen, macro)
-    before, after = (macro, fallback) if parse.chosen[macro] else (fallback, macro)
+    """Add `macro` to the chosen, or remove it, and mend the parse after each of its occurrences."""
+    lengths, longest_chosen, token_starts = parse.lengths, parse.longest_chosen, parse.token_starts
+    fallback = _longest_chosen_prefix(parse.parents, parse.chosen, macro)
+    old_step, new_step = (macro, fallback) if parse.chosen[macro] else (fallback, macro)
     parse.chosen[macro] = not parse.chosen[macro]
-    for place in parse.places[parse.first_place[macro] : parse.first_place[macro + 1]]:
-        if choice[place] != before:
+    for start in parse.places[parse.first_place[macro] : parse.first_place[macro + 1]]:
+        if longest_chosen[start] != old_step:
             continue
-        choice[place] = after
-        old, new = _end(lengths, place, before), _end(lengths, place, after)
-        limit = place + lengths[macro] + MAX_DETOUR
-        while visited[place] and old != new and min(old, new) < limit:
-            if old < new:
-                visited[old], old = False, _end(lengths, old, choice[old])
+        longest_chosen[start] = new_step
+        old_end = _step_end(lengths, start, old_step)
+        new_end = _step_end(lengths, start, new_step)
+        limit = start + lengths[macro] + MAX_DETOUR
+        while token_starts[start] and old_end != new_end and min(old_end, new_end) < limit:
+            if old_end < new_end:
+                token_starts[old_end] = False
+                old_end = _step_end(lengths, old_end, longest_chosen[old_end])
             else:
-                visited[new], new = True, _end(lengths, new, choice[new])
+                token_starts[new_end] = True
+                new_end = _step_end(lengths, new_end, longest_chosen[new_end])
 
 
 @njit(cache=True)
-def grow(parse: Parse, count: int, floor: float) -> None:
-    """Lazy greedy: add up to `count` macros, each worth more than `floor` when its turn comes."""
-    values = bounds(parse, reparse(parse))
-    heap = [(-values[macro], macro) for macro in np.flatnonzero(values > floor)]
+def grow(parse: Parse, count: int, min_gain: float) -> None:
+    """Lazy greedy: add up to `count` macros, each of which gains more than `min_gain` when its turn comes."""
+    bounds = gain_bounds(parse, reparse(parse))
+    heap = [(-bounds[macro], macro) for macro in np.flatnonzero(bounds > min_gain)]
     heapq.heapify(heap)
-    changed = np.empty(0)
     while heap and count > 0:
-        macro = heapq.heappop(heap)[1]
-        value = worth(parse, macro, changed)
-        if value <= floor:
+        _, macro = heapq.heappop(heap)
+        current_gain = gain(parse, macro)
+        if current_gain <= min_gain:
             continue
-        if heap and value < -heap[0][0]:
-            heapq.heappush(heap, (-value, macro))
+        if heap and current_gain < -heap[0][0]:
+            heapq.heappush(heap, (-current_gain, macro))
         else:
             toggle(parse, macro)
             count -= 1
 
 
 @njit(cache=True)
-def shrink(parse: Parse, merges: Floats, entries: int, max_macros: int, floor: float) -> int:
-    """Drop the cheapest macro or the last merge until the caps hold and all left are worth more than `floor`.
+def shrink(parse: Parse, merge_gains: Floats, max_entries: int, max_macros: int, min_gain: float) -> int:
+    """Drop the weakest macro or the last merge until the caps hold and all that are left gain more than `min_gain`.
 
-    `merges` holds the worth of each. Returns how many of them stay.
+    Returns how many of the merges stay.
     """
-    changed, chosen = np.empty(0), np.flatnonzero(parse.chosen)
-    heap = list(zip(worths(parse, chosen, changed), chosen))  # noqa: B905 (numba has no strict)
+    chosen = np.flatnonzero(parse.chosen)
+    heap = list(zip(_gains(parse, chosen), chosen))  # noqa: B905 (numba has no strict)
     heapq.heapify(heap)
-    kept = len(merges)
+    num_merges = len(merge_gains)
     while True:
-        macro_worth = np.inf
-        while heap:
-            macro_worth = worth(parse, heap[0][1], changed)
-            if macro_worth <= heap[0][0]:
+        macro_gain = np.inf
+        while heap:  # until the top is up to date: dropping one macro may raise another's gain
+            stale_gain, weakest = heap[0]
+            macro_gain = gain(parse, weakest)
+            if macro_gain <= stale_gain:
                 break
-            heapq.heapreplace(heap, (macro_worth, heap[0][1]))
-        merge_worth = merges[kept - 1] if kept else np.inf
-        cheapest = min(macro_worth, merge_worth)
-        if len(heap) + kept <= entries and len(heap) <= max_macros and cheapest > floor:
-            return kept
-        if macro_worth <= merge_worth or len(heap) > max_macros:
-            toggle(parse, heapq.heappop(heap)[1])
+            heapq.heapreplace(heap, (macro_gain, weakest))
+        merge_gain = merge_gains[num_merges - 1] if num_merges else np.inf
+        within_caps = len(heap) + num_merges <= max_entries and len(heap) <= max_macros
+        if within_caps and min(macro_gain, merge_gain) > min_gain:
+            return num_merges
+        if macro_gain <= merge_gain or len(heap) > max_macros:
+            _, weakest = heapq.heappop(heap)
+            toggle(parse, weakest)
         else:
-            kept -= 1
+            num_merges -= 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import polars as pl
 
@@ -18,7 +18,7 @@ from vocabx.vocabulary.candidates.estimate import Estimates, Plan
 from vocabx.vocabulary.candidates.mine import Mined
 from vocabx.vocabulary.cost import Tariff
 from vocabx.vocabulary.marking import split_shards
-from vocabx.vocabulary.selection.unsplit import Unsplit, crossword_edit, unsplit
+from vocabx.vocabulary.selection.passages import Passages, crossword_edit, encode_passages
 from vocabx.vocabulary.text import Text
 from vocabx.vocabulary.words import Splitter, word_table
 
@@ -26,15 +26,20 @@ MAX_ENCODED_BYTES = 40_000_000
 Result = TypeVar("Result")
 
 
-def shared(work_out: Callable[["Problem"], Result]) -> Callable[["Problem"], Result]:
-    """Keep a result that does not depend on the `select` options."""
+class SplitText(NamedTuple):
+    words: pl.DataFrame  # the word table
+    text: Text
 
-    def once(problem: "Problem") -> Result:
-        if work_out.__name__ not in problem._worked_out:
-            problem._worked_out[work_out.__name__] = work_out(problem)
-        return problem._worked_out[work_out.__name__]
 
-    return once
+def shared(compute: Callable[["Problem"], Result]) -> Callable[["Problem"], Result]:
+    """Cache a result that does not depend on the options, for a problem and all that are derived from it."""
+
+    def cached(problem: "Problem") -> Result:
+        if compute.__name__ not in problem._cache:
+            problem._cache[compute.__name__] = compute(problem)
+        return problem._cache[compute.__name__]
+
+    return cached
 
 
 @dataclass
@@ -51,27 +56,30 @@ class Problem:
     probed: pl.DataFrame | None = None  # the probe stage's table
     choices: pl.DataFrame | None = None  # the teach stage's
     distills: bool = False  # it may without `choices`, to predict what a teacher would allow
-    _worked_out: dict[str, Any] = field(default_factory=dict)  # shared with the problems that `choosing` makes
+    _cache: dict[str, Any] = field(default_factory=dict)  # see `shared`
 
     def choosing(self, **options: Any) -> Self:
-        """The same problem with other `select` options. What has been worked out for the text is shared."""
+        """The same problem with other `select` options."""
         return replace(self, options=self.options.model_copy(update=options))
 
     def planning(self, **options: Any) -> Self:
-        """The same with other `estimate` options, of those that only the search reads."""
-        return replace(self, plan=replace(self.plan, options=self.plan.options.model_copy(update=options)))
+        """The same problem with other `estimate` options, of those that only the search reads."""
+        plan = replace(self.plan, options=self.plan.options.model_copy(update=options))
+        return replace(self, plan=plan)
 
     @property
     def budget(self) -> int:
+        """How many entries the method may add."""
         return self.base.free_entries(self.options.new_tokens)
 
     @property
     def write_only(self) -> bool:
-        """Only this method's macros can be kept out of prompts."""
+        """Whether macros stay out of prompts, which only the default method can arrange."""
         return self.options.write_only is True and self.options.method == "vocabx"
 
     @property
     def prunes_freely(self) -> bool:
+        """Whether pruning may also drop tokens of the logs' scripts."""
         return self.options.prune and not self.distills
 
     @property
@@ -79,21 +87,25 @@ class Problem:
         return self.options.risk_weight if self.distills else self.plan.options.risk_weight
 
     @property
-    def novelty(self) -> int:
-        """Too few to earn the parts of a single phrase their tokens, or to cost a phrase of `min_records` its own."""
-        return max(0, min(self.plan.options.novelty, self.min_uses - 1, self.options.min_records - self.min_uses))
+    def min_uses(self) -> int:
+        """How many sources must use a token, and not only hold its text under a longer one. A sample does not tell."""
+        if self.plan.gains != "exact":
+            return 0
+        if self.distills or self.plan.options.min_uses is None:
+            return self.options.min_records
+        return min(self.plan.options.min_uses, self.options.min_records)
 
     @property
-    def min_uses(self) -> int:
-        """In the other records that hold its text, a longer token may cover it. A sample does not tell that."""
-        own, min_records = None if self.distills else self.plan.options.min_uses, self.options.min_records
-        return min(own or min_records, min_records) if self.plan.gains == "exact" else 0
+    def novelty(self) -> int:
+        """`estimate.novelty`, held so low that it neither earns a single phrase's parts their tokens nor costs a phrase
+        of `min_records` its token."""
+        return max(0, min(self.plan.options.novelty, self.min_uses - 1, self.options.min_records - self.min_uses))
 
     @property
     def role_prices(self) -> Floats:
         """The price of a token in each role, for a head of about the size that the result will have."""
-        kept = self.mined.words["tokens"].explode().n_unique() if self.prunes_freely else len(self.base.tokens)
-        prices = self.tariff.by_role(rows=kept + self.budget)
+        kept_rows = self.mined.words["tokens"].explode().n_unique() if self.prunes_freely else len(self.base.tokens)
+        prices = self.tariff.by_role(rows=kept_rows + self.budget)
         if self.distills and not self.plan.options.reading:
             prices[USER] = 0
         if self.write_only:
@@ -102,38 +114,43 @@ class Problem:
 
     @property
     def words(self) -> pl.DataFrame:
-        """The mined words. A pattern spells out the `forced` ones, so each needs enough records, as a token does."""
-        common = self.counts.words["vouchers"] >= self.options.min_records
-        return self.mined.words.with_columns(pl.col("forced") & common)
+        """The mined words. A pattern spells out the `forced` ones, so each needs enough sources, as a token does."""
+        is_common = self.counts.words["sources"] >= self.options.min_records
+        return self.mined.words.with_columns(pl.col("forced") & is_common)
 
     @property
     def opening(self) -> str:
+        """See `Splitter.opening`."""
         return "".join(self.mined.findings["opening"])
 
+    def records(self) -> Iterator[Record]:
+        """The training records, or a sample of them if they are too many to encode."""
+        return records_of(self._record_table)
+
     @property
     @shared
-    def affordable(self) -> pl.DataFrame:
-        """The training records, or a sample of them if they are too many to encode."""
-        taken, room = [], MAX_ENCODED_BYTES
+    def unprotected(self) -> SplitText:
+        """`records` split into words without protection, for the reference methods."""
+        no_protection = Protection(frozenset(), frozenset(), copies=False, numbers=True)
+        [shard] = split_shards(Splitter.of(self.base, no_protection, self.screen), [self._record_table])
+        return SplitText(word_table(self.base, shard.distinct_words), shard.text)
+
+    @property
+    @shared
+    def unprotected_passages(self) -> Passages:
+        words, text = self.unprotected
+        return encode_passages(self.base, crossword_edit(self.base, self.opening), words, text)
+
+    @property
+    @shared
+    def _record_table(self) -> pl.DataFrame:
+        parts = []
+        bytes_left = MAX_ENCODED_BYTES
         for shard in self.splits.shards("train"):
             sizes = shard["conversation"].str.len_bytes().cast(pl.Int64)
-            taken.append(shard.filter(sizes.cum_sum() - sizes < room))
-            if (room := room - int(sizes.sum())) <= 0:
+            offsets = sizes.cum_sum() - sizes
+            parts.append(shard.filter(offsets < bytes_left))
+            bytes_left -= int(sizes.sum())
+            if bytes_left <= 0:
                 break
-        return pl.concat(taken)
-
-    def records(self) -> Iterator[Record]:
-        return records_of(self.affordable)
-
-    @property
-    @shared
-    def unprotected(self) -> tuple[pl.DataFrame, Text]:
-        """The words and the text of `affordable`, for the reference methods."""
-        splitter = Splitter.of(self.base, Protection(frozenset(), frozenset(), copies=False, numbers=True), self.screen)
-        [(words, text)] = split_shards(splitter, [self.affordable])
-        return word_table(self.base, words), text
-
-    @property
-    @shared
-    def unsplit(self) -> Unsplit:
-        return unsplit(self.base, crossword_edit(self.base, self.opening), *self.unprotected)
+        return pl.concat(parts)

@@ -1,47 +1,50 @@
-"""Merges inside words, learned on the distinct words and weighted by their uncovered price."""
+"""Merges within words, learned on the distinct words, each weighted by its price where no macro covers it."""
 
 import math
 
 import numpy as np
 
 from vocabx.common.arrays import Longs, Ragged
-from vocabx.tokenizer.edit import Merge, Run
+from vocabx.tokenizer.edit import BaseIds, Merge
 from vocabx.vocabulary.candidates.estimate import eligible
 from vocabx.vocabulary.recurrence import recurrences
 from vocabx.vocabulary.selection.layer import MergeLayer
 from vocabx.vocabulary.selection.problem import Problem
-from vocabx.vocabulary.selection.workload import Workload, priced
+from vocabx.vocabulary.selection.workload import Workload, total_prices
 
-# Of a merge's mean record, which stands in for its best one: the distinct words do not tell that.
-DISCOUNT = 1.5
+# A macro's best record is taken off its gain. The distinct words do not tell a merge's, so this many mean ones are.
+MEAN_RECORD_DISCOUNT = 1.5
 
 
-class Subwords(MergeLayer):
+class WithinWordMerges(MergeLayer):
     def __init__(self, problem: Problem, work: Workload) -> None:
         words = problem.mined.words
-        super().__init__(problem.base, work, Ragged.of(words["tokens"]), words["splittable"].to_numpy())
-        self.in_answers = problem.counts.words["answer"].to_numpy().astype(float)
-        allowed = eligible(problem.counts.subwords, problem.options.min_records)
-        counts = problem.counts.subwords.filter(allowed)
-        prices, lapsed = priced(counts, work.role_prices), 1 - recurrences(counts, problem.plan.order)
-        luck = DISCOUNT * prices / counts["records"].to_numpy() + lapsed * prices
-        runs = list(map(tuple, problem.mined.subwords["items"].filter(allowed).to_list()))
-        self.luck = dict(zip(runs, luck.tolist(), strict=True))
-        self.vouchers = dict(zip(runs, counts["vouchers"].to_list(), strict=True))
+        super().__init__(problem.base, work, Ragged.of(words["tokens"]), words["mergeable"].to_numpy())
+        self.answer_counts = problem.counts.words["answer"].to_numpy().astype(float)
 
-    def learn(self, wanted: int, limit: int, floor: float) -> list[Merge]:
+        is_eligible = eligible(problem.counts.subwords, problem.options.min_records)
+        subwords = [tuple(base_ids) for base_ids in problem.mined.subwords["items"].filter(is_eligible).to_list()]
+        counts = problem.counts.subwords.filter(is_eligible)
+        prices = total_prices(counts, work.role_prices)
+        lapsed_shares = 1 - recurrences(counts, problem.plan.order)
+        penalties = MEAN_RECORD_DISCOUNT * prices / counts["records"].to_numpy() + lapsed_shares * prices
+        self.penalties = dict(zip(subwords, penalties.tolist(), strict=True))
+        self.num_sources = dict(zip(subwords, counts["sources"].to_list(), strict=True))
+
+    def learn(self, expected: int, max_merges: int, min_gain: float) -> list[Merge]:
         work = self.work
-        merger = self.start(np.ones(len(self.lengths), bool), work.uncovered(work.word_prices))
-        merges = merger.learn(limit, floor, self._penalty)
+        self.reset_trainer(np.ones(len(self.word_lengths), bool), work.uncovered_part(work.word_prices))
+        merges = self.train(max_merges, min_gain)
+        costs = self.word_costs(merges, expected)[work.text.words]
         refunds = work.risks.inside + work.risks.following
-        np.subtract(work.prices * self.costs(merges, wanted)[work.text.words], refunds, out=work.parse.plain)
+        np.subtract(work.prices * costs, refunds, out=work.parse.word_prices)
         return merges
 
-    def written(self) -> float:
-        return float(self.work.uncovered(self.in_answers) @ self.lengths)
+    def answer_tokens(self) -> float:
+        return float(self.work.uncovered_part(self.answer_counts) @ self.word_lengths)
 
-    def spelled(self, kept: int, new_id: int) -> Ragged:
-        return super().spelled(kept, new_id).take(self.work.text.words)
+    def penalty(self, base_ids: BaseIds, token_positions: Longs) -> float:
+        return math.inf if self.is_forbidden(base_ids) else self.penalties.get(base_ids, math.inf)
 
-    def _penalty(self, run: Run, _places: Longs) -> float:
-        return math.inf if self.barred(run) else self.luck.get(run, math.inf)
+    def token_ids(self, num_kept: int, new_id: int) -> Ragged:
+        return super().token_ids(num_kept, new_id).take(self.work.text.words)

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from vocabx.vocabulary.candidates.miners.repeats import phrases, structures
+from vocabx.vocabulary.candidates.miners.shard import Shard
+from vocabx.vocabulary.candidates.miners.suffixes import Runs
 from vocabx.vocabulary.candidates.miners.units import lines, long_words, sentences
-from vocabx.vocabulary.candidates.miners.view import Found, View
 
-Miner = Callable[[View], Found]
+Miner = Callable[[Shard], Runs]
 
 # A run that several miners find is credited to the first.
 MINERS: dict[str, Miner] = {

@@ -3,23 +3,23 @@
 import numpy as np
 
 from vocabx.common.arrays import Flags
-from vocabx.vocabulary.candidates.miners.view import Found, View
+from vocabx.vocabulary.candidates.miners.shard import Shard
+from vocabx.vocabulary.candidates.miners.suffixes import Runs
 
-STRUCTURE_MARK = r'[{}\[\]()<>":=|;_*#/\\]'
-WORDS_PER_MARK = 4
+STRUCTURE_PUNCTUATION = r'[{}\[\]()<>":=|;_*#/\\]'
+MAX_WORDS_PER_PUNCTUATION = 4
 
 
-def structures(view: View) -> Found:
+def structures(shard: Shard) -> Runs:
     """Repeats rich in brackets, quotes and the like: JSON, tags, code."""
-    return view.repeats.where(_punctuated(view))
+    return shard.repeats.where(_is_structure(shard))
 
 
-def phrases(view: View) -> Found:
+def phrases(shard: Shard) -> Runs:
     """All other repeats."""
-    return view.repeats.where(~_punctuated(view))
+    return shard.repeats.where(~_is_structure(shard))
 
 
-def _punctuated(view: View) -> Flags:
-    starts, lengths, _ = view.repeats
-    marks = np.concatenate(([0], np.cumsum(view.matching(STRUCTURE_MARK))))
-    return (marks[starts + lengths] - marks[starts]) * WORDS_PER_MARK >= lengths
+def _is_structure(shard: Shard) -> Flags:
+    punctuated_words = shard.repeats.sums(shard.matching(STRUCTURE_PUNCTUATION))
+    return np.asarray(punctuated_words * MAX_WORDS_PER_PUNCTUATION >= shard.repeats.lengths)
