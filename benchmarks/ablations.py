@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 import typer
 
-from benchmarks.cells import CORPORA, cell, flat_cut, print_table
+from benchmarks.cells import CORPORA, flat_cut, print_table, unprotected_cell
 from vocabx.vocabulary.candidates.miners import MINERS
 from vocabx.vocabulary.selection import choice
 
@@ -32,20 +32,23 @@ def main(
     budget: int = 2000,
     split_seed: int | None = None,
 ) -> None:
-    def cut(name: str, changed: str) -> float:
-        settings = CHANGES[changed] | {"select.new_tokens": budget}
-        with cell(corpora / name, tokenizers / "qwen3", settings, split_seed) as posed:
-            result = flat_cut(posed.score(choice.choose(posed.problem)))
-        typer.echo(f"{name}, {changed}: {result}", err=True)
-        return result
+    def measure(name: str, change_name: str) -> float:
+        settings = CHANGES[change_name] | {"select.new_tokens": budget}
+        with unprotected_cell(corpora / name, tokenizers / "qwen3", settings, split_seed) as cell:
+            cut = flat_cut(cell.score(choice.choose(cell.problem)))
+        typer.echo(f"{name}, {change_name}: {cut}", err=True)
+        return cut
 
-    cuts = {name: {changed: cut(name, changed) for changed in change} for name in corpus}
-    print_table(pl.DataFrame({"change": change} | {name: list(own.values()) for name, own in cuts.items()}))
-    for name, own in cuts.items():
-        if {"none", "sample", "estimator"} <= own.keys() and (lost := own["none"] - own["sample"]) > 0:
-            print(
-                f"{name}: the estimator wins back {(own['estimator'] - own['sample']) / lost:.0%} of {lost:.1f} points"
-            )
+    cuts_by_corpus = {name: {change_name: measure(name, change_name) for change_name in change} for name in corpus}
+    columns = {name: list(cuts.values()) for name, cuts in cuts_by_corpus.items()}
+    print_table(pl.DataFrame({"change": change, **columns}))
+    if not {"none", "sample", "estimator"} <= set(change):
+        return
+    for name, cuts in cuts_by_corpus.items():
+        lost = cuts["none"] - cuts["sample"]
+        won_back = cuts["estimator"] - cuts["sample"]
+        if lost > 0:
+            print(f"{name}: the estimator wins back {won_back / lost:.0%} of {lost:.1f} points")
 
 
 if __name__ == "__main__":

@@ -23,9 +23,17 @@ from vocabx.vocabulary.selection import choice
 from vocabx.vocabulary.selection.problem import Problem
 
 CORPORA = ["essay-scores", "contracts", "medical", "science", "news", "python", "kazakh"]
-HEAD_SHARES = {"qwen3": 0.10, "llama3_1": 0.07, "gemma3": 0.17}
-UNPROTECTED = {"protect.decisions": [], "protect.copies": False, "select.min_records": 3, "select.prune": False}
-UNPROTECTED |= {"estimate.risk_weight": 0.0, "estimate.recurrence": False}
+HEAD_SHARES = {"qwen3": 0.10, "llama3_1": 0.07, "gemma3": 0.17}  # any other tokenizer's comes from its config
+ANSWER_PRICE = 7.4  # in read tokens
+# The terms of the reference methods.
+UNPROTECTED = {
+    "protect.decisions": [],
+    "protect.copies": False,
+    "select.min_records": 3,
+    "select.prune": False,
+    "estimate.risk_weight": 0.0,
+    "estimate.recurrence": False,
+}
 RIVAL_HELP = (
     "An independent script that takes --base, --train, --test, --new and --adapted, and prints JSON with "
     "bpe_seconds, bpe_cost_cut and adapted_cost_cut."
@@ -34,6 +42,8 @@ RIVAL_HELP = (
 
 @dataclass
 class Cell:
+    """One corpus under one base tokenizer."""
+
     problem: Problem
 
     @cached_property
@@ -46,13 +56,13 @@ class Cell:
 
 
 @contextmanager
-def cell(
+def unprotected_cell(
     corpus: Path, tokenizer: Path, settings: Mapping[str, object], split_seed: int | None = None
 ) -> Iterator[Cell]:
     """With `split_seed`, the held-out records are a tenth of the training file, and the test file is not read."""
     settings = {
         **UNPROTECTED,
-        "prices.head_share": HEAD_SHARES[tokenizer.name],
+        "prices.head_share": HEAD_SHARES.get(tokenizer.name),
         "sample.seed": split_seed or 0,
         **settings,
     }
@@ -67,10 +77,11 @@ def ask_rival(script: Path, corpus: Path, tokenizer: Path, budget: int, *options
     return dict(json.loads(subprocess.check_output(command)))
 
 
-def flat_cut(result: Prediction) -> float:
-    """The cost cut at 7.4 read tokens to a written one, whatever the size of the head."""
-    new = result.prompt_tokens + 7.4 * result.answer_tokens
-    return cut(new, result.base_prompt_tokens + 7.4 * result.base_answer_tokens)
+def flat_cut(prediction: Prediction) -> float:
+    """The cost cut at ANSWER_PRICE, whatever the size of the head."""
+    cost = prediction.prompt_tokens + ANSWER_PRICE * prediction.answer_tokens
+    base_cost = prediction.base_prompt_tokens + ANSWER_PRICE * prediction.base_answer_tokens
+    return cut(cost, base_cost)
 
 
 def print_table(table: pl.DataFrame) -> None:

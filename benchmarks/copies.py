@@ -12,14 +12,19 @@ from vocabx.evaluation.load import LoadTest
 
 
 def main(project: Path, program: str | None = None, runs: int = 20, rounds: int = 10, threads: int = -1) -> None:
-    test = LoadTest(Load(rounds=rounds), 1, None)
+    load_test = LoadTest(Load(rounds=rounds), 1, None)
     with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
         contender = contender_of(Layout(project), CONTROL, program, threads, Path(scratch))
-        for concurrency in 1, 16:
-            entrants = dict.fromkeys(("one", "copy"), (contender, test.level(contender, concurrency, ())))
-            gains = [test.race(entrants).gain("one", "copy") for _ in range(runs)]
-            ratios, shown = [gain.ratio for gain in gains], sum(gain.interval[0] > 1 for gain in gains)
-            print(f"{concurrency} at once: a gain in {shown} of {runs} runs; ratios {min(ratios)} to {max(ratios)}")
+        for concurrency in (1, 16):
+            entrant = (contender, load_test.level(contender, concurrency, ()))
+            entrants = {"one": entrant, "copy": entrant}
+            gains = [load_test.race(entrants).gain("one", "copy") for _ in range(runs)]
+            false_positives = sum(gain.interval[0] > 1 for gain in gains)
+            ratios = [gain.ratio for gain in gains]
+            print(
+                f"{concurrency} at once: a gain in {false_positives} of {runs} runs; "
+                f"ratios {min(ratios)} to {max(ratios)}"
+            )
 
 
 if __name__ == "__main__":

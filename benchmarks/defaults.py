@@ -13,27 +13,42 @@ from vocabx.vocabulary.selection import choice
 from vocabx.vocabulary.selection.bound import gap_of
 
 
+def measure(cell: Cell, bound: bool, unordered: bool) -> dict[str, float]:
+    problem = cell.problem
+    unpruned = problem.choosing(prune=False)
+    pruned_prediction = cell.score(choice.choose(problem))
+    cuts = {
+        "BPE": flat_cut(cell.score(choice.choose(unpruned.choosing(method="inplace-crossword")))),
+        "unpruned": flat_cut(cell.score(choice.choose(unpruned))),
+        "pruned": flat_cut(pruned_prediction),
+        "with its head": pruned_prediction.predicted_cost_cut,
+    }
+    if unordered:
+        cuts["unordered"] = flat_cut(cell.score(choice.choose(unpruned.planning(recurrence=False))))
+    if bound:
+        cuts |= gap_of(problem)._asdict()
+    return cuts
+
+
 def main(
     corpora: Path,
     tokenizer: Path,
-    rival: Annotated[Path, typer.Option(help=RIVAL_HELP)],
+    rival: Annotated[Path | None, typer.Option(help=RIVAL_HELP)] = None,
     corpus: list[str] = [*CORPORA, "restaurants", "sql", "tools", "support"],  # noqa: B006
     bound: bool = True,
     unordered: Annotated[bool, typer.Option(help="Also score it without estimate.recurrence.")] = False,
 ) -> None:
     rows = []
     for name in corpus:
-        with counted(corpora / name / "train.jsonl.gz", tokenizer, corpora / name / "test.jsonl.gz", {}) as project:
-            posed, unpruned = Cell(problem := problem_of(project)), problem.choosing(prune=False)
-            cuts = {"BPE": ask_rival(rival, corpora / name, tokenizer, problem.options.new_tokens)["bpe_cost_cut"]}
-            cuts["unpruned"] = flat_cut(posed.score(choice.choose(unpruned)))
-            pruned = posed.score(choice.choose(problem))
-            cuts |= {"pruned": flat_cut(pruned), "with its head": pruned.predicted_cost_cut}
-            if unordered:
-                cuts["unordered"] = flat_cut(posed.score(choice.choose(unpruned.planning(recurrence=False))))
-            cuts |= gap_of(problem)._asdict() if bound else {}
-        rows.append({"corpus": name} | {column: f"{cut:.2f}" for column, cut in cuts.items()})
-        typer.echo(rows[-1], err=True)
+        folder = corpora / name
+        with counted(folder / "train.jsonl.gz", tokenizer, folder / "test.jsonl.gz", {}) as project:
+            problem = problem_of(project)
+            cuts = measure(Cell(problem), bound, unordered)
+        if rival:
+            cuts["rival's BPE"] = ask_rival(rival, folder, tokenizer, problem.options.new_tokens)["bpe_cost_cut"]
+        row = {"corpus": name} | {column: f"{cut:.2f}" for column, cut in cuts.items()}
+        typer.echo(row, err=True)
+        rows.append(row)
     print_table(pl.DataFrame(rows))
 
 

@@ -14,14 +14,25 @@ from benchmarks.scale import timed_build
 from vocabx.tokenizer.base import load_tokenizer
 
 
-def seconds(tokenizer: Tokenizer, texts: list[str]) -> float:
+def encoding_seconds(tokenizer: Tokenizer, texts: list[str]) -> float:
     return min(timeit.repeat(lambda: [tokenizer.encode_batch_fast([text]) for text in texts], number=1, repeat=3))
 
 
-def growth(tokenizer: Tokenizer, unit: str) -> float:
-    """How many times longer ten times as much of a repeated text takes."""
-    short, long = (seconds(tokenizer, [unit * (size // len(unit))]) for size in (50_000, 500_000))
-    return long / short
+def slowdown_at_tenfold(tokenizer: Tokenizer, unit: str) -> float:
+    """How many times longer ten times as much of a repeated text takes: about 10, if encoding is linear."""
+    short_text = unit * (50_000 // len(unit))
+    long_text = unit * (500_000 // len(unit))
+    return encoding_seconds(tokenizer, [long_text]) / encoding_seconds(tokenizer, [short_text])
+
+
+def encoding_figures(adapted: Tokenizer, base: Tokenizer, texts: list[str]) -> dict[str, float]:
+    longest_token = max((adapted.decode([token_id]) for token_id in adapted.get_vocab().values()), key=len)
+    units = ("a", " ", "\n", "1", "ab ", " of the", longest_token, longest_token[:-1])
+    return {
+        "encode, to the base's": encoding_seconds(adapted, texts) / encoding_seconds(base, texts),
+        "10x repeats, worst": max(slowdown_at_tenfold(adapted, unit) for unit in units),
+        "the base's worst": max(slowdown_at_tenfold(base, unit) for unit in units),
+    }
 
 
 def main(
@@ -31,23 +42,22 @@ def main(
     budget: int = 8000,
     rival: Annotated[Path | None, typer.Option(help=RIVAL_HELP)] = None,
 ) -> None:
-    train, test = (corpora / corpus / f"{split}.jsonl.gz" for split in ("train", "test"))
-    texts = [text for context, answer in read_log(test) for text in (*(turn.content for turn in context), answer)]
+    train = corpora / corpus / "train.jsonl.gz"
+    test = corpora / corpus / "test.jsonl.gz"
+    texts = []
+    for conversation in read_log(test):
+        texts += [turn.content for turn in conversation.context]
+        texts.append(conversation.answer)
     rows = []
     for family in HEAD_SHARES:
         with tempfile.TemporaryDirectory() as scratch:
             build = timed_build(train, tokenizers / family, budget, Path(scratch), f"--test={test}")
-            row: dict[str, Any] = {"model": family, "build": build["seconds"]}
-            adapted, base = load_tokenizer(Path(scratch)), load_tokenizer(tokenizers / family)
+            adapted = load_tokenizer(Path(scratch))
+        row: dict[str, Any] = {"model": family, "build": build["seconds"]}
         if rival:
             row["rival"] = ask_rival(rival, corpora / corpus, tokenizers / family, budget)["bpe_seconds"]
             row["build, to the rival's"] = f"{row['build'] / row['rival']:.2f}"
-        longest = max((adapted.decode([number]) for number in adapted.get_vocab().values()), key=len)
-        units = ("a", " ", "\n", "1", "ab ", " of the", longest, longest[:-1])
-        row["encode, to the base's"] = seconds(adapted, texts) / seconds(base, texts)
-        row["10x repeats, worst"] = max(growth(adapted, unit) for unit in units)
-        row["the base's worst"] = max(growth(base, unit) for unit in units)
-        rows.append(row)
+        rows.append(row | encoding_figures(adapted, load_tokenizer(tokenizers / family), texts))
     print_table(pl.DataFrame(rows))
 
 
