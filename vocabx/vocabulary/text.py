@@ -45,7 +45,7 @@ class Text(NamedTuple):
     @property
     def roles(self) -> Marks:
         """For each position."""
-        return self.marks & ROLE
+        return self.marks & np.uint8(ROLE)
 
     @property
     def weights(self) -> Floats:
