@@ -52,7 +52,7 @@ def grades_of(answer: str) -> list[int]:
 def errors(given: Sequence[Sequence[float]], wanted: np.ndarray) -> Floats:
     """For each essay. A grade that is missing counts as 0, and one off the scale as its top."""
     width = wanted.shape[1]
-    filled = np.array([[*own, *[0] * width][:width] for own in given]).clip(max=MAX_GRADE)
+    filled = np.array([[*grades, *[0] * width][:width] for grades in given]).clip(max=MAX_GRADE)
     return np.asarray(np.abs(filled - wanted).mean(axis=1))
 
 
@@ -62,7 +62,8 @@ def main() -> None:
     parser.add_argument("--model", default=Model().name)
     parser.add_argument("--records", type=int, nargs=2, default=(128, 48), metavar=("TRAIN", "TEST"))
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    options, rows = parser.parse_args(), []
+    options = parser.parse_args()
+    rows = []
     with tempfile.TemporaryDirectory() as scratch:
         train, test = (
             shortest(options.corpus / f"{name}.jsonl.gz", size, Path(scratch, f"{name}.jsonl"))
@@ -78,13 +79,14 @@ def main() -> None:
                 serve_benchmark.run(project)
                 answers = list(map(json.loads, project.layout.answers.read_bytes().splitlines()))
                 details = read_stored(ServingReport, project.layout.serving)
-                wanted = np.array([grades_of(a["reference"]) for a in answers])
+                wanted = np.array([grades_of(answer["reference"]) for answer in answers])
                 guessed = errors([median.tolist()] * len(wanted), wanted)
                 for side, label, cut in ((ADAPTED, name, details.cost.cut), (CONTROL, CONTROL, 0.0)):
-                    own = errors(given := [grades_of(answer[side]) for answer in answers], wanted)
-                    gap = ranged(ttest_rel(own, guessed).confidence_interval(), "+")
+                    given = [grades_of(answer[side]) for answer in answers]
+                    missed = errors(given, wanted)
+                    gap = ranged(ttest_rel(missed, guessed).confidence_interval(), "+")
                     whole = sum(len(grades) == wanted.shape[1] for grades in given)
-                    rows.append((label, details.tokens[side].answer, cut, whole, own.mean(), guessed.mean(), gap))
+                    rows.append((label, details.tokens[side].answer, cut, whole, missed.mean(), guessed.mean(), gap))
     columns = ["model", "answer tokens", "cost cut", "whole answers", "mean error", "the median's", "difference"]
     print_table(pl.DataFrame(rows, columns, orient="row").unique("model", maintain_order=True))
 

@@ -13,6 +13,7 @@ from benchmarks.cells import print_table
 from benchmarks.trials import trained
 from vocabx.config.sections.training import Model
 from vocabx.config.settings import parse_settings
+from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.excerpts import first_bytes
 from vocabx.evaluation.likelihood import answer_bytes, example_bits
 from vocabx.model.weights import weights_folder
@@ -24,6 +25,10 @@ from vocabx.training.packing import Example
 
 # Unpruned, every piece keeps its base id.
 SETTINGS = {"select.prune": False, "sample.validation_share": 0.03, "serve.split": "validation"}
+
+
+def examples_of(codec: Codec, conversations: list[Conversation]) -> list[Example]:
+    return [Example(prompt, answer) for prompt, answer in codec.examples(conversations)]
 
 
 def main() -> None:
@@ -39,21 +44,25 @@ def main() -> None:
         cut = 100 - 100 * whole.answer_tokens / whole.base_answer_tokens
         print(f"{whole.new_tokens} new tokens; {cut:.1f}% fewer answer tokens on all held-out records", flush=True)
         resize.run(project)
-        start, recipe = project.layout.resized, project.params.finetune
+        start = project.layout.resized
+        recipe = project.params.finetune
         codec, plain = Codec(start), Codec(project.base.folder)
-        pieces, new_ids = base_pieces(project.base, codec.tokenizer), codec.ids_beyond(plain)
+        pieces = base_pieces(project.base, codec.tokenizer)
+        new_ids = codec.ids_beyond(plain)
         records = list(islice(project.splits.conversations("train"), options.records))
         held_out = first_bytes(project.splits.conversations(project.params.serve.split), options.scored_bytes)
-        examples, scored, old_examples, old_scored = (
-            [Example(*pair) for pair in own.examples(texts)] for own in (codec, plain) for texts in (records, held_out)
-        )
+        scored = examples_of(codec, held_out)
+        old_scored = examples_of(plain, held_out)
         size = answer_bytes(held_out).sum()
-        control, _ = trained(weights_folder(options.model), old_examples, [], recipe)
-        adapted, _ = trained(start, examples, new_ids, recipe)
-        split = [Example(own.prompt, [piece for token in own.answer for piece in pieces[token]]) for own in scored]
+        control, _ = trained(weights_folder(options.model), examples_of(plain, records), [], recipe)
+        adapted, _ = trained(start, examples_of(codec, records), new_ids, recipe)
+        split = [
+            Example(example.prompt, [piece for token in example.answer for piece in pieces[token]])
+            for example in scored
+        ]
         ways = {"control": (control, old_scored), "adapted": (adapted, scored), "adapted, old split": (adapted, split)}
         rows = [
-            (name, sum(len(own.answer) for own in texts), f"{example_bits(model, texts).sum() / size:.4f}")
+            (name, sum(len(example.answer) for example in texts), f"{example_bits(model, texts).sum() / size:.4f}")
             for name, (model, texts) in ways.items()
         ]
     print_table(pl.DataFrame(rows, ["model", "answer tokens", "bits per byte"], orient="row"))

@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from vocabx import cli
-from vocabx.evaluation import timing
+from vocabx.evaluation import benchmark, timing
 
 
 def timed(engine, requests, concurrency):
-    replies = [
-        replace(own, seconds=own.read / 1000 + own.written / 100) for own in engine.answer(requests, concurrency)
-    ]
+    replies = engine.answer(requests, concurrency)
+    replies = [replace(reply, seconds=reply.read / 1000 + reply.written / 100) for reply in replies]
     return timing.Round(sum(reply.seconds for reply in replies), replies)
 
 
 if __name__ == "__main__":
     timing.timed = timed
+    benchmark.describe_hardware = lambda: {"cpu": "token clock"}  # or else the pipeline's timing would be reused
     cli.main()

@@ -23,9 +23,9 @@ def graded(rng, size, lost, spread):
 
 def test_tangos_interval_is_wilsons_where_nothing_differs_and_walds_where_much_does():
     assert difference_interval(np.full(30, 100.0), np.full(30, 100.0)) == pytest.approx((-11.351, 11.351), abs=1e-3)
-    own, rival = (np.repeat([100.0 * first, 100.0 * (not first), 0], [1200, 1000, 7800]) for first in (True, False))
+    scores, rival = (np.repeat([100.0 * first, 100.0 * (not first), 0], [1200, 1000, 7800]) for first in (True, False))
     reach = 196 * np.sqrt((0.22 - 0.02**2) / 10_000)
-    assert difference_interval(own, rival) == pytest.approx((2 - reach, 2 + reach), abs=0.01)
+    assert difference_interval(scores, rival) == pytest.approx((2 - reach, 2 + reach), abs=0.01)
     assert difference_interval(np.zeros(9), np.full(9, 100.0))[0] == -100
 
 

@@ -12,11 +12,11 @@ from safetensors.torch import load_file
 from tests import tiny
 from vocabx import VocabxError
 from vocabx.config.sections.serving import Serve
-from vocabx.evaluation.benchmark import compare
 from vocabx.evaluation.calibration import Probe, fit
 from vocabx.evaluation.own_metric import own_score
-from vocabx.evaluation.quality import coverage, metrics_for
+from vocabx.evaluation.quality import coverage, exact_match, keeps_names, metrics_for
 from vocabx.evaluation.results import Scores
+from vocabx.evaluation.scoring import compare
 from vocabx.evaluation.timing import Round, compare_cost, summary
 from vocabx.model.rounding import write_rounded
 from vocabx.serving.exchange import Reply
@@ -75,6 +75,43 @@ def test_structured_answers(answer, scores):
     assert [metric(answer, reference) for metric in metrics_for([reference]).values()] == scores
 
 
+QUERY = "SELECT T1.name FROM ship AS T1 JOIN port AS T2 ON T1.port = T2.id WHERE T2.city = 'Oslo'"
+FUNCTION = "def half(size):\n    return size / 2"
+
+
+@pytest.mark.parametrize(
+    ("reference", "answer", "scores"),
+    [
+        (QUERY, "select s.NAME from Ship s join port p\n on s.port=p.id where p.city='Oslo'; -- done", [100, 100]),
+        (QUERY, f"```sql\r\n{QUERY}\r\n```", [100, 100]),
+        (QUERY, QUERY.replace("T1.name", "T2.name"), [0, 100]),
+        (QUERY, QUERY.replace("Oslo", "oslo"), [0, 100]),
+        (QUERY, f"{QUERY} ORDER BY T1.name LIMIT 1", [0, 100]),
+        (QUERY, f"{QUERY} AND (", [0, 0]),
+        (FUNCTION, "def half( size ):  # of it\n  return (size/2)\n", [100, 100]),
+        (FUNCTION, FUNCTION.replace("/", "//"), [0, 100]),
+        (FUNCTION, FUNCTION.replace("    ", ""), [0, 0]),
+    ],
+)
+def test_code_is_scored_by_its_normal_form(reference, answer, scores):
+    metrics = metrics_for([reference])
+    assert list(metrics) == ["exact_match", "valid_code"]
+    assert [metric(answer, reference) for metric in metrics.values()] == scores
+
+
+@pytest.mark.parametrize("answer", ["refund", "42", "city: Oslo", "With luck, the river will fall by noon."])
+def test_text_that_happens_to_parse_is_no_code(answer):
+    assert "valid_code" not in metrics_for([answer])
+    assert exact_match(answer, f"({answer})") == 0
+
+
+def test_a_name_or_number_is_lost_only_if_the_request_and_the_other_answer_have_it():
+    request = "Describe it. name[Café Rouge], rating[3 out of 5], near[Avalon]"
+    other = "Describe: Café Rouge has 3 stars."
+    answers = "CAFÉ ROUGE, 3 of 5, by Avalon.", "Café Rouge has 3 stars.", "Café Rouge has 30 stars.", "It has 3 stars."
+    assert [keeps_names(answer, other, request) for answer in answers] == [100, 100, 0, 0]
+
+
 def test_prose_is_scored_by_chrf():
     reference = "The river rose by a metre overnight."
     [(name, chrf)] = metrics_for([reference]).items()
@@ -95,7 +132,8 @@ def test_the_interval_is_paired_and_few_requests_that_agree_prove_little():
 
 def test_rounding_gives_each_block_sixteen_levels_and_spares_the_token_tables(tmp_path):
     folder = tiny.write_model("llama3_1", tmp_path / "model")
-    before, after = (load_file(own / "model.safetensors") for own in (folder, write_rounded(folder, tmp_path / "q4")))
+    before = load_file(folder / "model.safetensors")
+    after = load_file(write_rounded(folder, tmp_path / "q4", "q4_0") / "model.safetensors")
     for name, weight in before.items():
         if "_proj" in name:
             assert max(len(block.unique()) for block in after[name].view(-1, 32)) <= 16

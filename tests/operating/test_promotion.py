@@ -16,7 +16,7 @@ from vocabx.corpus.held_out import held_out, requests_of, trained_on
 from vocabx.corpus.readers.logs import LogReader
 from vocabx.corpus.shards import write_splits
 from vocabx.corpus.splits import Splits, digest
-from vocabx.evaluation.results import Benchmark, Cost, Scores, Timing
+from vocabx.evaluation.results import Benchmark, Cost, Estimate, Flips, Scores, Timing, Tokens
 from vocabx.evaluation.verdict import judge
 from vocabx.model.identity import identity_of
 from vocabx.operating.intake import take_in
@@ -26,7 +26,8 @@ from vocabx.operating.releases import Event, ReleaseRecord, Releases
 def test_intake_copies_each_record_once_as_logs_grow_and_rotate(tmp_path):
     for name in ("source", "logs"):
         (tmp_path / name).mkdir()
-    records, live = list(samples.essays(30)), tmp_path / "source/live.jsonl"
+    records = list(samples.essays(30))
+    live = tmp_path / "source/live.jsonl"
     params = make_params({"corpus.path": str(tmp_path / "logs"), "schedule.source": str(tmp_path / "source")})
     shutil.copy(samples.write_log(live, records[:10]), tmp_path / "logs")
     assert (take_in(params), len(list((tmp_path / "logs").iterdir()))) == (0, 1)
@@ -62,16 +63,24 @@ def scores(low, high, level=50):
     return Scores(adapted=level + difference, control=level, difference=difference, interval=(low, high))
 
 
-def details(cut=(20, 30), main=(-1, 3), other=(-5, 5), requests=100, level=50, **more):
+def details(cut=(20, 30), main=(-1, 3), other=(-5, 5), requests=100, level=50, written=20, **more):
     fields = {
         "quality": {"exact_match": scores(*main, level), "valid_json": scores(*other)},
         "timing": {"adapted": Timing.model_construct(requests=requests)},
         "cost": Cost.model_construct(cut=sum(cut) / 2, interval=cut),
+        "tokens": {"adapted": Tokens(prompt=10, answer=written), "control": Tokens(prompt=10, answer=40)},
     }
-    return Benchmark.model_construct(requests=requests, drift_requests=requests, **fields | more)
+    return Benchmark.model_construct(requests=requests, **fields | more)
 
 
-DRIFTED, KEPT, PROSE = {"agreement": scores(-9, -3)}, {"agreement": scores(1, 9)}, {"chrf": scores(-1, 1)}
+def estimate(low, high, basis="exact_match"):
+    return Estimate(basis=basis, difference=(low + high) / 2, interval=(low, high), differing=30, near_ties=20)
+
+
+LOST, KEPT = estimate(-9, -3), estimate(-1, 0)
+PROSE = {"chrf": scores(-1, 1)}
+SOUND_PROSE = {"estimate": estimate(-1, 0, "prose"), "quality": PROSE}
+PRUNED = {"vocab_size": {"adapted": 100, "control": 1000}, "head_share": 0.2}
 
 
 @pytest.mark.parametrize(
@@ -88,15 +97,23 @@ DRIFTED, KEPT, PROSE = {"agreement": scores(-9, -3)}, {"agreement": scores(1, 9)
         ({"stopping": scores(-1.5, -0.1, 100)}, False, "More answers never stop: 0.8% against 0.0%"),
         ({"level": 0, "main": (0, 0)}, False, "no answer is right"),
         ({"requests": 29}, False, "Too few requests"),
-        ({"drift": DRIFTED}, True, "Quality by exact match"),
-        ({"drift": DRIFTED, "references": False}, False, "for it at 4 bits"),
-        ({"drift": KEPT, "references": False, "main": (-30, -20)}, True, "Likeness to the baseline by agreement"),
-        ({"drift": DRIFTED, "quality": PROSE}, False, "chrF cannot judge prose alone"),
-        ({"drift": KEPT, "quality": PROSE}, True, "Quality by chrF"),
-        ({"drift": KEPT, "quality": PROSE, "coverage": scores(-6, -4)}, False, "45.0% of its words against 50.0%"),
-        ({"drift": KEPT, "quality": PROSE, "coverage": scores(-1.5, -0.1)}, True, "Quality by chrF"),
-        ({"drift": KEPT, "quality": PROSE, "coverage": scores(-6, 1)}, True, "Quality by chrF"),
-        ({"drift": DRIFTED, "quality": {"own": scores(-1, 1)} | PROSE}, True, "Quality by your metric"),
+        ({"written": 39.9}, False, "the tokens explain a cut of 0.2%"),
+        ({"written": 40} | PRUNED, True, "cost cut is 25.0%"),
+        ({"flips": Flips(right_to_wrong=4, wrong_to_right=5)}, True, "4 answers went from right to wrong, and 5"),
+        ({"valid_code": scores(-6, -4)}, False, "More answers do not parse"),
+        ({"estimate": LOST}, True, "Quality by exact match"),
+        ({"estimate": LOST, "references": False}, False, "estimated to change by -6.0"),
+        ({"estimate": KEPT, "references": False, "main": (-30, -20)}, True, "20 of them at near ties"),
+        ({"estimate": estimate(-9, -3, "worst_case"), "references": False}, False, "cannot tell a loss"),
+        ({"references": False}, False, "An earlier vocabx"),
+        ({"estimate": estimate(-9, -3, "prose"), "quality": PROSE}, False, "the share of sound answers"),
+        (SOUND_PROSE, True, "Quality by chrF"),
+        (SOUND_PROSE | {"coverage": scores(-6, -4)}, False, "45.0% of its words against 50.0%"),
+        (SOUND_PROSE | {"coverage": scores(-1.5, -0.1)}, True, "Quality by chrF"),
+        (SOUND_PROSE | {"coverage": scores(-6, 1)}, True, "Quality by chrF"),
+        (SOUND_PROSE | {"names_kept": scores(-6, -4)}, False, "lack a name or number"),
+        ({"estimate": LOST, "quality": {"own": scores(-1, 1)} | PROSE}, True, "Quality by your metric"),
+        ({"references": False, "quality": {"own": scores(-1, 1), "chrf": scores(-9, -7)}}, True, "your metric"),
     ],
 )
 def test_the_verdict(change, passes, why):
@@ -136,7 +153,8 @@ def record(previous):
 @pytest.fixture
 def releases(tmp_path):
     """The second of two releases is serving."""
-    releases, previous = Releases(Layout(tmp_path)), None
+    releases = Releases(Layout(tmp_path))
+    previous = None
     (tmp_path / "model").mkdir()
     (tmp_path / "model/tokenizer.json").write_text("{}")
     for weights in ("first", "second"):
@@ -165,10 +183,8 @@ def test_a_rollback_goes_one_release_back(releases):
 
 
 def test_a_rollback_during_the_gate_is_not_undone(releases, tmp_path):
-    judged_against, third = (
-        releases.serving,
-        releases.add(tmp_path / "model", pl.DataFrame({"request": [1]}), record(None)),
-    )
+    judged_against = releases.serving
+    third = releases.add(tmp_path / "model", pl.DataFrame({"request": [1]}), record(None))
     releases.roll_back()
     with pytest.raises(VocabxError, match="changed while"):
         releases.promote(third, judged_against, PROMOTED)

@@ -21,7 +21,9 @@ def show() -> None:
     from vocabx.operating.releases import Releases
 
     tables.show_project(Layout(), tokens=True)
-    if history := (releases := Releases(Layout())).history:
+    releases = Releases(Layout())
+    history = releases.history
+    if history:
         print(f"\nRelease {releases.serving.name} is serving." if releases.serving else "\nNo release is serving.")
     for event in history[-SHOWN_EVENTS:]:
         print(f"{event.time} {event.outcome} {event.release or 'a candidate'}:", *event.reasons)
@@ -30,16 +32,18 @@ def show() -> None:
 def promote() -> None:
     """Run the pipeline, and make its model models/serving if it is measurably cheaper and not worse."""
     from vocabx.operating import gate
+    from vocabx.operating.releases import PROMOTED
     from vocabx.stages.project import Project
 
     layout = Layout()
     gate.require_own_engine(load_params(layout.params))
     with pipeline.only_run(layout):
-        if code := pipeline.reproduce():
-            raise typer.Exit(code)
+        status = pipeline.reproduce()
+        if status:
+            raise typer.Exit(status)
         event = gate.promote(Project(load_params(layout.params), layout))
     print(f"{event.outcome.capitalize()}.", *event.reasons, sep="\n")
-    raise typer.Exit(0 if event.outcome == "promoted" else REFUSED)
+    raise typer.Exit(0 if event.outcome == PROMOTED else REFUSED)
 
 
 def rollback() -> None:

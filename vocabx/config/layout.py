@@ -67,6 +67,15 @@ class Layout:
     def log_sizes(self) -> Path:
         return self.fingerprints / "log-sizes.json"
 
+    @property
+    def gate(self) -> Path:
+        """The benchmarks that `promote` has made, and the user's labels. It ignores itself in git."""
+        return self.logs.with_name("gate")
+
+    @property
+    def gate_labels(self) -> Path:
+        return self.gate / "labels.jsonl"
+
     def draft_paths(self, side: str) -> DraftPaths:
         return DraftPaths(self.drafting / side, self.drafters / side)
 
@@ -75,4 +84,4 @@ class Layout:
         """Every file and folder that vocabx may replace."""
         shared = (self.params, self.pipeline, self.models, self.reports)
         sides = (self.models / side for side in SIDES)
-        return [*(path for path in vars(self).values() if path not in shared), *sides]
+        return [*(path for path in vars(self).values() if path not in shared), *sides, self.gate]

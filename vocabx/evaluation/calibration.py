@@ -78,7 +78,8 @@ def fit(probes: list[Probe], options: Serve) -> Calibration:
         request=round(request / unit, 3),
         head_share=min(round(head / (body + head), 3), 0.999),
     )
-    error, price = {"mean": round(errors.mean(), 1), "worst": round(errors.max(), 1)}, round(1000 * unit, 4)
+    error = {"mean": round(errors.mean(), 1), "worst": round(errors.max(), 1)}
+    price = round(1000 * unit, 4)
     return Calibration(serve=options, prices=prices, milliseconds_per_user_token=price, error=error, probes=probes)
 
 
@@ -97,10 +98,11 @@ def _small_headed(base: Base, scratch: Path) -> Path:
 
 def _probes(base: Base, folders: dict[str, Path], logged: Sequence[Conversation], options: Serve) -> Iterator[Probe]:
     encoded = encode(base.tokenizer, base.chat, logged)
-    lengths = [(e.system_tokens, len(e.prompt) - e.system_tokens, len(e.answer)) for e in encoded]
+    lengths = [(ids.system_tokens, len(ids.prompt) - ids.system_tokens, len(ids.answer)) for ids in encoded]
     means = [max(MIN_LENGTH, statistics.fmean(column)) for column in zip(*lengths, strict=True)]
-    scales = (SYSTEM_SCALES, USER_SCALES, ANSWER_SCALES)
-    cells = list(itertools.product(*([round(mean * s) for s in own] for mean, own in zip(means, scales, strict=True))))
+    scales_by_role = zip(means, (SYSTEM_SCALES, USER_SCALES, ANSWER_SCALES), strict=True)
+    tried_lengths = [[round(mean * scale) for scale in scales] for mean, scales in scales_by_role]
+    cells = list(itertools.product(*tried_lengths))
     codecs = {side: Codec(folder) for side, folder in folders.items()}
     rows = {side: text_config(folder)["vocab_size"] / base.rows for side, folder in folders.items()}
     maker = _RequestMaker(list(codecs.values()))
@@ -116,12 +118,16 @@ def _probes(base: Base, folders: dict[str, Path], logged: Sequence[Conversation]
                 # The first of each only warms the engine and its prefix cache.
                 made = [maker.request(codecs[side], system, user, answer if repeat else 1) for _ in range(count)]
                 result = timed(engines[side], [request for request, _ in made], options.concurrency)
-                if failure := next((reply.failure for reply in result.replies if reply.failure), None):
-                    raise VocabxError(f"a request of the calibration failed with: {failure}")
+                failures = [reply.failure for reply in result.replies if reply.failure]
+                if failures:
+                    raise VocabxError(f"a request of the calibration failed with: {failures[0]}")
                 read, written = np.mean([(reply.read, reply.written) for reply in result.replies], axis=0).tolist()
                 seconds = float(result.shares()[:, 0].mean())
-                runs[side] += [Probe(made[0][1], read - made[0][1], written, rows[side], seconds)] * bool(repeat)
-            yield from (sorted(own, key=lambda probe: probe.seconds)[REPEATS // 2] for own in runs.values())
+                _, system_tokens = made[0]
+                if repeat:
+                    runs[side].append(Probe(system_tokens, read - system_tokens, written, rows[side], seconds))
+            for repeats in runs.values():
+                yield sorted(repeats, key=lambda probe: probe.seconds)[REPEATS // 2]
 
 
 class _RequestMaker:
@@ -150,6 +156,7 @@ class _RequestMaker:
         return Request((), lead, codec.reader.encode(lead).ids, written, filler), 0
 
     def _context(self, codec: Codec, system: int, user: int) -> tuple[Message, ...]:
-        fixed, fresh = random.Random(system).choices(self.words, k=system), self.random.choices(self.words, k=user)
+        fixed = random.Random(system).choices(self.words, k=system)
+        fresh = self.random.choices(self.words, k=user)
         turns = Message("system", "".join(fixed).strip()), Message("user", "".join(fresh).strip())
         return turns if codec.chat.template else ()

@@ -35,5 +35,6 @@ def accuracy(bits_of: Callable[[Sequence[Conversation]], Floats], questions: Seq
     for context, choices, answer in tracked(questions, "choosing", len(questions)):
         bits = bits_of([Conversation(context, choice) for choice in choices])
         right += choices[int(bits.argmin())] == answer
-    low, high = (round(100 * float(own), 2) for own in binomtest(right, len(questions)).proportion_ci(method="wilson"))
+    interval = binomtest(right, len(questions)).proportion_ci(method="wilson")
+    low, high = (round(100 * float(bound), 2) for bound in interval)
     return Accuracy(round(100 * right / len(questions), 2), (low, high), low <= max(guessing(questions).values()))

@@ -10,14 +10,20 @@ Z = 1.959964
 RANGE = 100  # of a score
 
 
-def difference_interval(own: Floats, rival: Floats) -> tuple[float, float]:
-    """For the mean difference of scores from 0 to 100. Like any score interval, it takes the variance at its bounds."""
-    differences, count = own - rival, len(own)
-    if np.isin(np.append(own, rival), (0, RANGE)).all():
+def difference_interval(scores: Floats, rival_scores: Floats) -> tuple[float, float]:
+    """For the mean difference of paired scores from 0 to 100."""
+    return mean_interval(scores - rival_scores)
+
+
+def mean_interval(differences: Floats) -> tuple[float, float]:
+    """For the mean of differences from -100 to 100. Like any score interval, it takes the variance at its bounds."""
+    count = len(differences)
+    if np.isin(differences, (-RANGE, 0, RANGE)).all():
         return _tango(int((differences > 0).sum()), int((differences < 0).sum()), count)
     # A true mean at distance d could come from a few whole losses that were not drawn, which add RANGE * d of variance.
-    mean, unseen = float(differences.mean()), Z**2 * RANGE / count / 2
+    unseen = Z**2 * RANGE / count / 2
     reach = unseen + math.sqrt(unseen**2 + Z**2 * differences.var() / count)
+    mean = float(differences.mean())
     return max(mean - reach, -RANGE), min(mean + reach, RANGE)
 
 
@@ -37,14 +43,16 @@ def _tango(wins: int, losses: int, count: int) -> tuple[float, float]:
     return lowest(wins, losses), -lowest(losses, wins)
 
 
-def ratio_interval(own: Floats, rival: Floats) -> tuple[float, float]:
+def ratio_interval(numerators: Floats, denominators: Floats) -> tuple[float, float]:
     """For the ratio of two sums, by Student's t. The pairs must be independent; one alone tells nothing."""
     from scipy.stats import t  # slow to import
 
-    if (count := len(own)) < 2:
-        return 0.0, 2 * max(1.0, float(own.sum() / rival.sum()))
-    ratio = own.sum() / rival.sum()
-    reach = t.ppf(0.975, count - 1) * (own - ratio * rival).std(ddof=1) / rival.mean() / math.sqrt(count)
+    count = len(numerators)
+    ratio = float(numerators.sum() / denominators.sum())
+    if count < 2:
+        return 0.0, 2 * max(1.0, ratio)
+    standard_error = (numerators - ratio * denominators).std(ddof=1) / denominators.mean() / math.sqrt(count)
+    reach = t.ppf(0.975, count - 1) * standard_error
     return max(0.0, ratio - reach), ratio + reach
 
 

@@ -20,16 +20,21 @@ ROW_TOKENS = 768
 
 
 def answer_bits(model: PreTrainedModel, codec: Codec, conversations: Sequence[Conversation]) -> Floats:
-    """What each answer and its end take, in the tokenizer's own split. Any other split's chance is left out."""
-    return example_bits(model, [Example(*pair) for pair in codec.examples(conversations)])
+    """What each answer and its end take, in the tokenizer's own split. Any other split's probability is left out."""
+    return example_bits(model, [Example(prompt, answer) for prompt, answer in codec.examples(conversations)])
 
 
 @torch.no_grad()
 def example_bits(model: PreTrainedModel, examples: Sequence[Example]) -> Floats:
     require_fit(model, examples)
-    row_tokens = min(max(ROW_TOKENS, len(examples[0].prompt) + ROW_TOKENS // 4), attention_span(model))
-    losses = torch.cat([token_losses(model.eval(), row) for row in pack(examples, row_tokens)])
-    return np.array([own.sum().item() for own in losses.split([len(e.answer) for e in examples])]) / math.log(2)
+    losses = torch.cat([token_losses(model.eval(), row) for row in pack(examples, row_tokens_for(model, examples))])
+    by_answer = losses.split([len(example.answer) for example in examples])
+    return np.array([answer_losses.sum().item() for answer_losses in by_answer]) / math.log(2)
+
+
+def row_tokens_for(model: PreTrainedModel, examples: Sequence[Example]) -> int:
+    """A packed row has room for more than one prompt's opening, but never passes a sliding window."""
+    return min(max(ROW_TOKENS, len(examples[0].prompt) + ROW_TOKENS // 4), attention_span(model))
 
 
 def answer_bytes(conversations: Sequence[Conversation]) -> Longs:

@@ -1,5 +1,6 @@
 """A user's own score or judge: `function(request, answer, reference)`, which gives 0 to 100, or true or false."""
 
+import inspect
 import numbers
 import pkgutil
 import sys
@@ -8,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from vocabx.common.errors import VocabxError
+from vocabx.common.files import digest_of
 
 
 def find_function(name: str) -> Callable[..., Any]:
     """In the project's folder, or else among the installed packages."""
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.insert(0, here)
+    project_folder = str(Path.cwd())
+    if project_folder not in sys.path:
+        sys.path.insert(0, project_folder)
     try:
         function = pkgutil.resolve_name(name)
     except Exception as error:  # importing runs the user's code
@@ -21,6 +24,12 @@ def find_function(name: str) -> Callable[..., Any]:
     if not callable(function):
         raise VocabxError(f"serve.metric: {name} is not a function")
     return function
+
+
+def source_digest(name: str) -> str:
+    """Of the file that defines it, if there is one."""
+    file = getattr(inspect.getmodule(find_function(name)), "__file__", None)
+    return digest_of([Path(file)] if file else [])
 
 
 def own_score(name: str, request: str, answer: str, reference: str) -> float:

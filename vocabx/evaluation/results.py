@@ -1,7 +1,8 @@
 """What the benchmark and the calibration find, as their reports hold it. Dictionaries are by side, or by metric."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -11,7 +12,10 @@ from vocabx.config.stored import Interval, Omitted, Rounded, Versioned
 from vocabx.vocabulary.prediction import VocabularyReport
 
 OWN_METRIC = "own"
+ESTIMATE = "estimate"  # the name of `Benchmark.estimate` among metrics
 RIVAL = "rival"  # the control, speculating
+# What is estimated: exact match, or the share of prose that is sound. At worst, any difference is a loss.
+Basis = Literal["exact_match", "prose", "worst_case"]
 
 
 class Cost(BaseModel):
@@ -45,51 +49,100 @@ class Scores(BaseModel):
     interval: Interval
 
 
+class Flips(BaseModel):
+    """Answers that are right on one side only."""
+
+    right_to_wrong: int
+    wrong_to_right: int
+
+
+class Estimate(BaseModel):
+    """The change in quality, in points, as the baseline's probabilities and the user's labels tell it."""
+
+    basis: Basis
+    difference: Rounded
+    interval: Interval
+    differing: int  # answers
+    near_ties: int  # of those, the ones that cost nothing
+    labelled: int = 0  # and the ones that a label settled
+
+    @property
+    def scores(self) -> Scores:
+        """With the control at 100, since only the change is known."""
+        return Scores(adapted=100 + self.difference, control=100, difference=self.difference, interval=self.interval)
+
+
 class Benchmark(BaseModel):
     timing: dict[str, Timing]
     cost: Cost
     tokens: dict[str, Tokens]
-    quality: dict[str, Scores]  # the main metric is first
+    quality: dict[str, Scores]  # against the logged answers, if there are any; the main metric is first
     requests: int  # that quality was taken on
     unfinished: dict[str, int]
     failed: dict[str, int]
-    references: bool = True  # whether the logged answers are right ones, and not just the baseline's
-    stopping: Omitted[Scores] = None  # answers that end by themselves
-    coverage: Omitted[Scores] = None  # of prose: the request's words that an answer uses
+    references: bool = True  # whether the logged answers are right ones, and not just some model's
+    temperature: float = 0.0
+    flips: Omitted[Flips] = None  # by the main metric, if it says right or wrong
+    estimate: Omitted[Estimate] = None
     agreement: Omitted[Rounded] = None  # answers that are the control's very own
-    # Against the baseline's answers, on the first `drift_requests`. Here `control` is the baseline rounded to 4 bits.
+    # These need no references.
+    stopping: Omitted[Scores] = None  # answers that end by themselves
+    valid_json: Omitted[Scores] = None
+    valid_code: Omitted[Scores] = None
+    coverage: Omitted[Scores] = None  # of prose: the request's words that an answer uses
+    names_kept: Omitted[Scores] = None  # of prose: answers that lack no name or number that the other side's has
+    disk_bytes: dict[str, int] = {}  # of the weights
+    vocab_size: dict[str, int] = {}
+    head_share: float = 0.0  # of the control's cost of a written token
+    # For scale, on the first `drift_requests`: likeness to the baseline's answers, where `control` is a rounded copy of
+    # the baseline; and that copy's main metric, as `adapted`, beside the baseline's.
     drift: dict[str, Scores] = {}
     drift_requests: int = 0
+    rounded_bits: int = 4  # what files without this key were made with
+    rounded_quality: Omitted[Scores] = None
+
+    @property
+    def deciding_quality(self) -> dict[str, Scores]:
+        """Without references, only the user's metric says what is right."""
+        return {name: scores for name, scores in self.quality.items() if self.references or name == OWN_METRIC}
 
     @property
     def by_quality(self) -> bool:
-        return self.references or OWN_METRIC in self.quality
+        return bool(self.deciding_quality)
+
+    @property
+    def by_estimate(self) -> bool:
+        """chrF gives a high score to prose whose meaning is reversed, so it cannot judge alone."""
+        return list(self.deciding_quality) in ([], ["chrf"])
 
     @property
     def shown_quality(self) -> dict[str, Scores]:
-        """Logs of requests alone leave nothing to score against."""
-        return {name: own for name, own in self.quality.items() if self.by_quality or own.control}
-
-    @property
-    def by_drift(self) -> bool:
-        return needs_drift(self.references, self.quality)
-
-
-def needs_drift(references: bool, metrics: Iterable[str]) -> bool:
-    """chrF gives a high score to prose whose meaning is reversed, so it cannot judge alone."""
-    return not references or list(metrics) == ["chrf"]
+        """Older files hold scores of 0 for logs of requests alone."""
+        return {name: scores for name, scores in self.quality.items() if self.by_quality or scores.control}
 
 
 class Answered(BaseModel):
-    """A line of answers.jsonl."""
+    """A line of answers.jsonl. A request has several if the models sample."""
 
     request: str
     reference: str
     adapted: str
     control: str
+    request_id: str = ""  # a hash of the whole prompt
     rounded: Omitted[str] = None
     change: Rounded = 0  # of the main metric
-    confidence: Omitted[float] = None  # the chance that the control gives its answer, if the adapted one differs
+    # These are given if the two answers differ by more than their form.
+    estimated_change: Omitted[Rounded] = None
+    confidence: Omitted[float] = None  # the baseline's probability of the control's answer
+
+
+class Outcome(NamedTuple):
+    details: Benchmark
+    answers: list[Answered]
+
+
+def read_answers_file(file: Path) -> list[Answered]:
+    return [Answered.model_validate_json(line) for line in file.read_bytes().splitlines()]
 
 
 class ServingReport(Benchmark, Versioned):
@@ -97,6 +150,7 @@ class ServingReport(Benchmark, Versioned):
     serve: Serve
     vocabulary: VocabularyReport
     model: Omitted[dict[str, str]] = None  # digests of the adapted model
+    key: Omitted[str] = None  # stands for the models, the requests, the settings and the machine
 
 
 class Level(BaseModel):
@@ -140,12 +194,13 @@ class Metrics(BaseModel):
     answer_tokens: float
     control_answer_tokens: float
     vocab_size: int
-    quality: float
-    control_quality: float
+    quality: float | None  # if the logs hold no answers to score against
+    control_quality: float | None
     requests: int
     agreement: Omitted[float]
     rounded_agreement: Omitted[float]
     recovery: Omitted[Rounded]
+    estimated_change: Omitted[float]  # where the gate goes by it
 
 
 @dataclass(frozen=True)

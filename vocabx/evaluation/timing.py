@@ -49,7 +49,8 @@ def race(sides: Mapping[str, Side], requests: int, concurrency: int = 1) -> dict
     for side in sides.values():
         side.engine.answer(side.requests[-WARM_UP_WAVES * concurrency :], concurrency)
     available = min(len(side.requests) for side in sides.values())
-    requests = rounds_needed = min(requests, available)
+    requests = min(requests, available)
+    rounds_needed = requests
     if concurrency > 1:  # if need be, requests are sent again
         requests = max(requests, MIN_ROUNDS * concurrency)
         rounds_needed = max(MIN_ROUNDS, requests // (WAVES_A_ROUND * concurrency))
@@ -62,28 +63,32 @@ def race(sides: Mapping[str, Side], requests: int, concurrency: int = 1) -> dict
 
 
 def replies_of(rounds: Sequence[Round]) -> list[Reply]:
-    return [reply for own in rounds for reply in own.replies]
+    return [reply for timed_round in rounds for reply in timed_round.replies]
 
 
-def compare_cost(own: Sequence[Round], rival: Sequence[Round], price_per_hour: float = 1.0) -> Cost:
-    answered = sum(not reply.failure for reply in replies_of(rival))
+def compare_cost(adapted: Sequence[Round], control: Sequence[Round], price_per_hour: float = 1.0) -> Cost:
+    answered = sum(not reply.failure for reply in replies_of(control))
     if not answered:
-        raise VocabxError(f"the control answered no timed request: {rival[-1].replies[-1].failure}")
-    charged = np.array([_charged(*pair) for pair in zip(own, rival, strict=True)])
-    adapted, control = charged[charged[:, 1] > 0].T
-    low, high = ratio_interval(adapted, control)
-    saved, interval = cut(adapted.sum(), control.sum()), (cut(high, 1), cut(low, 1))
-    hours = {ADAPTED: adapted.sum() / answered / 3600, CONTROL: control.sum() / answered / 3600}
-    money = {name: 1e6 * own * price_per_hour for name, own in hours.items()}
-    return Cost(cut=saved, interval=interval, per_million_requests=money)
+        raise VocabxError(f"the control answered no timed request: {control[-1].replies[-1].failure}")
+    charged = np.array([_charged(*rounds) for rounds in zip(adapted, control, strict=True)])
+    adapted_seconds, control_seconds = charged[charged[:, 1] > 0].T
+    low, high = ratio_interval(adapted_seconds, control_seconds)
+    seconds = {ADAPTED: adapted_seconds.sum(), CONTROL: control_seconds.sum()}
+    return Cost(
+        cut=cut(seconds[ADAPTED], seconds[CONTROL]),
+        interval=(cut(high, 1), cut(low, 1)),
+        per_million_requests={side: 1e6 * total / answered / 3600 * price_per_hour for side, total in seconds.items()},
+    )
 
 
-def _charged(own: Round, rival: Round) -> tuple[float, float]:
+def _charged(adapted: Round, control: Round) -> tuple[float, float]:
     """An answer that failed or was cut off saves nothing, however soon it came. Nor does the control's bad luck."""
-    adapted, control = own.shares(), rival.shares()[:, 0]
-    spent = np.where([reply.ended for reply in own.replies], adapted[:, 0], np.maximum(adapted.sum(axis=1), control))
-    answered = [not reply.failure for reply in rival.replies]
-    return spent[answered].sum(), control[answered].sum()
+    adapted_shares = adapted.shares()
+    control_seconds = control.shares()[:, 0]
+    if_spoiled = np.maximum(adapted_shares.sum(axis=1), control_seconds)
+    adapted_seconds = np.where([reply.ended for reply in adapted.replies], adapted_shares[:, 0], if_spoiled)
+    answered = [not reply.failure for reply in control.replies]
+    return adapted_seconds[answered].sum(), control_seconds[answered].sum()
 
 
 def summary(rounds: Sequence[Round]) -> Timing:
@@ -91,14 +96,17 @@ def summary(rounds: Sequence[Round]) -> Timing:
     answered = [reply for reply in replies if not reply.failure]
     if not answered:
         raise VocabxError(f"every timed request failed, the last with: {replies[-1].failure}")
-    latencies = np.percentile([1000 * (reply.seconds + reply.lost_seconds) for reply in answered], (50, 90, 99))
+    seconds = sum(timed_round.seconds for timed_round in rounds)
+    p50, p90, p99 = np.percentile([1000 * (reply.seconds + reply.lost_seconds) for reply in answered], (50, 90, 99))
     return Timing(
         requests=len(replies),
         failed=len(replies) - len(answered),
         unfinished=sum(not reply.ended for reply in answered),
         retries=sum(reply.retries for reply in replies),
-        requests_per_second=round(sum(reply.ended for reply in replies) / sum(r.seconds for r in rounds), 3),
+        requests_per_second=round(sum(reply.ended for reply in replies) / seconds, 3),
         prefill_milliseconds=1000 * fmean(reply.prefill_seconds for reply in answered),
         decode_milliseconds=1000 * fmean(reply.seconds - reply.prefill_seconds for reply in answered),
-        **dict(zip(("p50_milliseconds", "p90_milliseconds", "p99_milliseconds"), latencies, strict=True)),
+        p50_milliseconds=p50,
+        p90_milliseconds=p90,
+        p99_milliseconds=p99,
     )

@@ -17,10 +17,10 @@ STRANGER, AUTHOR = 0.7, 0.95
 def other_flag(params: Params, project: Path) -> str | None:
     """A hub model is not fetched for this unless it is said to be served."""
     folder = (weights_folder if params.model.served else model_folder)(params.model.name)
-    corpus, codec = params.corpus.model_copy(update={"path": str(project / params.corpus.path)}), Codec(folder)
-    requests = first_bytes(
-        (own for own in first_records(corpus, RECORDS, codec.chat) if own.context and own.answer), READ_BYTES
-    )
+    corpus = params.corpus.model_copy(update={"path": str(project / params.corpus.path)})
+    codec = Codec(folder)
+    logged = first_records(corpus, RECORDS, codec.chat)
+    requests = first_bytes((record for record in logged if record.context and record.answer), READ_BYTES)
     if not requests or not any(folder.glob(WEIGHT_FILES[0])):
         return None
     share = _first_choices(folder, codec.examples(requests))
@@ -37,6 +37,7 @@ def _first_choices(folder: Path, pairs: list[tuple[list[int], list[int]]]) -> fl
     from vocabx.training.loss import answer_logits
     from vocabx.training.packing import Example, pack
 
-    model, rows = load_model(folder), list(pack([Example(*pair) for pair in pairs], 1))
+    model = load_model(folder)
+    rows = list(pack([Example(*pair) for pair in pairs], 1))
     first = sum(int((answer_logits(model, row).argmax(-1).cpu() == row.targets).sum()) for row in rows)
     return first / sum(len(row.targets) for row in rows)

@@ -18,10 +18,12 @@ class Drift(NamedTuple):
 
 def measure_drift(project: Project) -> Drift:
     """After the select stage. Costs are predicted, on held-out requests that came after the serving model."""
-    params, base, serving = project.params, project.base, Releases(project.layout).serving
+    params, base = project.params, project.base
+    serving = Releases(project.layout).serving
     old = set(serving.requests["request"]) if serving else set()
     records = list(held_out(project.splits, old | trained_on(requests_of(project.splits))))
-    if len(records) < (needed := params.promote.min_requests):
+    needed = params.promote.min_requests
+    if len(records) < needed:
         return Drift(False, f"{len(records)} held-out requests are new, and promote.min_requests is {needed}.")
     tariff = Tariff.of(params, base)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from vocabx.common.errors import VocabxError
 from vocabx.config.layout import Layout
 from vocabx.config.params import Params
-from vocabx.evaluation.results import ServingReport
+from vocabx.evaluation.results import ESTIMATE, Scores, ServingReport
 from vocabx.operating.pipeline import dvc
 from vocabx.report.results import Frontier, Point
 
@@ -39,14 +39,15 @@ def sweep(layout: Layout, trials: Sequence[Trial], tolerance: float) -> Frontier
     """Each experiment runs in a copy of the project, which stays as it is. They share its cache, and so one control."""
     import dvc.api as experiments  # slow to import
 
-    points, stamp = [], f"{datetime.now(UTC):%Y%m%d-%H%M%S}"
+    points = []
+    stamp = f"{datetime.now(UTC):%Y%m%d-%H%M%S}"
     for trial in trials:
         name = "-".join(("frontier", stamp, *(f"{value:g}" for value in trial if value is not None)))
         changes = (f"-S{key}={value}" for key, value in trial.settings.items())
         if dvc("exp", "run", "--temp", "--name", name, *changes, "serve-benchmark"):
             raise VocabxError(f"the experiment {name} failed; its message is above")
         details = ServingReport.model_validate_json(experiments.read(layout.serving.as_posix(), rev=name))
-        metric, quality = next(iter((details.drift if details.by_drift else details.quality).items()))
+        metric, quality = _deciding_metric(details)
         cost = {"cost_cut": details.cost.cut, "cost_interval": details.cost.interval}
         points.append(Point.model_validate({**trial._asdict(), **cost, "experiment": name, "quality": quality}))
     best = cheapest(points, tolerance)
@@ -62,5 +63,11 @@ def sweep(layout: Layout, trials: Sequence[Trial], tolerance: float) -> Frontier
 
 def cheapest(points: Sequence[Point], tolerance: float) -> Point | None:
     """A model with no right answer does not hold its quality, even beside a control with none."""
-    holding = [p for p in points if p.quality.adapted and p.quality.difference >= -tolerance]
-    return max((point for point in holding if point.cost_cut > 0), key=lambda p: p.cost_cut, default=None)
+    holding = [point for point in points if point.quality.adapted and point.quality.difference >= -tolerance]
+    return max((point for point in holding if point.cost_cut > 0), key=lambda point: point.cost_cut, default=None)
+
+
+def _deciding_metric(details: ServingReport) -> tuple[str, Scores]:
+    if details.by_estimate and details.estimate:
+        return ESTIMATE, details.estimate.scores
+    return next(iter(details.quality.items()))

@@ -1,18 +1,34 @@
 """Let the adapted model replace the serving one only if it is measurably cheaper, and not worse."""
 
+from collections.abc import Sequence
 from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
 from vocabx.common.errors import VocabxError
-from vocabx.common.files import digest_of
-from vocabx.config.layout import ADAPTED, CONTROL, SIDES, Layout
+from vocabx.common.files import digest_of, write_json, write_text
+from vocabx.config.layout import ADAPTED, CONTROL, Layout
 from vocabx.config.params import Params
-from vocabx.corpus.held_out import held_out, requests_of, trained_on
+from vocabx.config.stored import read_stored
+from vocabx.corpus.conversation import Conversation
+from vocabx.corpus.held_out import HELD_OUT, held_out, requests_of, trained_on
+from vocabx.evaluation.estimate import estimate_of
+from vocabx.evaluation.results import Answered, Benchmark, Outcome, ServingReport, read_answers_file
 from vocabx.evaluation.verdict import judge
 from vocabx.model.identity import identity_of
-from vocabx.operating.releases import Event, ReleaseRecord, Releases
+from vocabx.operating.labels import HOW_TO_LABEL, ask_for_labels, labelled_changes
+from vocabx.operating.releases import PROMOTED, REFUSED, Event, Release, ReleaseRecord, Releases
 from vocabx.stages.project import Project
+
+ECHOED_SHARE = 0.9  # of new logged answers that a release writes word for word, if it wrote the logs
+ECHO_SIGNIFICANCE = 0.001
+
+
+class _Rival(NamedTuple):
+    name: str
+    model: Path
 
 
 def inputs_of(layout: Layout) -> str:
@@ -27,44 +43,157 @@ def require_own_engine(params: Params) -> None:
 
 def promote(project: Project, experiment: str | None = None) -> Event:
     """Judge `models/adapted` against the serving model and, so that losses cannot add up, against the baseline too."""
-    from vocabx.evaluation.benchmark import run_benchmark  # slow to import
-
-    params, layout, releases = project.params, project.layout, Releases(project.layout)
-    serving, requests = releases.serving, requests_of(project.splits)
-    adapted, control = (layout.models / side for side in SIDES)
-    first = None if params.model.served else releases.first
-    baseline = first.model if first else control
-    rivals = {f"release {serving.name}": serving.model} if serving else {}
-    if not serving or identity_of(serving.model) != identity_of(baseline):
-        rivals[f"release {first.name}" if first else "the baseline" if params.model.served else "the control"] = (
-            baseline
-        )
-
-    trained = trained_on(pl.concat([requests, *(release.requests for release in (serving, first) if release)]))
-    unseen = held_out(project.splits, trained, old=set(serving.requests["request"]) if serving else ())
-    count = max(params.serve.timed_requests, params.serve.quality_requests)
-    conversations = [record.conversation for record in islice(unseen, count)]
+    params, layout = project.params, project.layout
+    releases = Releases(layout)
+    serving = releases.serving
+    candidate = layout.models / ADAPTED
+    identity = identity_of(candidate)
 
     def decided(outcome: str, *reasons: str) -> Event:
-        inputs, model = inputs_of(layout), identity_of(adapted)
-        return Event(outcome=outcome, reasons=list(reasons), inputs=inputs, experiment=experiment, model=model)
+        inputs = inputs_of(layout)
+        return Event(outcome=outcome, reasons=list(reasons), inputs=inputs, experiment=experiment, model=identity)
 
-    if len(conversations) < (needed := params.promote.min_requests):
-        few = f"Too few requests: {len(conversations)} were trained on by neither model, of the {needed} needed."
-        return releases.refuse(decided("refused", few, "Add logs, or raise sample.test_share."))
+    if serving and identity_of(serving.model) == identity:
+        return decided(PROMOTED, f"This model is serving already, as release {serving.name}.")
+    first = None if params.model.served else releases.first
+    requests = requests_of(project.splits)
+    conversations = _unseen_requests(project, requests, serving, first)
+    needed = params.promote.min_requests
+    if len(conversations) < needed:
+        too_few = f"Too few requests: {len(conversations)} were trained on by neither model, of the {needed} needed."
+        return releases.refuse(decided(REFUSED, too_few, "Add logs, or raise sample.test_share."))
+
     reasons: list[str] = []
-    for number, (name, rival) in enumerate(rivals.items(), start=1):
-        folders, is_baseline = {ADAPTED: adapted, CONTROL: rival}, number == len(rivals)
-        details, _ = run_benchmark(
-            folders, conversations, params.serve, references=params.has_references, baseline=is_baseline
-        )
+    echoed: set[str] = set()
+    for rival in _rivals(project, serving, first):
+        details, answers = _benchmark(project, rival.model, conversations)
+        reasons.append(f"Compared with {rival.name}.")
+        if serving and rival.model == serving.model:
+            echoed = _echoed_requests(details, answers, serving)
+            if echoed:
+                reasons.append(f"It wrote the logged answers to {len(echoed):,} requests, so they are no references.")
+        details = _with_labels(details, answers, layout.gate_labels, echoed)
         verdict = judge(details, params)
-        reasons += [f"Compared with {name}.", *verdict.reasons]
+        reasons += verdict.reasons
+        if verdict.wants_labels and verdict.cheaper:
+            count = ask_for_labels(layout.gate_labels, answers)
+            reasons.append(
+                f"Labels can settle it: in the first {count:,} lines of {layout.gate_labels}, {HOW_TO_LABEL}, and run "
+                "`vocabx promote` again."
+            )
         if not verdict.passes:
-            return releases.refuse(decided("refused", *reasons))
-    event, kept = decided("promoted", *reasons), ["The baseline of the first promotion, kept to roll back to."]
-    fallback = ReleaseRecord(time=event.time, previous=None, reasons=kept)
-    earlier = (serving or releases.add(control, requests, fallback)).name
-    record = ReleaseRecord(time=event.time, previous=earlier, reasons=reasons, experiment=experiment, benchmark=details)
-    releases.promote(release := releases.add(adapted, requests, record), serving, event)
-    return decided("promoted", *reasons, f"{layout.serving_model} is now release {release.name}.")
+            return releases.refuse(decided(REFUSED, *reasons))
+
+    event = decided(PROMOTED, *reasons)
+    previous = serving or _keep_baseline(releases, requests, event.time)
+    record = ReleaseRecord(
+        time=event.time, previous=previous.name, reasons=reasons, experiment=experiment, benchmark=details
+    )
+    release = releases.add(candidate, requests, record)
+    releases.promote(release, serving, event)
+    return decided(PROMOTED, *reasons, f"{layout.serving_model} is now release {release.name}.")
+
+
+def _unseen_requests(
+    project: Project, requests: pl.DataFrame, serving: Release | None, first: Release | None
+) -> list[Conversation]:
+    """Training is steered by the validation requests, so they are used only where new traffic must be judged."""
+    options = project.params.serve
+    trained = trained_on(pl.concat([requests, *(release.requests for release in (serving, first) if release)]))
+    if serving:
+        records = held_out(project.splits, trained, HELD_OUT, old=set(serving.requests["request"]))
+    else:
+        records = held_out(project.splits, trained, ["test"])
+    return [record.conversation for record in islice(records, max(options.timed_requests, options.quality_requests))]
+
+
+def _rivals(project: Project, serving: Release | None, first: Release | None) -> list[_Rival]:
+    """The baseline comes last."""
+    if first:
+        baseline = _Rival(f"release {first.name}", first.model)
+    else:
+        name = "the baseline" if project.params.model.served else "the control"
+        baseline = _Rival(name, project.layout.models / CONTROL)
+    if not serving:
+        return [baseline]
+    current = _Rival(f"release {serving.name}", serving.model)
+    return [current] if identity_of(serving.model) == identity_of(baseline.model) else [current, baseline]
+
+
+def _benchmark(project: Project, rival: Path, conversations: Sequence[Conversation]) -> Outcome:
+    """One of the same models and requests is reused, whether the pipeline made it or an earlier `promote`.
+
+    Today's control reads the answers, whoever the rival is: an older model would hold what it never learned against
+    the candidate.
+    """
+    from vocabx.evaluation.benchmark import Trial  # slow to import
+
+    params, layout = project.params, project.layout
+    trial = Trial(
+        folders={ADAPTED: layout.models / ADAPTED, CONTROL: rival},
+        baseline=layout.models / CONTROL,
+        conversations=conversations,
+        options=params.serve,
+        references=params.has_references,
+        temperature=project.splits.temperature,
+    )
+    _make_private_folder(layout.gate)
+    key = trial.key()
+    if layout.serving.is_file() and layout.answers.is_file():
+        report = read_stored(ServingReport, layout.serving)
+        if report.key == key:
+            return Outcome(report, read_answers_file(layout.answers))
+    kept = layout.gate / f"benchmark-{key}.json"
+    if kept.is_file():
+        return read_stored(Outcome, kept)
+    outcome = trial.run()
+    older = sorted(layout.gate.glob("benchmark-*.json"), key=lambda file: file.stat().st_mtime_ns)
+    for file in older[:-1]:  # a promotion has two rivals at most
+        file.unlink()
+    write_json(kept, outcome)
+    return outcome
+
+
+def _make_private_folder(folder: Path) -> None:
+    """What it holds quotes the logs, and an older project's .gitignore does not name it."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_text(folder / ".gitignore", "*\n")
+
+
+def _echoed_requests(details: Benchmark, answers: Sequence[Answered], serving: Release) -> set[str]:
+    """The new requests, if the serving release wrote their logged answers. No candidate could match it on those.
+
+    It did if it now repeats nearly all of them, having scored clearly less when it was promoted.
+    """
+    from scipy.stats import fisher_exact  # slow to import
+
+    earlier = serving.record.benchmark
+    if not (details.references and earlier and earlier.quality):
+        return set()
+    old_ids = {str(request) for request in serving.requests["request"]}
+    new = [answer for answer in answers if answer.request_id not in old_ids]
+    repeated = sum(answer.control == answer.reference for answer in new)
+    if not new or repeated < ECHOED_SHARE * len(new):
+        return set()
+    right_then = round(next(iter(earlier.quality.values())).adapted / 100 * earlier.requests)
+    counts = [[repeated, len(new) - repeated], [right_then, earlier.requests - right_then]]
+    has_risen = fisher_exact(counts, alternative="greater").pvalue < ECHO_SIGNIFICANCE
+    return {answer.request_id for answer in new} if has_risen else set()
+
+
+def _with_labels(details: Benchmark, answers: Sequence[Answered], labels: Path, echoed: set[str]) -> Benchmark:
+    """The user's labels replace the estimate where there are any, and so do the references that are no echo."""
+    if not details.estimate:
+        return details
+    known = {}
+    if echoed and not details.by_estimate:
+        known = {index: answer.change for index, answer in enumerate(answers) if answer.request_id not in echoed}
+    known |= labelled_changes(labels, answers)
+    estimate = estimate_of(answers, details.estimate.basis, known)
+    return details.model_copy(update={"estimate": estimate, "references": details.references and not echoed})
+
+
+def _keep_baseline(releases: Releases, requests: pl.DataFrame, time: str) -> Release:
+    reason = "The baseline of the first promotion, kept to roll back to."
+    record = ReleaseRecord(time=time, previous=None, reasons=[reason])
+    return releases.add(releases.layout.models / CONTROL, requests, record)

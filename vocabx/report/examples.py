@@ -1,8 +1,7 @@
 """The requests that the page shows. Personal details in them are masked."""
 
 import json
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tokenizers.decoders import DecodeStream
@@ -36,22 +35,23 @@ def typical_request(
         Conversation(tuple(_masked(turn, screen) for turn in context), screen.masked(answer))
         for context, answer in conversations[:CHOSEN_FROM]
     ]
-    pairs = zip(*(codec.encoded(masked) for codec in (base, adapted)), strict=True)
+    pairs = zip(base.encoded(masked), adapted.encoded(masked), strict=True)
     ranked = sorted(pairs, key=lambda pair: len(pair[1].prompt + pair[1].answer) / len(pair[0].prompt + pair[0].answer))
+    before, after = ranked[len(ranked) // 2]
     return {
-        when: {part: _coloured(getattr(encoded, part), codec, base) for part in ("prompt", "answer")}
-        for when, encoded, codec in zip(("Before", "After"), ranked[len(ranked) // 2], (base, adapted), strict=True)
+        when: {"prompt": _coloured(encoded.prompt, codec, base), "answer": _coloured(encoded.answer, codec, base)}
+        for when, encoded, codec in (("Before", before, base), ("After", after, adapted))
     }
 
 
-def changed_answers(answers: Path) -> list[Answered]:
+def changed_answers(answers: Sequence[Answered]) -> list[Answered]:
     """Those of which the control was surest come first."""
-    rows = map(Answered.model_validate_json, answers.read_bytes().splitlines())
-    return sorted((row for row in rows if row.adapted != row.control), key=lambda row: -(row.confidence or 0))
+    changed = [answer for answer in answers if answer.adapted != answer.control]
+    return sorted(changed, key=lambda answer: -(answer.confidence or 0))
 
 
 def shown(answer: Answered, screen: Screen) -> Answered:
-    texts = {name: screen.masked(text) for name, text in answer if isinstance(text, str)}
+    texts = {name: screen.masked(getattr(answer, name)) for name in ("request", "reference", "adapted", "control")}
     cut = {name: text[:SHOWN_CHARACTERS] + "…" * bool(text[SHOWN_CHARACTERS:]) for name, text in texts.items()}
     return answer.model_copy(update=cut)
 
@@ -60,7 +60,7 @@ def _masked(turn: Message, screen: Screen) -> Message:
     def within_json(text: str) -> str:
         def walk(value: object) -> object:
             if isinstance(value, dict):
-                return {screen.masked(key): walk(item) for key, item in value.items()}
+                return {screen.masked(key): walk(member) for key, member in value.items()}
             if isinstance(value, list):
                 return list(map(walk, value))
             return screen.masked(str(value)) if screen.spans(str(value)) else value
@@ -72,12 +72,14 @@ def _masked(turn: Message, screen: Screen) -> Message:
 
 
 def _coloured(ids: Sequence[int], codec: Codec, base: Codec) -> Coloured:
-    def pieces() -> Iterator[Piece]:
-        stream, tokens, new = DecodeStream(skip_special_tokens=False), 0, False
-        for number in ids[:SHOWN_TOKENS]:
-            tokens, new = tokens + 1, new or base.tokenizer.token_to_id(codec.tokenizer.id_to_token(number)) is None
-            if text := stream.step(codec.tokenizer, number):
-                yield Piece(text, tokens, new)
-                tokens, new = 0, False
-
-    return Coloured(len(ids), list(pieces()))
+    stream = DecodeStream(skip_special_tokens=False)
+    pieces = []
+    waiting: list[int] = []  # the tokens of a character that is not yet whole
+    for token_id in ids[:SHOWN_TOKENS]:
+        waiting.append(token_id)
+        text = stream.step(codec.tokenizer, token_id)
+        if text:
+            base_ids = [base.tokenizer.token_to_id(codec.tokenizer.id_to_token(token)) for token in waiting]
+            pieces.append(Piece(text, tokens=len(waiting), new=None in base_ids))
+            waiting = []
+    return Coloured(len(ids), pieces)

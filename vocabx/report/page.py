@@ -13,10 +13,10 @@ from vocabx.config.params import Params
 from vocabx.config.stored import read_stored
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.splits import Splits
-from vocabx.evaluation.results import LoadReport, ServingReport
+from vocabx.evaluation.results import LoadReport, ServingReport, read_answers_file
 from vocabx.evaluation.verdict import METRIC_NAMES, Verdict, judge
 from vocabx.report import examples, plots
-from vocabx.report.findings import load_findings
+from vocabx.report.findings import load_findings, rounded_finding
 from vocabx.tokenizer.codec import Codec
 from vocabx.vocabulary.token_table import read_token_table
 
@@ -39,11 +39,13 @@ order.addEventListener("change", () => {
 
 
 def render_page(params: Params, layout: Layout) -> str:
-    serving, screen = read_stored(ServingReport, layout.serving), Screen.of(params.protect)
+    serving = read_stored(ServingReport, layout.serving)
+    screen = Screen.of(params.protect)
     records = Splits(layout.splits).records(serving.serve.split, serving.requests)
     conversations = [record.conversation for record in records]
     codecs = Codec(model_folder(params.model.name)), Codec(layout.tokenizer)
-    changed = examples.changed_answers(layout.answers)
+    answers = read_answers_file(layout.answers)
+    changed = examples.changed_answers(answers)
     tokens = read_token_table(layout.new_tokens)
     losses = {side: pl.read_csv(layout.training / f"{side}.csv", schema=CURVE) for side in SIDES}
     verdict = judge(serving, params)
@@ -56,6 +58,8 @@ def render_page(params: Params, layout: Layout) -> str:
         vocabulary=serving.vocabulary,
         verdict=verdict,
         headline=_headline(verdict, serving.cost.cut),
+        rounded_finding=rounded_finding(serving),
+        answer_count=len(answers),
         metric_names=METRIC_NAMES,
         request=examples.typical_request(conversations, *codecs, screen),
         budget_chart=plots.svg_of(plots.cost_against_budget(pl.read_csv(layout.budgets), params.select.new_tokens)),

@@ -57,7 +57,7 @@ def plot_frontier(frontier: Frontier, path: Path) -> None:
         for point in frontier.points
     ]
     cost = alt.X("cost:Q", title="measured cost, as % of the control's", scale=alt.Scale(zero=False, padding=60))
-    title = f"against the control{' at 4 bits' * (frontier.metric == 'agreement')}; the line is the tolerance"
+    title = "against the control; the line is the tolerance"
     chart = alt.Chart(pl.DataFrame(rows), width=520, height=340, title="Caps on new tokens").encode(cost)
     points = chart.encode(alt.Y("quality:Q", title=title))
     layers = (
@@ -81,9 +81,10 @@ def throughput_against_load(report: LoadReport) -> alt.Chart:
         for name, levels in report.curves.items()
         for level in levels
     ]
-    levels = alt.Axis(values=sorted({level.concurrency for own in report.curves.values() for level in own}), format="d")
+    concurrencies = {level.concurrency for levels in report.curves.values() for level in levels}
+    axis = alt.Axis(values=sorted(concurrencies), format="d")
     chart = alt.Chart(pl.DataFrame(rows), **SMALL).encode(
-        x=alt.X("at once:Q", title="requests at once", scale=alt.Scale(type="log", nice=False), axis=levels),
+        x=alt.X("at once:Q", title="requests at once", scale=alt.Scale(type="log", nice=False), axis=axis),
         y=alt.Y("rate:Q", title="requests a second"),
         color=alt.Color("server:N", sort=sorted(report.curves), title=None),
     )
@@ -102,9 +103,9 @@ def cost_against_budget(costs: pl.DataFrame, chosen: int) -> alt.LayerChart:
 
 
 def training_curves(losses: Mapping[str, pl.DataFrame]) -> alt.Chart:
-    def smoothed(side: str, own: pl.DataFrame) -> pl.DataFrame:
-        mean = pl.col("loss").rolling_mean(1 + len(own) // 20, min_samples=1).clip(MIN_PLOTTED_LOSS)
-        return own.with_columns(mean, model=pl.lit(side)).gather_every(1 + len(own) // MAX_PLOTTED_STEPS)
+    def smoothed(side: str, curve: pl.DataFrame) -> pl.DataFrame:
+        mean = pl.col("loss").rolling_mean(1 + len(curve) // 20, min_samples=1).clip(MIN_PLOTTED_LOSS)
+        return curve.with_columns(mean, model=pl.lit(side)).gather_every(1 + len(curve) // MAX_PLOTTED_STEPS)
 
     chart = alt.Chart(pl.concat(smoothed(*side) for side in losses.items()), **SMALL)
     return chart.mark_line().encode(
@@ -116,5 +117,6 @@ def training_curves(losses: Mapping[str, pl.DataFrame]) -> alt.Chart:
 
 def svg_of(chart: alt.Chart | alt.LayerChart) -> str:
     styled = chart.configure_axis(labelFontSize=12, titleFontSize=12, titleFontWeight="normal")
-    styled.save(text := io.StringIO(), format="svg")
+    text = io.StringIO()
+    styled.save(text, format="svg")
     return text.getvalue()

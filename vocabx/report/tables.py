@@ -13,8 +13,9 @@ from vocabx.common.errors import VocabxError
 from vocabx.config.layout import ADAPTED, SIDES, Layout
 from vocabx.config.stored import read_stored
 from vocabx.evaluation.intervals import ranged
-from vocabx.evaluation.results import Calibration, ServingReport
+from vocabx.evaluation.results import ESTIMATE, Calibration, Scores, ServingReport, Timing
 from vocabx.evaluation.verdict import METRIC_NAMES
+from vocabx.report.findings import rounded_finding
 from vocabx.vocabulary.prediction import Outlook, VocabularyReport
 from vocabx.vocabulary.token_table import read_token_table
 
@@ -45,39 +46,43 @@ def show_project(layout: Layout, *, tokens: bool) -> None:
         show_measurement(serving)
     else:
         show_prediction(layout.vocabulary)
-    if skipped := vocabulary.skipped_records:
-        print(f"{skipped:,} broken records were skipped.")
+    if vocabulary.skipped_records:
+        print(f"{vocabulary.skipped_records:,} broken records were skipped.")
 
 
 def show_prediction(file: Path) -> None:
-    own = read_stored(VocabularyReport, file)
+    vocabulary = read_stored(VocabularyReport, file)
     rows = [
-        _pair("prompt tokens", (own.prompt_tokens, own.base_prompt_tokens)),
-        _pair("answer tokens", (own.answer_tokens, own.base_answer_tokens)),
-        _pair("entries", (own.vocab_size, own.base_vocab_size)),
+        _pair("prompt tokens", (vocabulary.prompt_tokens, vocabulary.base_prompt_tokens)),
+        _pair("answer tokens", (vocabulary.answer_tokens, vocabulary.base_answer_tokens)),
+        _pair("entries", (vocabulary.vocab_size, vocabulary.base_vocab_size)),
     ]
     caption = (
-        f"Predicted cost cut {own.predicted_cost_cut:.1f}%, token cut {own.token_cut:.1f}%, with "
-        f"{own.new_tokens:,} new tokens.\nDecisions: {', '.join(own.decisions) or 'none'}."
+        f"Predicted cost cut {vocabulary.predicted_cost_cut:.1f}%, token cut {vocabulary.token_cut:.1f}%, with "
+        f"{vocabulary.new_tokens:,} new tokens.\nDecisions: {', '.join(vocabulary.decisions) or 'none'}."
     )
-    show(f"Prediction on {own.requests:,} held-out requests", ("", "adapted", "base"), rows, caption)
+    show(f"Prediction on {vocabulary.requests:,} held-out requests", ("", "adapted", "base"), rows, caption)
 
 
 def show_measurement(serving: ServingReport) -> None:
-    vocabulary, cost, timing, options = serving.vocabulary, serving.cost, serving.timing.values(), serving.serve
-    latencies = ((own.p50_milliseconds, own.p90_milliseconds, own.p99_milliseconds) for own in timing)
+    vocabulary, cost, options = serving.vocabulary, serving.cost, serving.serve
+    timings = [serving.timing[side] for side in SIDES]
     rows = [
         _pair("cost per million", cost.per_million_requests.values()),
-        _pair("requests a second", (own.requests_per_second for own in timing)),
-        ["prefill+decode, ms", *(f"{own.prefill_milliseconds:.0f} + {own.decode_milliseconds:.0f}" for own in timing)],
-        ["p50/p90/p99, ms", *("{:.0f}/{:.0f}/{:.0f}".format(*own) for own in latencies)],
-        _pair("prompt tokens", (own.prompt for own in serving.tokens.values())),
-        _pair("answer tokens", (own.answer for own in serving.tokens.values())),
+        _pair("requests a second", (timing.requests_per_second for timing in timings)),
+        ["prefill+decode, ms", *map(_prefill_and_decode, timings)],
+        ["p50/p90/p99, ms", *map(_percentiles, timings)],
+        _pair("prompt tokens", (tokens.prompt for tokens in serving.tokens.values())),
+        _pair("answer tokens", (tokens.answer for tokens in serving.tokens.values())),
         _pair("vocabulary", (vocabulary.vocab_size, vocabulary.base_vocab_size)),
-        *(
-            [*_pair(METRIC_NAMES[name], (s.adapted, s.control)), f"{s.difference:+.1f} {ranged(s.interval, '+')}"]
-            for name, s in serving.shown_quality.items()
-        ),
+    ]
+    if serving.disk_bytes:
+        rows.append(_pair("size on disk, MB", (size / 1e6 for size in serving.disk_bytes.values())))
+    for name, scores in serving.shown_quality.items():
+        rows.append([*_pair(METRIC_NAMES[name], (scores.adapted, scores.control)), _change(scores)])
+    if serving.estimate and serving.by_estimate:
+        rows.append([METRIC_NAMES[ESTIMATE], "", "", _change(serving.estimate.scores)])
+    rows += [
         ["never stopped", *(f"{serving.timing[side].unfinished} + {serving.unfinished[side]}" for side in SIDES)],
         ["failed", *(f"{serving.timing[side].failed} + {serving.failed[side]}" for side in SIDES)],
     ]
@@ -86,13 +91,16 @@ def show_measurement(serving: ServingReport) -> None:
         f"on {options.engine}\n(concurrency {options.concurrency}, "
         f"prefix cache {'on' if options.prefix_cache else 'off'}, machine at {options.price_per_hour:g} an hour)"
     )
-    cut = f"Measured cost cut {cost.cut:.1f}% {ranged(cost.interval)}; predicted {vocabulary.predicted_cost_cut:.1f}%."
+    notes = [
+        f"Measured cost cut {cost.cut:.1f}% {ranged(cost.interval)}; predicted {vocabulary.predicted_cost_cut:.1f}%."
+    ]
+    if serving.temperature:
+        notes.append(f"Both models sample, at a temperature of {serving.temperature:g}.")
+    if serving.flips:
+        notes.append(f"Right→wrong: {serving.flips.right_to_wrong:,}; wrong→right: {serving.flips.wrong_to_right:,}.")
     if serving.drift:
-        cut += (
-            f"\n{serving.agreement:.1f}% of the answers are the control's own. Rounded to 4 bits, the control keeps "
-            f"{serving.drift['agreement'].control:.1f}%, on {serving.drift_requests:,} requests."
-        )
-    show(title, ("", "adapted", "control", "change (95% CI)"), rows, cut)
+        notes += [f"{serving.agreement:.1f}% of the answers are the control's own.", rounded_finding(serving)]
+    show(title, ("", "adapted", "control", "change (95% CI)"), rows, "\n".join(notes))
 
 
 def show_comparison(results: pl.DataFrame) -> None:
@@ -154,5 +162,23 @@ def _quoted(text: str) -> str:
     return repr(text[:SHOWN_CHARACTERS]) + "…" * (len(text) > SHOWN_CHARACTERS)
 
 
+def _prefill_and_decode(timing: Timing) -> str:
+    return f"{timing.prefill_milliseconds:.0f} + {timing.decode_milliseconds:.0f}"
+
+
+def _percentiles(timing: Timing) -> str:
+    return f"{timing.p50_milliseconds:.0f}/{timing.p90_milliseconds:.0f}/{timing.p99_milliseconds:.0f}"
+
+
+def _change(scores: Scores) -> str:
+    return f"{scores.difference:+.1f} {ranged(scores.interval, '+')}"
+
+
 def _pair(label: str, values: Iterable[float]) -> list[str]:
-    return [label, *(f"{own:,}" if isinstance(own, int) else f"{own:,.{1 if own >= 10 else 2}f}" for own in values)]
+    return [label, *map(_number, values)]
+
+
+def _number(value: float) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:,.1f}" if value >= 10 else f"{value:,.2f}"

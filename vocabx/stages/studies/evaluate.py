@@ -19,14 +19,18 @@ from vocabx.tokenizer.codec import Codec
 
 
 def run(project: Project) -> None:
-    params, layout, options = project.params, project.layout, project.params.evaluate
+    params, layout = project.params, project.layout
+    options = params.evaluate
     questions = read_questions(Path(options.choices).expanduser()) if options.choices else []
     questions = random.Random(0).sample(questions, min(options.questions, len(questions)))  # files come sorted by label
     held_out = first_bytes(project.splits.conversations(params.serve.split), options.scored_bytes)
     folders = {side: layout.models / side for side in SIDES} | {"base": weights_folder(params.model.name)}
-    bits, summed, models = {}, {}, {}
+    bits = {}
+    summed = {}
+    models = {}
     for name, folder in folders.items():
-        model, codec = load_model(folder), Codec(folder)
+        model = load_model(folder)
+        codec = Codec(folder)
         bits[name] = answer_bits(model, codec, held_out)
         tokens = sum(len(answer) for _, answer in codec.examples(held_out))
         chosen = accuracy(partial(answer_bits, model, codec), questions)._asdict() if questions else {}

@@ -16,9 +16,9 @@ from vocabx.config.layout import ADAPTED, CONTROL, SIDES
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.held_out import held_out, requests_of, trained_on
 from vocabx.corpus.variations import KINDS, Varier
-from vocabx.evaluation.benchmark import compare
 from vocabx.evaluation.likelihood import answer_bits, per_byte
 from vocabx.evaluation.quality import Metric, metrics_for
+from vocabx.evaluation.scoring import compare
 from vocabx.report.results import Fidelity, Variation
 from vocabx.serving.engines.in_process import InProcess
 from vocabx.serving.exchange import Reply, answer_limit, by_length, requests_for
@@ -27,9 +27,11 @@ from vocabx.stages.project import Project
 
 
 def run(project: Project) -> None:
-    params, serve, splits = project.params, project.params.serve, project.splits
+    params, splits = project.params, project.splits
+    serve = params.serve
     records = islice(held_out(splits, trained_on(requests_of(splits)), [serve.split]), params.evaluate.varied_requests)
-    if not (logged := [record.conversation for record in records if record.conversation.context]):
+    logged = [record.conversation for record in records if record.conversation.context]
+    if not logged:
         raise VocabxError("fidelity needs held-out requests with answers; for plain text, use `vocabx run evaluate`")
     engines = {side: InProcess(project.layout.models / side) for side in SIDES}
     pair = _Pair(engines, serve.max_answer_tokens or answer_limit(engines[CONTROL].codec, logged), serve.batch_size)
@@ -37,13 +39,14 @@ def run(project: Project) -> None:
     name = "field_f1" if "field_f1" in metrics else next(iter(metrics))
 
     usual = pair.replies(logged)
-    answered = [own._replace(answer=reply.text) for own, reply in zip(logged, usual[CONTROL], strict=True)]
-    variations, varier = {"as_logged": _variation(usual, logged, metrics[name])}, Varier(held_out=True)
+    answered = [asked._replace(answer=reply.text) for asked, reply in zip(logged, usual[CONTROL], strict=True)]
+    variations = {"as_logged": _variation(usual, logged, metrics[name])}
+    varier = Varier(held_out=True)
     for kind in tracked(KINDS, "varying the requests", len(KINDS)):
-        varied = [varier.varied(kind, own, answered[number - 1]) for number, own in enumerate(logged)]
+        varied = [varier.varied(kind, asked, answered[number - 1]) for number, asked in enumerate(logged)]
         variations[kind] = _variation(pair.replies(varied), varied, None if kind == "general" else metrics[name])
-    draw = random.Random(0)
-    prefills = [own.answer[: draw.choice(pair.token_starts(own.answer))] for own in answered]
+    rng = random.Random(0)
+    prefills = [reply.text[: rng.choice(pair.token_starts(reply.text))] for reply in usual[CONTROL]]
     variations["prefilled"] = _variation(pair.replies(logged, prefills), logged, metrics[name])
     bits = pair.divergence(logged)
     result = Fidelity(requests=len(logged), metric=name, variations=variations, divergence_bits_per_byte=bits)
@@ -58,11 +61,14 @@ class _Pair:
 
     def replies(self, conversations: Sequence[Conversation], prefills: Sequence[str] = ()) -> dict[str, list[Reply]]:
         """Each side tokenizes a prefill itself, as a server would. The replies' texts begin with it."""
-        prefills, replies = prefills or [""] * len(conversations), {}
+        prefills = prefills or [""] * len(conversations)
+        replies = {}
         for side, engine in self.engines.items():
             requests = requests_for(engine.codec, conversations, self.max_tokens)
             leads = engine.codec.reader.encode_batch_fast(list(prefills), add_special_tokens=False)
-            requests = [own._replace(ids=own.ids + lead.ids) for own, lead in zip(requests, leads, strict=True)]
+            requests = [
+                request._replace(ids=request.ids + lead.ids) for request, lead in zip(requests, leads, strict=True)
+            ]
             written = zip(prefills, engine.answer(requests, self.batch_size), strict=True)
             replies[side] = [replace(reply, text=prefill + reply.text) for prefill, reply in written]
         return replies
@@ -74,14 +80,16 @@ class _Pair:
 
     def divergence(self, conversations: Sequence[Conversation]) -> float | None:
         """The bits that the adapted model adds, on answers that the control samples. Only its own split counts."""
-        control, sampled = self.engines[CONTROL], []
+        control = self.engines[CONTROL]
+        sampled = []
         requests = requests_for(control.codec, conversations, self.max_tokens)
         torch.manual_seed(0)
         for batch in by_length(requests, self.batch_size):
             prompts = [requests[number].ids for number in batch]
             answers = decode_greedily(control.model, prompts, control.end_ids, self.max_tokens, temperature=1).answers
-            ended = ((n, ids[:-1]) for n, ids in zip(batch, answers, strict=True) if ids[-1] in control.end_ids)
-            sampled += [conversations[number]._replace(answer=control.codec.text(ids)) for number, ids in ended if ids]
+            for number, ids in zip(batch, answers, strict=True):
+                if len(ids) > 1 and ids[-1] in control.end_ids:
+                    sampled.append(conversations[number]._replace(answer=control.codec.text(ids[:-1])))
         if not sampled:
             return None
         bits = {side: answer_bits(engine.model, engine.codec, sampled) for side, engine in self.engines.items()}
@@ -91,14 +99,18 @@ class _Pair:
 def _variation(
     replies: Mapping[str, Sequence[Reply]], asked: Sequence[Conversation], metric: Metric | None
 ) -> Variation:
-    def same(own: Reply, rival: Reply) -> bool:
+    def same(adapted: Reply, control: Reply) -> bool:
         """An answer that was cut off agrees if it does as far as it goes."""
-        cut_off = [len(reply.text) for reply in (own, rival) if not reply.ended]
-        return own.text[: min(cut_off, default=None)] == rival.text[: min(cut_off, default=None)]
+        cut_off = [len(reply.text) for reply in (adapted, control) if not reply.ended]
+        length = min(cut_off, default=None)
+        return adapted.text[:length] == control.text[:length]
 
     agreement = 100 * fmean(map(same, replies[ADAPTED], replies[CONTROL]))
     if metric is None:
         return Variation(agreement=agreement)
-    pairs = (zip(replies[side], asked, strict=True) for side in SIDES)
-    scores = (np.array([metric(reply.text, logged.answer) for reply, logged in own]) for own in pairs)
-    return Variation(agreement=agreement, quality=compare(*scores))
+    wanted = [conversation.answer for conversation in asked]
+    scores = {
+        side: np.array([metric(reply.text, text) for reply, text in zip(replies[side], wanted, strict=True)])
+        for side in SIDES
+    }
+    return Variation(agreement=agreement, quality=compare(scores[ADAPTED], scores[CONTROL]))
