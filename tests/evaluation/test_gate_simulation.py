@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from tests.evaluation.test_intervals import yes_or_no
 from vocabx.config.settings import make_params
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.evaluation.departures import Reading, estimated_change, expected_loss
+from vocabx.evaluation.intervals import difference_interval
 from vocabx.evaluation.results import Benchmark
 from vocabx.evaluation.scoring import Comparison
 from vocabx.evaluation.verdict import SAMPLES, quality_holds, requests_needed
@@ -159,9 +161,6 @@ def test_the_loss_of_single_answers_worked_by_hand():
 
 
 def test_the_requests_that_are_said_to_be_needed_pass_a_level_student():
-    from tests.evaluation.test_intervals import yes_or_no
-    from vocabx.evaluation.intervals import difference_interval
-
     needed = requests_needed(make_params({}))
     rng = np.random.default_rng(5)
     passes = [difference_interval(*yes_or_no(rng, needed, 0.05, 0.05))[0] >= -TOLERANCE for _ in range(300)]

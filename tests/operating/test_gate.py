@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from contextlib import nullcontext
+from dataclasses import fields
 from itertools import count
 from pathlib import Path
 
@@ -11,27 +12,28 @@ import pytest
 
 from tests import samples, tiny, token_clock
 from vocabx import VocabxError
+from vocabx.common.files import read_json, write_json
 from vocabx.config.layout import Layout
 from vocabx.config.sections.corpus import Corpus, Sample
 from vocabx.config.settings import make_params
 from vocabx.corpus.readers.logs import LogReader
 from vocabx.corpus.shards import write_splits
+from vocabx.corpus.splits import Splits
 from vocabx.evaluation import benchmark, timing
 from vocabx.evaluation.departures import Reading
-from vocabx.evaluation.results import ServingReport
 from vocabx.operating import gate
 from vocabx.operating.releases import Releases
 from vocabx.serving.exchange import Reply
 from vocabx.stages.main import serve_benchmark
 from vocabx.stages.project import Project
-from vocabx.vocabulary.prediction import VocabularyReport
+from vocabx.vocabulary.prediction import Prediction
 
 RIGHT, WRONG = '{"day": "right"}', '{"day": "wrong"}'
 TESTED = 200
 
 
 class Scripted:
-    """A model's weights file says how many tokens it writes, and on every how manieth request it is wrong."""
+    """A model's weights file says how many tokens it writes, and `wrong`: n if it errs on every nth request."""
 
     started = 0
 
@@ -126,20 +128,23 @@ def test_a_mistyped_label_is_named_and_no_label_is_lost(project):
     assert [json.loads(line)["right"] for line in file.read_text().splitlines()] == [""] * 39 + ["both"]
 
 
-def test_the_pipelines_benchmark_is_reused_and_scores_nothing_without_answers(project, monkeypatch):
-    vocabulary = VocabularyReport.model_construct(predicted_cost_cut=1, vocab_size=1)
-    monkeypatch.setattr(serve_benchmark, "read_stored", lambda *_: vocabulary)
+@pytest.mark.parametrize(("has_answers", "quality"), [(True, 100), (False, None)])
+def test_the_pipelines_benchmark_is_reused_and_scores_only_logged_answers(project, monkeypatch, has_answers, quality):
     monkeypatch.setattr(benchmark, "write_rounded", lambda model, *_: model)
-    reports = []
-    monkeypatch.setattr(serve_benchmark, "write_json", lambda _, report: reports.append(report))
-    serve_benchmark.run(project)
-    report, metrics = reports
-    assert isinstance(report, ServingReport)
-    assert (metrics.estimated_change, metrics.rounded_agreement, report.rounded_bits) == (0, 100, 8)
-    assert benchmark.headline(report.model_copy(update={"quality": {}}), vocabulary).quality is None
+    if not has_answers:
+        answered = Splits.records
 
-    project.layout.serving.touch()
-    monkeypatch.setattr(gate, "read_stored", lambda *_: report)
+        def unanswered(*arguments):
+            records = answered(*arguments)
+            return (record._replace(conversation=record.conversation._replace(answer="")) for record in records)
+
+        monkeypatch.setattr(Splits, "records", unanswered)
+    prediction = {field.name: 1 for field in fields(Prediction)}
+    found = {"head_share": 0.1, "candidates": 1, "gains": "", "decisions": [], "envelope": []}
+    write_json(project.layout.vocabulary, prediction | found)
+    serve_benchmark.run(project)
+    metrics = read_json(project.layout.metrics)
+    assert (metrics["quality"], metrics["estimated_change"], metrics["rounded_agreement"]) == (quality, 0, 100)
     started = Scripted.started
     assert (promote(project)[0], Scripted.started) == ("promoted", started)
 

@@ -47,7 +47,8 @@ def _sql_form(source: str) -> str | None:
         return None
     for dialect in SQL_DIALECTS:
         try:
-            statements = [statement for statement in sqlglot.parse(source, dialect) if statement]
+            parsed = sqlglot.parse(source, dialect)  # with a Semicolon for a comment after the last statement
+            statements = [statement for statement in parsed if statement and not isinstance(statement, exp.Semicolon)]
             if not any(isinstance(statement, exp.Command) for statement in statements):  # what sqlglot gave up on
                 return "; ".join(_renamed(statement).sql(dialect, comments=False) for statement in statements)
         except Exception:  # on broken input, sqlglot raises more than its own errors

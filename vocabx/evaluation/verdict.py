@@ -142,14 +142,16 @@ def _estimated(estimate: Estimate | None, requests: int, tolerance: float) -> _F
         measure = "exact match" if estimate.basis == "exact_match" else "the share of sound answers"
         claim = f"From the baseline's probabilities, {measure} is estimated to change by"
     labels = f"; {estimate.labelled:,} are labelled" if estimate.labelled else ""
-    return _bounded(f"On {requests:,} requests, {counts}{labels}. {claim}", estimate.scores, requests, tolerance)
+    opening = f"On {requests:,} requests, {counts}{labels}. {claim}"
+    is_worst_case = estimate.basis == "worst_case" and estimate.labelled < estimate.differing
+    return _bounded(opening, estimate.scores, requests, tolerance, shows_loss=not is_worst_case)
 
 
-def _bounded(opening: str, scores: Scores, requests: int, tolerance: float) -> _Finding:
+def _bounded(opening: str, scores: Scores, requests: int, tolerance: float, *, shows_loss: bool = True) -> _Finding:
     low, high = scores.interval
     if low >= -tolerance:
         meaning = "rules out a loss of more than"
-    elif high < -tolerance:
+    elif high < -tolerance and shows_loss:
         meaning = "is a loss of more than"
     else:
         meaning = "does not rule out a loss of"

@@ -17,6 +17,7 @@ from vocabx.corpus.held_out import HELD_OUT, held_out, requests_of, trained_on
 from vocabx.evaluation.estimate import estimate_of
 from vocabx.evaluation.results import Answered, Benchmark, Outcome, ServingReport, read_answers_file
 from vocabx.evaluation.verdict import judge
+from vocabx.model.generation import judged_temperature
 from vocabx.model.identity import identity_of
 from vocabx.operating.labels import HOW_TO_LABEL, ask_for_labels, labelled_changes
 from vocabx.operating.releases import PROMOTED, REFUSED, Event, Release, ReleaseRecord, Releases
@@ -135,7 +136,7 @@ def _benchmark(project: Project, rival: Path, conversations: Sequence[Conversati
         conversations=conversations,
         options=params.serve,
         references=params.has_references,
-        temperature=project.splits.temperature,
+        temperature=judged_temperature(layout.models / ADAPTED),
     )
     _make_private_folder(layout.gate)
     key = trial.key()

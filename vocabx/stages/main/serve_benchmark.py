@@ -7,6 +7,7 @@ from vocabx.config.stored import read_stored
 from vocabx.corpus.held_out import unseen
 from vocabx.evaluation.benchmark import Trial, headline
 from vocabx.evaluation.results import ServingReport
+from vocabx.model.generation import judged_temperature
 from vocabx.model.identity import identity_of
 from vocabx.model.load import best_device
 from vocabx.stages.project import Project
@@ -21,7 +22,7 @@ def run(project: Project) -> None:
         conversations=unseen(project.splits, options.split, max(options.timed_requests, options.quality_requests)),
         options=options,
         references=project.params.has_references,
-        temperature=project.splits.temperature,
+        temperature=judged_temperature(layout.models / ADAPTED),
     )
     details, answers = trial.run(rounded=True)
 
