@@ -68,7 +68,7 @@ class Cache:
         keys = [str(digest(answer.conversation.request + answer.text)) for answer in answers]
         missing = {key: answer for key, answer in zip(keys, answers, strict=True) if key not in self.readings}
         if missing:
-            self.readings |= zip(missing, read_answers(self.baseline, list(missing.values())), strict=True)
+            self.readings.update(zip(missing, read_answers(self.baseline, list(missing.values())), strict=True))
             write_json(self.readings_file, self.readings)
         return [Reading(*self.readings[key]) if self.readings[key] else None for key in keys]
 

@@ -56,7 +56,7 @@ def _sql_form(source: str) -> str | None:
     return None
 
 
-def _renamed(statement: exp.Expression) -> exp.Expression:
+def _renamed(statement: "exp.Expr") -> "exp.Expr":
     """Unquoted names go to lower case, and the tables' aliases are numbered in order."""
     for identifier in statement.find_all(exp.Identifier):
         if not identifier.quoted:

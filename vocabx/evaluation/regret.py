@@ -90,7 +90,7 @@ def _respelled(codec: Codec, split: _Split, position: int) -> list[int] | None:
 def _scored(model: PreTrainedModel, examples: dict[int, Example]) -> dict[int, _Split]:
     if not examples:
         return {}
-    numbers = sorted(examples, key=lambda number: examples[number].prompt)  # like prompts share a row's tokens
+    numbers = sorted(examples, key=lambda number: list(examples[number].prompt))  # like prompts share tokens
     ordered = [examples[number] for number in numbers]
     splits = _read_rows(model, ordered)
     return dict(zip(numbers, tracked(splits, "reading answers", len(ordered)), strict=True))
