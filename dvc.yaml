@@ -1,8 +1,9 @@
-# Every stage depends on a fingerprint of the code it runs; see docs/architecture.md.
+# A stage's file in data/fingerprints holds a hash of its code and the values of its params; see docs/architecture.md.
 stages:
   fingerprint:
-    desc: Check the params, and note each stage's code, the logs, the base model and the machine.
+    desc: Check the params, and note each stage's code and params, the logs, the base model and the machine.
     cmd: python -m stages.fingerprint
+    meta: {format: 6}
     always_changed: true
     outs:
       - data/fingerprints: &note {cache: false, persist: true}
@@ -17,7 +18,6 @@ stages:
       - data/fingerprints/sample.json
       - data/fingerprints/tokenizer.json
       - data/fingerprints/logs.json
-    params: [corpus, sample]
     outs: [data/splits]
 
   mine:
@@ -29,7 +29,6 @@ stages:
       - data/fingerprints/tokenizer.json
       - data/splits
       - data/${finetune.objective}
-    params: [model, protect, mine, select.min_records]
     outs: [data/candidates]
 
   count:
@@ -50,7 +49,6 @@ stages:
       - data/splits
       - data/candidates
       - data/counts
-    params: [estimate, select.min_records]
     outs: [data/estimates]
 
   probe:
@@ -63,7 +61,6 @@ stages:
       - data/fingerprints/tokenizer.json
       - data/fingerprints/weights.json
       - data/splits
-    params: [probe, protect]
     outs: [data/probe]
 
   select:
@@ -79,7 +76,6 @@ stages:
       - data/estimates
       - data/probe
       - data/${finetune.objective}
-    params: [prices, select, serve.split, serve.prefix_cache]
     outs:
       - models/tokenizer
       - reports/vocabulary.json
@@ -98,7 +94,6 @@ stages:
       - data/probe
       - reports/vocabulary.json
       - data/${finetune.objective}
-    params: [prices, select, serve.split, serve.prefix_cache]
     outs: [reports/budgets.csv]
 
   resize:
@@ -113,24 +108,23 @@ stages:
       - data/probe
       - models/tokenizer
       - data/${finetune.objective}
-    params: [resize, probe, distill.untie]
     outs: [models/resized]
 
   fine-tune:
     foreach:
-      adapted: {start: models/resized, learns: "data/${finetune.objective}", recipe: distill}
-      control: {start: data/fingerprints/weights.json, learns: data/labels, recipe: model.served}
+      adapted: {start: models/resized, learns: "data/${finetune.objective}"}
+      control: {start: data/fingerprints/weights.json, learns: data/labels}
     do:
       desc: Train one side, or copy the control if it is served already.
       cmd: python -m stages.fine_tune ${key}
       deps:
         - stages/fine_tune.py
         - data/fingerprints/fine-tune.json
+        - data/fingerprints/fine-tune@${key}.json
         - data/fingerprints/tokenizer.json
         - data/splits
         - ${item.start}
         - ${item.learns}
-      params: [finetune, "${item.recipe}"]
       outs:
         - models/${key}
         - reports/training/${key}.csv
@@ -143,13 +137,6 @@ stages:
       - data/fingerprints/teach.json
       - data/splits
       - models/control
-    params:
-      - finetune.objective
-      - distill.records
-      - distill.varied_share
-      - distill.renamed_share
-      - serve.batch_size
-      - serve.max_answer_tokens
     outs: [data/distill]
 
   serve-benchmark:
@@ -163,7 +150,6 @@ stages:
       - models/adapted
       - models/control
       - reports/vocabulary.json
-    params: [serve, model.served]
     # Kept while the stage runs, so that the last result outlives a failed benchmark.
     outs:
       - reports/serving.json: *note
@@ -177,7 +163,6 @@ stages:
     deps:
       - stages/report.py
       - data/fingerprints/report.json
-      - params.yaml
       - data/splits
       - models/tokenizer
       - reports/new_tokens.csv

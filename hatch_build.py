@@ -11,5 +11,6 @@ TEMPLATE = ("dvc.yaml", ".gitignore", "models/README.md", "stages/**/*.py", "sta
 class TemplateHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "standard":
-            names = (path.relative_to(self.root).as_posix() for own in TEMPLATE for path in Path(self.root).glob(own))
+            root = Path(self.root)
+            names = [path.relative_to(root).as_posix() for pattern in TEMPLATE for path in root.glob(pattern)]
             build_data["force_include"] |= {name: f"vocabx/project/{name}" for name in names}

@@ -12,7 +12,7 @@ from vocabx.vocabulary.selection import choice
 SAMPLE = {"estimate.records": 400}
 CHANGES: dict[str, dict[str, object]] = {
     "none": {},
-    **{f"no {miner}": {f"mine.{miner}": False} for miner in MINERS},
+    **{f"no {miner}": {"mine.kinds": [kind for kind in MINERS if kind != miner]} for miner in MINERS},
     "no subwords": {"select.subwords": 0},
     "no macros": {"select.macros": 0},
     "equal prices": {"prices.answer": 1},

@@ -10,12 +10,13 @@ from pydantic import BaseModel
 
 from vocabx.cli import app
 from vocabx.common.files import write_text
-from vocabx.config.params import Params
-from vocabx.config.settings import SECTIONS, flattened, load_params, read_yaml, write_params
+from vocabx.config.params import FROM_LABELS, Params
+from vocabx.config.settings import SECTIONS, flattened, load_params, write_params
+from vocabx.stages.watched import WATCHED, watched_keys
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "<!-- Written by `make docs`. Change the source instead. -->"
-DEMO = "The demo's settings. docs/reference/params.md has the defaults and limits."
+DEMO = "The demo's settings. docs/reference/params.md has every key, with its default."
 BOUNDS = {
     "minimum": "≥",
     "exclusiveMinimum": ">",
@@ -33,6 +34,8 @@ def row(*cells: str) -> str:
 def allowed(schema: dict[str, Any]) -> str:
     if "anyOf" in schema:
         return ", or ".join(map(allowed, schema["anyOf"]))
+    if "enum" in schema.get("items", {}):
+        return f"list of {allowed(schema['items'])}"
     if "enum" in schema or "const" in schema:
         return ", ".join(f"`{value}`" for value in schema.get("enum") or [schema["const"]])
     bounds = [f"{sign} {schema[key]:,.10g}" for key, sign in BOUNDS.items() if key in schema]
@@ -40,21 +43,25 @@ def allowed(schema: dict[str, Any]) -> str:
 
 
 def watchers(key: str) -> list[str]:
-    files = ROOT / "dvc.yaml", *sorted(ROOT.glob("stages/*/dvc.yaml"))
-    stages = {name: own.get("do", own) for file in files for name, own in read_yaml(file, "safe")["stages"].items()}
-    return [name for name, own in stages.items() if {key, key.partition(".")[0]} & set(own.get("params", ()))]
+    return [stage for stage in WATCHED if key in watched_keys(stage)]
 
 
 def params_page() -> Iterator[str]:
+    from_labels = ", ".join(f"`{key}: {value}`" for key, value in FROM_LABELS.items())
     yield from (NOTICE, "# Params", "")
-    yield "Set a param in `params.yaml`, with `--set KEY=VALUE`, or with `dvc exp run -S KEY=VALUE`. A change reruns"
-    yield "the stages that watch it, and those that use their output. `build` and `compare` start from these defaults."
+    yield "A key that `params.yaml` lacks has the default below. Set any key in that file, with `--set KEY=VALUE`, or"
+    yield "with `dvc exp run -S ++KEY=VALUE`; a key that stands in the file needs no `++`. A change reruns the stages"
+    yield "that watch it, and those that use their output. `data/fingerprints/STAGE.json` has the values that a stage"
+    yield from ("was given.", "")
+    yield "`build`, `compare` and a new project that learns from labels have no teacher, and start from"
+    yield f"{from_labels}."
     for name, defaults in SECTIONS.items():
         section: BaseModel = Params.model_fields[name].default
         yield from ("", f"## {name}", "", f"{Params.model_fields[name].description}.", "")
         yield from (row("Key", "Default", "Values", "Meaning", "Watched by"), row(*["---"] * 5))
         for key, schema in section.model_json_schema()["properties"].items():
-            default, stages = json.dumps(defaults[key]).strip('"'), ", ".join(watchers(f"{name}.{key}"))
+            default = json.dumps(defaults[key]).strip('"')
+            stages = ", ".join(watchers(f"{name}.{key}"))
             yield row(f"`{name}.{key}`", f"`{default}`", allowed(schema), schema["description"], stages)
 
 
@@ -65,16 +72,16 @@ def commands_page() -> Iterator[str]:
         context = command.context_class(command, info_name=f"vocabx {name}")
         usage = " ".join(command.collect_usage_pieces(context))
         yield from ("", f"## {name}", "", f"`vocabx {name} {usage}`", "", command.help)
-        if records := [record for own in command.params if (record := own.get_help_record(context))]:
+        records = list(filter(None, (parameter.get_help_record(context) for parameter in command.params)))
+        if records:
             yield from ("", row("Argument", "Meaning"), row("---", "---"))
             yield from (row(f"`{argument}`", meaning) for argument, meaning in records)
 
 
 def generate(root: Path) -> list[Path]:
     """Write under `root`, and give the files."""
-    demo, defaults = flattened(load_params(ROOT / "params.yaml"), *SECTIONS), flattened(Params(), *SECTIONS)
     files = [root / name for name in ("params.yaml", "docs/reference/params.md", "docs/reference/commands.md")]
-    write_params(files[0], DEMO, {key: value for key, value in demo.items() if value != defaults[key]})
+    write_params(files[0], DEMO, flattened(load_params(ROOT / "params.yaml"), *SECTIONS))
     for file, page in zip(files[1:], (params_page(), commands_page()), strict=True):
         write_text(file, "\n".join((*page, "")))
     return files

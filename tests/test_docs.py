@@ -10,6 +10,7 @@ from vocabx.config.settings import KEYS, SECTIONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+DOTTED_KEY = re.compile(rf"(?<![\w/.-])(?:{'|'.join(SECTIONS)})\.(?!md|json|svg|gguf|safetensors|py\b)[a-z_]+")
 
 
 def anchors(page):
@@ -30,7 +31,4 @@ def test_links_lead_somewhere_and_params_exist(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
-    named = set(
-        re.findall(rf"(?<![\w/.-])(?:{'|'.join(SECTIONS)})\.(?!md|json|svg|gguf|safetensors|py\b)[a-z_]+", text)
-    )
-    assert named <= set(KEYS)
+    assert set(DOTTED_KEY.findall(text)) <= set(KEYS)

@@ -9,7 +9,6 @@ stages:
       - data/fingerprints/byte-texts.json
       - data/fingerprints/byte-corpora.json
       - data/fingerprints/tokenizer.json
-    params: [bytes.corpus, bytes.known_corpus, bytes.task_corpus, corpus, sample.seed, sample.test_share]
     outs: [data/bytes/texts/new, data/bytes/texts/known, data/bytes/texts/task]
 
   patcher:
@@ -21,18 +20,6 @@ stages:
       - data/fingerprints/patcher.json
       - data/bytes/texts/new
       - data/bytes/texts/known
-    params:
-      - bytes.text_megabytes
-      - bytes.width
-      - bytes.layers
-      - bytes.batch_bytes
-      - bytes.max_epochs
-      - bytes.seed
-      - bytes.spelling
-      - bytes.fresh_share
-      - bytes.patch_length
-      - bytes.patcher_steps
-      - bytes.patcher_rate
     outs: [data/bytes/patcher.safetensors]
 
   stage-a:
@@ -49,18 +36,6 @@ stages:
         - data/bytes/texts/new
         - data/bytes/texts/known
         - data/bytes/patcher.safetensors
-      params:
-        - bytes.text_megabytes
-        - bytes.batch_bytes
-        - bytes.max_epochs
-        - bytes.seed
-        - bytes.a_steps
-        - bytes.new_share
-        - bytes.warm_start
-        - bytes.token_rows
-        - bytes.imitation_steps
-        - bytes.alignment
-        - bytes.learning_rate
       outs: ["data/bytes/stage-a/${item}"]
 
   stage-b:
@@ -72,7 +47,6 @@ stages:
       - data/fingerprints/stage-b.json
       - data/bytes/texts/new
       - data/bytes/stage-a/body
-    params: [bytes.text_megabytes, bytes.batch_bytes, bytes.max_epochs, bytes.seed, bytes.b_steps, bytes.body_rate]
     outs: [data/bytes/stage-b]
 
   stage-c:
@@ -84,16 +58,6 @@ stages:
       - data/fingerprints/stage-c.json
       - data/bytes/texts/task
       - data/bytes/stage-b
-    params:
-      - model.name
-      - bytes.task_corpus
-      - bytes.text_megabytes
-      - bytes.batch_bytes
-      - bytes.max_epochs
-      - bytes.seed
-      - bytes.c_steps
-      - bytes.learning_rate
-      - bytes.body_rate
     outs: [models/bytes]
 
   bytes:
@@ -110,6 +74,5 @@ stages:
       - data/bytes/stage-a/no-body
       - data/bytes/stage-b
       - models/bytes
-    params: [bytes.text_megabytes, bytes.scored_bytes, serve.split]
     outs:
       - reports/bytes.json: {cache: false, persist: true}

@@ -11,13 +11,6 @@ stages:
         - data/fingerprints/regenerate.json
         - data/splits
         - models/${item}
-      params:
-        - draft.greedy_records
-        - draft.hot_records
-        - draft.temperature
-        - sample.finetune_records
-        - serve.max_answer_tokens
-        - serve.batch_size
       outs: ["data/draft/${item}/answers"]
 
   proposer:
@@ -31,7 +24,6 @@ stages:
         - data/fingerprints/proposer.json
         - data/draft/${item}/answers
         - models/${item}
-      params: [draft.block, draft.layers, draft.shortlist, draft.proposer_steps, draft.anchors, draft.learning_rate, draft.seed]
       outs: ["data/draft/${item}/proposer"]
 
   selector:
@@ -46,7 +38,6 @@ stages:
         - data/draft/${item}/answers
         - data/draft/${item}/proposer
         - models/${item}
-      params: [draft.candidates, draft.selector_steps, draft.anchors, draft.learning_rate, draft.seed]
       outs: ["data/draft/${item}/selector.safetensors"]
 
   drafter:
@@ -63,7 +54,6 @@ stages:
         - data/draft/${item}/proposer
         - data/draft/${item}/selector.safetensors
         - models/${item}
-      params: [draft.candidates, draft.width, draft.nodes, draft.fit_nodes, draft.lookup]
       outs: ["models/drafters/${item}"]
 
   draft:
@@ -79,6 +69,5 @@ stages:
       - models/control
       - models/drafters/adapted
       - models/drafters/control
-    params: [draft.requests, serve.split, serve.max_answer_tokens]
     outs:
       - reports/draft.json: {cache: false, persist: true}

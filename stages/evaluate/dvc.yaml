@@ -12,6 +12,5 @@ stages:
       - data/splits
       - models/adapted
       - models/control
-    params: [evaluate, serve.split]
     outs:
       - reports/evaluation.json: {cache: false, persist: true}

@@ -10,6 +10,5 @@ stages:
       - data/splits
       - models/adapted
       - models/control
-    params: [evaluate.varied_requests, serve.split, serve.max_answer_tokens, serve.batch_size]
     outs:
       - reports/fidelity.json: {cache: false, persist: true}

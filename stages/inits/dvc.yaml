@@ -11,7 +11,6 @@ stages:
       - data/fingerprints/tokenizer.json
       - data/fingerprints/weights.json
       - data/fingerprints/hardware.json
-    params: [inits, resize, probe, corpus, sample.seed, prices, protect, mine, estimate, finetune]
     outs:
       - reports/inits.json: &kept {cache: false, persist: true}
       - reports/inits.svg: *kept

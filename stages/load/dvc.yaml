@@ -11,7 +11,6 @@ stages:
       - data/splits
       - models/adapted
       - models/control
-    params: [load, serve]
     outs:
       - reports/load.svg: &note {cache: false, persist: true}
       - reports/load.json: *note

@@ -6,7 +6,6 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from ruamel.yaml import YAML
 
 from tests import forms, samples
 from tests.commands import command, commit, ran, vocabx
@@ -14,7 +13,7 @@ from vocabx import VocabxError
 from vocabx.config.layout import Layout
 from vocabx.config.sections.corpus import Corpus
 from vocabx.config.sections.training import Finetune
-from vocabx.config.settings import DIVIDER
+from vocabx.config.settings import written_settings
 from vocabx.corpus.readers.logs import LogReader
 from vocabx.operating import init
 from vocabx.operating.template import hide_unused, template_files
@@ -34,9 +33,7 @@ def test_a_new_project_is_committed_with_its_logs_in_dvc(first_run):
     lines = (folder / "params.yaml").read_text().splitlines()
     assert [line for line in lines if line.startswith(" ") and " # " not in line] == []
     assert "demo" not in lines[0]
-    opening = YAML(typ="safe").load("\n".join(lines).partition(DIVIDER.strip())[0])
-    assert list(opening) == ["format", "corpus", "model", "select", "protect", "promote"]
-    assert sum(len(opening[name]) for name in list(opening)[1:]) <= 29
+    assert len(["format", *written_settings(folder / "params.yaml")]) <= 25
 
 
 @pytest.mark.slow

@@ -6,7 +6,8 @@ import re
 import pytest
 
 from tests import tiny
-from vocabx.config.settings import changed, make_params
+from vocabx.config.params import Params
+from vocabx.config.settings import changed, load_params, make_params, write_params, written_settings
 from vocabx.operating.sizing import starting_settings
 from vocabx.stages.needs import GB, Logs, Machine, Size, memory_warning, seconds_by_stage, shards_for
 from vocabx.tokenizer.base import Base
@@ -55,13 +56,34 @@ def test_plain_text_keeps_the_old_language_unless_its_tokens_go(given, replayed)
 
 @pytest.mark.parametrize(("records", "epochs"), [(50, 8), (400, 3), (600, 2), (5000, 1)])
 def test_a_small_log_is_distilled_in_more_passes(records, epochs):
-    params = make_params({"finetune.objective": "distill"})
-    settings = starting_settings([300] * records, False, params, {}, SMALL, Machine(0, 16 * GB, 4))
+    given = {"finetune.objective": "distill"}
+    params = make_params(given)
+    settings = starting_settings([300] * records, False, params, given, SMALL, Machine(0, 16 * GB, 4))
     assert changed(params, settings).distill.epochs == epochs
 
 
+@pytest.mark.parametrize("machine", [Machine(0, 8 * GB, 4), Machine(1, 24 * GB, 2)])
+@pytest.mark.parametrize("size", [SMALL, FOUR_BILLION])
+@pytest.mark.parametrize("kind", ["served", "base", "labels", "plain"])
+def test_a_new_project_has_at_most_25_keys(tmp_path, kind, size, machine):
+    given = {"finetune.objective": "distill"} if kind in ("served", "base") else {}
+    given |= {"model.served": True, "corpus.unanswered": True} if kind == "served" else {}
+    settings = starting_settings([900] * 50_000, True, make_params(given), given, size, machine, plain=kind == "plain")
+    settings |= given | {"schedule.source": "/logs"}
+    write_params(tmp_path / "params.yaml", "", settings)
+    assert len(["format", *written_settings(tmp_path / "params.yaml")]) <= 25
+    assert load_params(tmp_path / "params.yaml") == make_params(settings)
+
+
+def test_init_only_sizes_a_project_that_distils():
+    given = {"finetune.objective": "distill"}
+    settings = starting_settings([300] * 600, False, Params(), given, SMALL, Machine(1, 24 * GB, 2))
+    assert make_params(settings | given) == Params()
+
+
 def test_a_users_own_mode_stands_with_a_warning():
-    recipe = recipe_for(FOUR_BILLION, machine := Machine(1, 24 * GB, 2), **{"finetune.mode": "full"})
+    machine = Machine(1, 24 * GB, 2)
+    recipe = recipe_for(FOUR_BILLION, machine, **{"finetune.mode": "full"})
     assert (recipe.mode, recipe.learning_rate) == ("full", 1e-5)
     assert "GB, of 24" in memory_warning(FOUR_BILLION, recipe, machine)
 
@@ -69,7 +91,7 @@ def test_a_users_own_mode_stands_with_a_warning():
 def test_a_served_model_takes_no_time_to_fine_tune():
     params = make_params({"model.served": True, "finetune.objective": "distill"})
     seconds = seconds_by_stage(params, SMALL, Logs(1000, 100, 40, 40))
-    assert [own > 0 for own in seconds.values()] == [False, True, True, True]
+    assert [stage_seconds > 0 for stage_seconds in seconds.values()] == [False, True, True, True]
 
 
 def test_a_run_says_where_it_stands(first_run):

@@ -1,5 +1,6 @@
 """A tiny model through all stages under real DVC, then the ways in which a user runs it again."""
 
+import csv
 import json
 import shutil
 from importlib.util import find_spec
@@ -9,7 +10,7 @@ from ruamel.yaml import YAML
 
 from tests.commands import command, ran, vocabx
 from vocabx.config.layout import Layout
-from vocabx.config.settings import editing, load_params, save_settings
+from vocabx.config.settings import editing, load_params
 from vocabx.corpus.splits import Splits
 from vocabx.stages.table import MODULES, STAGES
 
@@ -47,16 +48,13 @@ def test_a_price_reruns_only_what_depends_on_it(project):
 
 
 def test_experiments_stand_side_by_side(project):
-    ran(
-        command(
-            "dvc", "exp", "run", "--queue", "-S", "select.new_tokens=5,10", "-S", "draft.seed=1", "select", cwd=project
-        )
-    )
+    settings = "-S", "select.new_tokens=5,10", "-S", "++prices.user=2"  # params.yaml lacks the second
+    ran(command("dvc", "exp", "run", "--queue", *settings, "select", cwd=project))
     ran(command("dvc", "exp", "run", "--run-all", cwd=project))
-    shown = command("dvc", "exp", "show", "--csv", cwd=project).stdout.splitlines()
-    column = shown[0].split(",").index("select.new_tokens")
-    assert {row.split(",")[column] for row in shown[1:] if row} == {"5", "10", "40"}
-    assert "Failed" not in "".join(shown)
+    shown = command("dvc", "exp", "show", "--csv", cwd=project).stdout
+    rows = {(row["select.new_tokens"], row["prices.user"]) for row in csv.DictReader(shown.splitlines())}
+    assert rows == {("5", "2"), ("10", "2"), ("40", "")}
+    assert "Failed" not in shown
 
 
 def test_a_failed_stage_leaves_the_earlier_outputs(project):
@@ -103,21 +101,12 @@ def test_dvc_plots_shows_the_curves(project):
     assert len(plots["Predicted cost against budget"][0]["content"]["data"]["values"]) == 5
 
 
-def test_params_from_before_the_newer_keys_still_run(project):
-    content = YAML(typ="safe").load(project / "params.yaml")
-    del content["schedule"], content["promote"], content["protect"]["personal"], content["protect"]["patterns"]
-    content["corpus"] = {"path": "data/l*/*.jsonl"}
-    YAML(typ="safe").dump(content, project / "params.yaml")
-    assert ran(command("dvc", "repro", cwd=project)) == {"sample", "mine", "probe", "report"}
-
-
-def test_params_that_dvc_watches_are_written_out_when_missing(project):
+def test_a_key_reruns_the_stages_that_read_it_whether_or_not_it_is_written(project):
     with editing(project / "params.yaml") as content:
-        del content["mine"], content["select"]["min_records"], content["bytes"]["seed"], content["finetune"]["seed"]
-    before = load_params(project / "params.yaml")
-    assert ran(vocabx("run", "select", cwd=project)) == set()
-    assert load_params(project / "params.yaml") == before
-    assert "seed" not in YAML(typ="safe").load(project / "params.yaml")["finetune"]
+        del content["serve"]["concurrency"]
+        content["corpus"]["path"] = "data/l*/*.jsonl"
+        content["mine"] = {"forks": True}
+    assert ran(command("dvc", "repro", cwd=project)) == {"sample"}
 
 
 def test_every_stage_in_a_dvc_yaml_has_a_module():
@@ -134,11 +123,3 @@ def test_dvc_yaml_and_the_layout_name_the_same_outputs():
         if name not in ("params", "pipeline", "frontier", "calibration", "logs", "releases", "serving_model", "locks")
         and path.as_posix() not in declared
     ] == []
-
-
-def test_saving_a_setting_keeps_the_rest_of_the_file(tmp_path):
-    path = Path(shutil.copy(ROOT / "params.yaml", tmp_path))
-    save_settings(path, {"prices.user": 2, "protect.decisions": ["intent"]})
-    changed = set(path.read_text().splitlines()) - set((ROOT / "params.yaml").read_text().splitlines())
-    assert sorted(line.partition("#")[0].strip() for line in changed) == ["decisions: [intent]", "user: 2"]
-    assert all("#" in line for line in changed)

@@ -1,14 +1,10 @@
 """The probe stage, the optional stages and the frontier, under real DVC."""
 
 import json
-import shutil
-
-from ruamel.yaml import YAML
 
 from tests import samples
 from tests.commands import command, ran, vocabx
-from vocabx.config.sections.studies import Inits
-from vocabx.config.settings import editing, load_params, save_settings
+from vocabx.config.settings import save_settings
 from vocabx.corpus.splits import Splits
 from vocabx.evaluation.results import Scores
 from vocabx.operating.frontier import cheapest
@@ -59,33 +55,6 @@ def test_one_probe_serves_the_methods_that_need_it(project):
     assert (counts["fragments"] > 10, counts["controls_passed"]) == (True, False)
     assert "what it finds means little" in first.stdout + first.stderr
     assert ran(vocabx("run", "select", "--set=select.method=tokens2words", cwd=project)) == {"select"}
-
-
-def test_a_project_from_before_these_stages_runs_and_gets_them_when_asked(project):
-    with editing(project / "dvc.yaml") as pipeline, editing(project / "params.yaml") as params:
-        stages = pipeline["stages"]
-        del stages["probe"], stages["resize"]["params"]
-        for name in ("select", "budgets", "resize"):
-            stages[name]["deps"].remove("data/probe")
-        stages["mine"]["desc"] = "The user's own words."
-        for section in ("probe", "resize", "inits", "evaluate"):
-            del params[section]
-    for folder in ("stages/inits", "stages/evaluate", "data/probe"):
-        shutil.rmtree(project / folder)
-    (project / "stages/probe.py").unlink()
-    old = (project / "dvc.yaml").read_bytes()
-    assert "probe" not in ran(vocabx("run", "resize", cwd=project))
-    assert (project / "dvc.yaml").read_bytes() == old
-
-    save_settings(project / "params.yaml", {"resize.init": "mean"})
-    assert "use `vocabx run` once" in command("dvc", "repro", cwd=project).stderr
-    assert "resize" in ran(vocabx("run", "resize", cwd=project))
-    stages = YAML(typ="safe").load(project / "dvc.yaml")["stages"]
-    assert (stages["resize"]["params"][:2], stages["mine"]["desc"]) == (["resize", "probe"], "The user's own words.")
-    assert "data/probe" in stages["select"]["deps"]
-    params = load_params(project / "params.yaml")
-    assert (params.resize.init, params.inits, params.select.new_tokens) == ("mean", Inits(), 40)
-    assert (project / "stages/inits/dvc.yaml").is_file()
 
 
 def test_the_frontier_runs_experiments_on_validation_records(project):

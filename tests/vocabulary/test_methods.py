@@ -19,7 +19,6 @@ from vocabx.tokenizer.base import Base, load_tokenizer
 from vocabx.tokenizer.edit import Edit
 from vocabx.tokenizer.origins import base_pieces
 from vocabx.tokenizer.usage import Usage
-from vocabx.vocabulary.candidates.miners import MINERS
 from vocabx.vocabulary.cost import Tariff
 from vocabx.vocabulary.selection.methods import METHODS, REFERENCES
 from vocabx.vocabulary.selection.prune import pruned
@@ -120,8 +119,7 @@ def test_each_layer_obeys_its_cap(qwen, built):
 )
 def test_a_miner_alone_finds_its_kind(qwen, built, miner, token):
     def texts_from(*miners):
-        switches = {f"mine__{name}": name in miners for name in MINERS}
-        return new_texts(built(qwen, "tickets", select__subwords=0, protect__decisions="auto", **switches))
+        return new_texts(built(qwen, "tickets", select__subwords=0, protect__decisions="auto", mine__kinds=miners))
 
     assert token in texts_from(miner)
     assert texts_from() == []

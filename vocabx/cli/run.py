@@ -10,6 +10,7 @@ from vocabx.common.files import write_json
 from vocabx.config.layout import Layout
 from vocabx.config.settings import load_params, parse_settings, save_settings
 from vocabx.operating import pipeline, template
+from vocabx.operating.upgrade import upgrade
 from vocabx.report import studies, tables
 from vocabx.stages.table import OPTIONAL_STAGES, STAGES
 
@@ -19,20 +20,19 @@ def run(
     settings: Settings = None,
 ) -> None:
     """Run the pipeline, up to STAGE if given. Settings are written to params.yaml."""
-    from vocabx.stages.preflight import check, has_stage, outgrown
+    from vocabx.stages.preflight import check
 
-    layout, changes = Layout(), parse_settings(settings or ())
+    layout = Layout()
+    changes = parse_settings(settings or ())
     targets = [] if stage is None else [pipeline.target_of(stage)]
-    check(params := load_params(layout.params, changes))
+    check(load_params(layout.params, changes))
     with pipeline.only_run(layout):
-        lacking = outgrown(params, layout) or (stage in ("probe", "teach") and not has_stage(layout, stage))
-        if lacking or stage in OPTIONAL_STAGES:
-            template.add_missing(layout, stages=lacking)
+        upgrade(layout)
         template.hide_unused(layout, wanted=stage)
         save_settings(layout.params, changes)
-        template.add_watched_params(layout)
-        if code := pipeline.reproduce(*targets):
-            raise typer.Exit(code)
+        exit_code = pipeline.reproduce(*targets)
+    if exit_code:
+        raise typer.Exit(exit_code)
     if stage in (None, "serve-benchmark", "report"):
         tables.show_project(layout, tokens=False)
         if stage != "serve-benchmark":
@@ -67,6 +67,7 @@ def frontier(
     for trial in trials[0], trials[-1]:
         check(load_params(layout.params, trial.settings))
     with pipeline.only_run(layout):
+        upgrade(layout)
         result = sweep(layout, trials, params.promote.tolerance)
     write_json(layout.frontier, result)
     plot_frontier(result, layout.frontier.with_suffix(".svg"))
@@ -80,10 +81,12 @@ def calibrate(settings: Settings = None) -> None:
     from vocabx.evaluation import calibration
     from vocabx.stages.preflight import check
 
-    layout, changes = Layout(), parse_settings(settings or ())
+    layout = Layout()
+    changes = parse_settings(settings or ())
     params = load_params(layout.params, changes)
     result = calibration.calibrate(params, check(params), first_records(params.corpus), layout.models)
     write_json(layout.calibration, result)
-    save_settings(layout.params, changes | {f"prices.{name}": price for name, price in result.prices})
+    prices = {f"prices.{name}": price for name, price in result.prices}
+    save_settings(layout.params, changes | prices)
     tables.show_calibration(result)
     print(f"Wrote the prices to {layout.params}; `vocabx run` now selects by them.")

@@ -14,27 +14,14 @@ from vocabx.config.sections.studies import Evaluate, Inits
 from vocabx.config.sections.training import Distill, Finetune, Model, Resize
 from vocabx.config.sections.vocabulary import Estimate, Mine, Prices, Select
 
-# To change a default, raise `Params.format`, and note here the value that each earlier format has, by dotted key.
-FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
-    4: {"protect.decisions": "auto", "protect.copies": True, "mine.forks": False}
-    | {"estimate.risk_weight": 0.0, "estimate.recurrence": False, "estimate.reading": False, "estimate.turnover": 0.0}
-    | {"estimate.novelty": 0, "estimate.min_uses": None, "probe.mapped": True}
-    | {"bytes.spelling": False, "bytes.fresh_share": 0.0, "bytes.patch_length": 6, "bytes.b_steps": 20}
-}
-FORMER_DEFAULTS[3] = FORMER_DEFAULTS[4] | {
-    **{"select.write_only": False, "prices.system": 1},
-    **{"resize.row_multiple": 1, "distill.known_keys": False},
-}
-FORMER_DEFAULTS[2] = FORMER_DEFAULTS[3] | {
-    **{"distill.keeps": "sampled", "distill.temperature": 1.0, "distill.renamed_share": 0.0},
-    **{"distill.frozen_share": None, "distill.learning_rate": 1e-4},
-    **{"distill.new_row_rate": 3e-3, "distill.head_rate": None},
-}
-FORMER_DEFAULTS[1] = FORMER_DEFAULTS[2] | {"corpus.turns": "last", "corpus.part_separator": ""}
+FORMAT = 6  # of params.yaml and dvc.yaml; config/migrate.py and operating/upgrade.py bring earlier ones up to it
+
+# Where there is no teacher: `vocabx build`, `vocabx compare`, and a project that learns the logged answers.
+FROM_LABELS: dict[str, Any] = {"finetune.objective": "labels", "select.new_tokens": 2000, "resize.init": "distill"}
 
 
 class Params(Section):
-    format: Literal[1, 2, 3, 4, 5] = param(5, "which defaults the keys that are missing here take")
+    format: Literal[6] = param(FORMAT, "of this file; `vocabx run` upgrades an earlier one")
     corpus: Corpus = param(Corpus(), "Your logs")
     model: Model = param(Model(), "Your model")
     select: Select = param(Select(), "The vocabulary")
@@ -71,17 +58,17 @@ class Params(Section):
     @property
     def protection(self) -> Protect:
         """With a teacher, risk takes the place of the decisions that would be guessed from the logs."""
-        own = self.protect
-        decisions = [] if self.distills and isinstance(own.decisions, str) else own.decisions
-        system = self.distills if own.system == "auto" else own.system
-        return own.model_copy(update={"decisions": decisions, "system": system})
+        protect = self.protect
+        decisions = [] if self.distills and isinstance(protect.decisions, str) else protect.decisions
+        system = self.distills if protect.system == "auto" else protect.system
+        return protect.model_copy(update={"decisions": decisions, "system": system})
 
     @property
     def selection(self) -> Select:
         """A system prompt that may become a token must be read with macros."""
-        own = self.select
-        write_only = self.distills and self.protection.system if own.write_only == "auto" else own.write_only
-        return own.model_copy(update={"write_only": write_only})
+        if self.select.write_only != "auto":
+            return self.select
+        return self.select.model_copy(update={"write_only": self.distills and self.protection.system})
 
     @validator(mode="after")
     def _sections_fit(self) -> Self:

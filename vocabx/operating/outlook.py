@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from vocabx.config.sections.vocabulary import Select
+from vocabx.config.params import FROM_LABELS
 from vocabx.config.settings import changed
 from vocabx.operating.teaching import suits_a_teacher, taught_vocabulary
 from vocabx.stages.project import Project
@@ -14,13 +14,13 @@ from vocabx.vocabulary.selection.problem import Problem
 
 def outlook(project: Project, problem: Problem, given: Mapping[str, object]) -> Outlook:
     """`given` are the user's settings, which `vocabx init` would keep too."""
-    splits, own, settings = project.splits, project.params.select, dict[str, object]()
-    cap = Select().new_tokens
-    requests = all(conversation.context for conversation in splits.conversations("train"))
-    if requests and suits_a_teacher(project.params) and "finetune.objective" not in given:
-        taught = taught_vocabulary(splits.size("train"))
-        settings, cap = {"finetune.objective": "distill", **taught}, taught["select.new_tokens"]
-    settings["select.new_tokens"] = max(cap, own.macros or 0, own.subwords or 0)
+    splits = project.splits
+    settings = dict(FROM_LABELS)
+    has_only_requests = all(conversation.context for conversation in splits.conversations("train"))
+    if has_only_requests and suits_a_teacher(project.params) and "finetune.objective" not in given:
+        settings = {"finetune.objective": "distill", **taught_vocabulary(splits.size("train"))}
+    select = project.params.select
+    settings["select.new_tokens"] = max(settings["select.new_tokens"], select.macros or 0, select.subwords or 0)
     params = changed(project.params, {**settings, **given})
     posed = replace(problem, options=params.selection, distills=params.distills)
     [row] = compare(posed, [params.select.new_tokens], params.serve.split, ["vocabx"]).iter_rows(named=True)

@@ -3,23 +3,34 @@
 import math
 from collections.abc import Mapping
 
-from vocabx.config.params import Params
+from vocabx.config.params import FROM_LABELS, Params
 from vocabx.config.sections.training import Finetune
 from vocabx.config.settings import changed
 from vocabx.operating.teaching import taught_vocabulary
 from vocabx.stages.needs import Machine, Size, heaviest_recipe, needed_bytes
 
+Settings = dict[str, object]
+
 CPU_CHARACTERS = 400_000  # of fine-tuning records: some minutes a side for a 135M model
 CPU_WEIGHTS = 200e6  # a larger model is given fewer records
-SMALL_WEIGHTS = 500e6  # the default rates are for models up to this size
-MIN_STEPS, MAX_EPOCHS = 150, 8  # of distilling; the new rows take over a hundred steps to settle
+CPU_MIN_RECORDS = 200
+CPU_TIMED_REQUESTS = 30
+SMALL_WEIGHTS = 500e6  # the default learning rates are for models up to this size
+MIN_STEPS = 150  # of distilling; the new embeddings take over a hundred steps to settle
+MAX_EPOCHS = 8
 # A new language: its tokens have far to go, and the rest of the model should stay where it is.
-PLAIN_TEXT: dict[str, object] = {"select.prune": False, "resize.init": "distill", "resize.untie": True}
-PLAIN_TEXT |= {"finetune.learning_rate": 2e-4, "finetune.embedding_rate": 3e-4, "finetune.replay_share": 1.0}
+PLAIN_TEXT: Settings = {
+    "select.prune": False,
+    "resize.init": "distill",
+    "resize.untie": True,
+    "finetune.learning_rate": 2e-4,
+    "finetune.embedding_rate": 3e-4,
+    "finetune.replay_share": 1.0,
+}
 # About half the tokens; more take longer to learn.
-PLAIN_TRIAL: dict[str, object] = {"select.new_tokens": 550, "resize.text_tokens": 30_000}
+PLAIN_TRIAL: Settings = {"select.new_tokens": 550, "resize.text_tokens": 30_000}
 STEP_CHARACTERS = 300  # of plain text, whose records may be whole articles; with little of it, many steps do best
-SAVING_MEMORY: tuple[dict[str, object], ...] = (
+SAVING_MEMORY: tuple[Settings, ...] = (
     {},
     {"finetune.checkpointing": True},
     {"finetune.mode": "lora"},
@@ -35,61 +46,78 @@ def starting_settings(
     size: Size,
     machine: Machine,
     plain: bool = False,
-) -> dict[str, object]:
-    """`sizes` are the records' lengths, and `given` what the user has set, which stands. `plain`: none is a chat."""
+) -> Settings:
+    """`sizes` are the records' lengths, and `plain` says that none is a chat. What is `given` stands.
+
+    That is what the user has set and, if the logs and the method suit a teacher, the objective. Without one, a project
+    learns from labels.
+    """
     # A fixed test file does not grow, and drift is measured on new requests that are held out.
-    settings = {"sample.validation_share": 0.1 * has_test_file} | _for_logs(sizes, params, size, machine)
-    if plain and not params.distills and not params.model.served:
+    settings: Settings = {"sample.validation_share": 0.1 if has_test_file else 0.0}
+    cpu_records = None if machine.gpus else _affordable_records(sizes, size)
+    distills = given.get("finetune.objective") == "distill"
+    settings |= _for_distilling(len(sizes), cpu_records, params) if distills else FROM_LABELS
+    if cpu_records and params.model.served:
+        settings["serve.timed_requests"] = CPU_TIMED_REQUESTS
+    elif cpu_records and cpu_records < len(sizes):
+        settings |= _for_a_trial(cpu_records)
+    if plain and not distills and not params.model.served:
         settings |= _for_plain_text(sizes, params, given, machine)
     for saving in SAVING_MEMORY:
         recipe = heaviest_recipe(changed(params, settings | saving | dict(given)))
         if needed_bytes(size, recipe, machine) <= machine.memory:
             break
-    return settings | saving | _rates(size, recipe)
+    return settings | saving | _learning_rates(size, recipe)
 
 
-def _for_logs(sizes: list[int], params: Params, size: Size, machine: Machine) -> dict[str, object]:
-    """Without a GPU, the demo's recipe on as many records as a first run can afford."""
-    settings: dict[str, object] = {}
+def _affordable_records(sizes: list[int], size: Size) -> int:
+    """How many records a first run can fine-tune on without a GPU, in round hundreds."""
     characters = CPU_CHARACTERS * CPU_WEIGHTS / max(CPU_WEIGHTS, size.weights)
-    affordable, on_gpu = max(200, round(int(characters * len(sizes) / sum(sizes)), -2)), machine.gpus
-    if params.distills:
-        settings |= {**taught_vocabulary(len(sizes)), "resize.init": "ends"}
-        if not on_gpu and 2 * affordable < len(sizes):
-            settings["distill.records"] = 2 * affordable
-        if not on_gpu and affordable < 2 * len(sizes):
-            settings["distill.epochs"] = 1
-        steps = (len(sizes) if on_gpu else min(len(sizes), 2 * affordable)) / params.distill.batch_size
-        if steps * params.distill.epochs < MIN_STEPS:
-            settings["distill.epochs"] = min(math.ceil(MIN_STEPS / steps), MAX_EPOCHS)
-    if params.model.served:
-        return settings | ({} if on_gpu else {"serve.timed_requests": 30})
-    if on_gpu or affordable >= len(sizes):
-        return settings
-    return settings | {
-        **{"finetune.learning_rate": 5e-4, "finetune.embedding_rate": 5e-4, "finetune.frozen_share": 0.4},
-        "sample.finetune_records": affordable,
+    records = int(characters * len(sizes) / sum(sizes))
+    return max(CPU_MIN_RECORDS, round(records, -2))
+
+
+def _for_distilling(records: int, cpu_records: int | None, params: Params) -> Settings:
+    settings: Settings = {**taught_vocabulary(records)}
+    taught_records = min(records, 2 * cpu_records) if cpu_records else records
+    if taught_records < records:
+        settings["distill.records"] = taught_records
+    if cpu_records and cpu_records < 2 * records:
+        settings["distill.epochs"] = 1
+    steps_per_epoch = taught_records / params.distill.batch_size
+    if steps_per_epoch * params.distill.epochs < MIN_STEPS:
+        settings["distill.epochs"] = min(math.ceil(MIN_STEPS / steps_per_epoch), MAX_EPOCHS)
+    return settings
+
+
+def _for_a_trial(records: int) -> Settings:
+    """The demo's recipe, on as many records as a CPU can afford."""
+    return {
+        "sample.finetune_records": records,
+        "finetune.learning_rate": 5e-4,
+        "finetune.embedding_rate": 5e-4,
+        "finetune.frozen_share": 0.4,
         "select.new_tokens": 200,
-        "select.min_records": min(25, affordable // 25),
-        "serve.timed_requests": 30,
-        "serve.quality_requests": min(1000, affordable // 2),
+        "select.min_records": min(25, records // 25),
+        "serve.timed_requests": CPU_TIMED_REQUESTS,
+        "serve.quality_requests": min(1000, records // 2),
     }
 
 
-def _for_plain_text(
-    sizes: list[int], params: Params, given: Mapping[str, object], machine: Machine
-) -> dict[str, object]:
+def _for_plain_text(sizes: list[int], params: Params, given: Mapping[str, object], machine: Machine) -> Settings:
     settings = PLAIN_TEXT | {"finetune.frozen_share": 0.0}
     if given.get("select.prune") or params.select.method in ("fvt", "adaptivocab"):  # they drop the base's tokens
         settings["finetune.replay_share"] = 0.0
     if machine.gpus:
         return settings
-    batch = min(max(1, round(STEP_CHARACTERS * len(sizes) / sum(sizes))), params.finetune.batch_size)
-    return settings | PLAIN_TRIAL | {"finetune.batch_size": batch, "select.min_records": params.select.min_records}
+    records_per_step = max(1, round(STEP_CHARACTERS * len(sizes) / sum(sizes)))
+    settings["finetune.batch_size"] = min(records_per_step, params.finetune.batch_size)
+    settings["select.min_records"] = params.select.min_records
+    return settings | PLAIN_TRIAL
 
 
-def _rates(size: Size, recipe: Finetune) -> dict[str, object]:
-    """A larger model's own weights take smaller steps. An adapter's do not."""
+def _learning_rates(size: Size, recipe: Finetune) -> Settings:
+    """A larger model's weights take smaller steps. An adapter's do not."""
     if size.weights <= SMALL_WEIGHTS:
         return {}
     if recipe.mode == "lora":

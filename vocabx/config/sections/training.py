@@ -15,7 +15,7 @@ class Model(Section):
 
 
 class Resize(Section):
-    init: Init = param("distill", "how the rows of new tokens start")
+    init: Init = param("ends", "how the embeddings of new tokens are initialised")
     snippets: PositiveInt = param(100, "distill: how many stretches of text to show for each new token")
     text_tokens: PositiveInt = param(40_000, "distill: the most text to read in all, in base tokens")
     row_multiple: int = param(64, "the token tables are padded to a multiple of so many rows", ge=1, le=1024)
@@ -24,14 +24,14 @@ class Resize(Section):
 
 
 class Finetune(Section):
-    objective: Literal["labels", "distill"] = param("labels", "learn the logged answers, or the baseline's own")
+    objective: Literal["labels", "distill"] = param("distill", "learn the logged answers, or the baseline's own")
     mode: Literal["full", "lora", "rows"] = param("full", "full, lora (an adapter and the new rows), or rows alone")
     lora_rank: int = param(16, "of that adapter; its alpha is twice that", ge=1, le=1024)
     epochs: PositiveInt = param(1, "passes over the fine-tuning records")
     batch_size: PositiveInt = param(8, "records a step")
-    learning_rate: PositiveFloat = param(3e-4, "peak rate of the body: 5% warm-up, then linear decay")
-    embedding_rate: PositiveFloat = param(9e-4, "peak rate of the token rows")
-    new_row_rate: PositiveFloat = param(3e-3, "peak rate of the rows of new tokens")
+    learning_rate: PositiveFloat = param(3e-4, "peak learning rate of the layers: 5% warm-up, then linear decay")
+    embedding_rate: PositiveFloat = param(9e-4, "peak learning rate of the token embeddings")
+    new_row_rate: PositiveFloat = param(3e-3, "peak learning rate of the new tokens' embeddings")
     coupled_rows: bool = param(False, "the new rows share Adam's step sizes, so that a rare token is not pushed down")
     frozen_share: Share = param(0.0, "share of the layers, from the bottom, that do not train")
     row_warmup: NonNegativeInt = param(0, "records that the new rows first train on alone, as unlabelled text")

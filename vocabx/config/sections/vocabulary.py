@@ -9,6 +9,7 @@ from vocabx.config.sections.base import Price, Section, Share, param
 
 Probing = Literal["tokens2words", "fragmend", "fragmend-priced"]
 Method = Literal["vocabx", "merges", "fvt", "mwt", "inplace", "inplace-crossword", "adaptivocab", Probing]
+Kind = Literal["words", "lines", "phrases", "sentences", "structures"]
 Gains = Literal["auto", "exact", "sample", "estimator"]
 MAX_NEW_TOKENS = 200_000
 
@@ -28,12 +29,14 @@ class Prices(Section):
 
 
 class Mine(Section):
-    words: bool = param(True, "propose words that the base splits")
-    lines: bool = param(True, "propose whole lines")
-    phrases: bool = param(True, "propose repeated runs of words")
-    sentences: bool = param(True, "propose whole sentences")
-    structures: bool = param(True, "propose punctuated runs: JSON, tags, code")
+    kinds: list[Kind] = param(list(get_args(Kind)), "what to propose; structures are punctuated runs, as in JSON")
     forks: bool = param(True, "without a teacher, also propose the repeats that begin where answers part ways")
+
+    def __getattr__(self, kind: str) -> bool:
+        """`mine.words` says whether words are among the kinds."""
+        if kind not in get_args(Kind):
+            raise AttributeError(kind)
+        return kind in self.kinds
 
 
 class Estimate(Section):
@@ -52,7 +55,7 @@ class Estimate(Section):
 
 class Select(Section):
     method: Method = param("vocabx", "vocabx, merges (which llama.cpp reads as well as writes), or a published one")
-    new_tokens: int = param(2000, "cap on all new entries, with any bytes that the base lacks", ge=0, le=MAX_NEW_TOKENS)
+    new_tokens: int = param(200, "cap on all new entries, with any bytes that the base lacks", ge=0, le=MAX_NEW_TOKENS)
     subwords: NonNegativeInt | None = param(None, "cap on new merges inside words; null lets the criterion decide")
     macros: NonNegativeInt | None = param(None, "cap on tokens for whole words and phrases; null likewise")
     risk_weight: Price = param(20.0, "distill: the price of each bit of choice that a token hides")

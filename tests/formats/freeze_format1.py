@@ -1,6 +1,6 @@
-"""How project.tar.xz was made. It stands for users' stored work, so never make it anew with later code.
+"""How format1.tar.xz was made. It stands for users' stored work, so never make it anew with later code.
 
-In a checkout of a096d86, with its environment active: PYTHONPATH=. python freeze.py OUT
+In a checkout of a096d86, with its environment active: PYTHONPATH=. python freeze_format1.py OUT
 """
 
 import json
