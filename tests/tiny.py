@@ -29,6 +29,7 @@ GEMMA = (
 def write_tokenizer(family, folder):
     makers = {"smollm2": _smollm2, "qwen3": _qwen3, "llama3_1": _llama, "gemma3": _gemma, "resaved": _resaved}
     makers |= dict(zip(OTHERS, (_deepseek, _gptoss, _llama2, _mistral, _olmo, _patchwork), strict=True))
+    makers |= {"qwen3_5": _qwen3_5, "tekken": _tekken}
     tokenizer, config = makers[family]()
     folder.mkdir(parents=True, exist_ok=True)
     tokenizer.save(str(folder / "tokenizer.json"))
@@ -70,8 +71,12 @@ def _trained(pre_tokenizer, alphabet, specials=(), **model):
 
 
 def _split(digits):
+    return _split_at(SPLIT % digits)
+
+
+def _split_at(pattern):
     byte_level = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(SPLIT % digits), "isolated"), byte_level])
+    return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), byte_level])
 
 
 def _starting_with(tokenizer, token):
@@ -110,6 +115,25 @@ def _qwen3():
     return tokenizer, named | {"tokenizer_class": "Qwen2Tokenizer", "chat_template": CHATML.replace(" THINK", THINK)}
 
 
+def _qwen3_5():
+    """Qwen3's, but that a word keeps its combining marks."""
+    tokenizer, config = _qwen3()
+    words = (SPLIT % r"\p{N}").replace(r"?\p{L}+", r"?[\p{L}\p{M}]+").replace(r"[^\s\p{L}", r"[^\s\p{L}\p{M}")
+    tokenizer.pre_tokenizer = _split_at(words)
+    return tokenizer, config | {"tokenizer_class": "PreTrainedTokenizerFast"}
+
+
+def _tekken():
+    """Mistral's since NeMo, which cuts a word where its case changes."""
+    tokenizer, config = _llama()
+    lead = r"[^\r\n\p{L}\p{N}]?"
+    upper = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+    lower = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+    others = r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    tokenizer.pre_tokenizer = _split_at(f"{lead}{upper}*{lower}+|{lead}{upper}+{lower}*|{others}")
+    return tokenizer, config
+
+
 def _llama():
     tokenizer = _trained(_split(r"\p{N}{1,3}"), pre_tokenizers.ByteLevel.alphabet(), ignore_merges=True)
     tokenizer.add_special_tokens(["<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"])
@@ -123,7 +147,8 @@ def _llama():
 def _gemma():
     words = Regex(r" ?\p{L}+| ?[!-/:-@\[-`{-~]+| +|[\s\S]")
     learned = json.loads(_trained(pre_tokenizers.Split(words, "isolated"), []).to_str())["model"]
-    specials, layout = ["<pad>", "<eos>", "<bos>", "<unk>", "<start_of_turn>", "<end_of_turn>"], ["\n", "\n\n", "\t"]
+    specials = ["<pad>", "<eos>", "<bos>", "<unk>", "<start_of_turn>", "<end_of_turn>"]
+    layout = ["\n", "\n\n", "\t"]
     pieces = [token.replace(" ", "▁") for token in learned["vocab"]]
     tokens = dict.fromkeys([*specials, "<unused0>", *layout, *(f"<0x{byte:02X}>" for byte in range(256)), *pieces])
     merges = [("\n", "\n"), *(tuple(part.replace(" ", "▁") for part in pair) for pair in learned["merges"])]
@@ -164,12 +189,10 @@ def _deepseek():
 
 
 def _gptoss():
-    upper, lower, lead, clitic = (
-        r"[\p{Lu}\p{Lo}\p{M}]",
-        r"[\p{Ll}\p{Lo}\p{M}]",
-        r"[^\r\n\p{L}\p{N}]?",
-        "(?i:'s|'t|'re)?",
-    )
+    upper = r"[\p{Lu}\p{Lo}\p{M}]"
+    lower = r"[\p{Ll}\p{Lo}\p{M}]"
+    lead = r"[^\r\n\p{L}\p{N}]?"
+    clitic = "(?i:'s|'t|'re)?"
     words = f"{lead}{upper}*{lower}+{clitic}|{lead}{upper}+{lower}*{clitic}|{lead}\\p{{L}}+"
     tokenizer = _chained(words + r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+")
     tokenizer.model.ignore_merges = True

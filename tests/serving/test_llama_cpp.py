@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests import commands, samples, tiny
+from tests.families import LLAMA3_ROPE
 from vocabx import VocabxError
 from vocabx.config.sections.serving import Serve
 from vocabx.config.settings import load_params, make_params
@@ -28,14 +29,6 @@ from vocabx.tokenizer.codec import Codec
 from vocabx.training.resized import write_resized
 
 needs_server = pytest.mark.skipif(not shutil.which("llama-server"), reason="llama-server is not on PATH")
-LLAMA3_ROPE = {
-    "rope_type": "llama3",
-    "rope_theta": 10000.0,
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 16,
-}
 MODELS = {"smollm2": {}, "qwen3": {"spare_rows": 5, "head_dim": 32}, "llama3_1": {"rope_parameters": LLAMA3_ROPE}}
 CONVERSATIONS = [
     Conversation((Message("user", record["messages"][1]["content"]),), "") for record in samples.tickets(20, seed=1)
@@ -53,7 +46,8 @@ def start(request, tmp_path_factory):
 @pytest.fixture
 def resized(start, built, tmp_path):
     def make(**settings):
-        (folder := tmp_path / "adapted").mkdir()
+        folder = tmp_path / "adapted"
+        folder.mkdir()
         write_resized(Base(str(start)), built(start, "mixed", **settings), folder, make_params({"resize.init": "mean"}))
         return without_parts_of_characters(folder)
 
@@ -62,7 +56,8 @@ def resized(start, built, tmp_path):
 
 def without_parts_of_characters(folder):
     """llama-server fails a request whose answer is not UTF-8, so those must never be chosen."""
-    codec, tensors = Codec(folder), load_file(folder / "model.safetensors")
+    codec = Codec(folder)
+    tensors = load_file(folder / "model.safetensors")
     parts = [n for n in range(codec.tokenizer.get_vocab_size()) if "\ufffd" in codec.text([n])]
     heads = [name for name in tensors if OUTPUT_TABLE.search(name)] or filter(INPUT_TABLE.search, tensors)
     tensors[next(iter(heads))][parts] *= 0.01
@@ -95,7 +90,8 @@ def test_llama_cpp_answers_as_transformers_does(resized, precision, least):
 @needs_server
 @pytest.mark.slow
 def test_a_merges_file_works_from_plain_text(resized, tmp_path):
-    codec = Codec(folder := resized(select__method="merges"))
+    folder = resized(select__method="merges")
+    codec = Codec(folder)
     texts = [*samples.PHRASES, *samples.TRAINING_TEXT, "1234567 and 12.5 \x04", json.dumps(next(samples.tickets(1)))]
     with stock_server(export(folder, "f16", tmp_path)) as post:
         for text in texts:
@@ -120,23 +116,25 @@ KINDS = {
 
 
 def test_each_architecture_has_a_test():
-    assert {*KINDS, "llama", "qwen3"} == set(ARCHITECTURES)
+    in_test_families = ("qwen3_5_text", "lfm2", "granitemoehybrid", "gemma4_text")
+    assert {*KINDS, *in_test_families, "llama", "qwen3"} == set(ARCHITECTURES)
 
 
 @needs_server
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.slow
-def test_each_architecture_gives_the_chances_of_transformers(kind, tmp_path):
+def test_each_architecture_gives_the_probabilities_of_transformers(kind, tmp_path):
     folder = tiny.write_model("smollm2", tmp_path / "model", kind=kind, initializer_range=0.2, **KINDS[kind])
     model = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager").requires_grad_(False)
     for weight in model.parameters():
         weight += 0.1 * torch.randn_like(weight) * (weight.ndim == 1)  # norms and biases start alike
     model.save_pretrained(folder)
     [(ids, _)] = Codec(folder).examples(CONVERSATIONS[:1])
-    wanted, letter = model(torch.tensor([ids])).logits[0, -1].log_softmax(-1), Codec(folder).tokenizer.token_to_id("a")
+    wanted = model(torch.tensor([ids])).logits[0, -1].log_softmax(-1)
+    letter = Codec(folder).tokenizer.token_to_id("a")
     with stock_server(export(folder, "f16", tmp_path)) as post:
         reply = post("/completion", prompt=ids, n_predict=1, n_probs=20, logit_bias=[[letter, 100]])
-    given = {own["id"]: own["logprob"] for own in reply["completion_probabilities"][0]["top_logprobs"]}
+    given = {token["id"]: token["logprob"] for token in reply["completion_probabilities"][0]["top_logprobs"]}
     assert list(given.values()) == pytest.approx(wanted[list(given)].tolist(), abs=0.05)
 
 
@@ -144,11 +142,13 @@ def test_each_architecture_gives_the_chances_of_transformers(kind, tmp_path):
 @pytest.mark.parametrize("family", [*tiny.FAMILIES, "olmo2"])
 @pytest.mark.slow
 def test_stock_llama_cpp_reads_a_chat_as_a_write_only_tokenizer_does(family, built, tmp_path):
-    start, folder = tiny.write_model(family, tmp_path / "start", num_hidden_layers=6), tmp_path / "adapted"
+    start = tiny.write_model(family, tmp_path / "start", num_hidden_layers=6)
+    folder = tmp_path / "adapted"
     folder.mkdir()
     tokenizer = built(start, "tickets", select__write_only=True, select__subwords=0)
     write_resized(Base(str(start)), tokenizer, folder, make_params({"resize.init": "mean"}))
-    codec, texts = Codec(folder), [record["messages"][-1]["content"] for record in samples.tickets(5, seed=2)]
+    codec = Codec(folder)
+    texts = [record["messages"][-1]["content"] for record in samples.tickets(5, seed=2)]
     chat = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
     wanted = AutoTokenizer.from_pretrained(folder).apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
     assert codec.examples([Conversation(tuple(Message(**turn) for turn in chat), "")])[0][0] == wanted
@@ -163,7 +163,8 @@ def test_stock_llama_cpp_reads_a_chat_as_a_write_only_tokenizer_does(family, bui
 @needs_server
 @pytest.mark.slow
 def test_sentencepiece_takes_text_unless_it_would_join_a_macro(built, tmp_path):
-    start, text = tiny.write_model("llama2", tmp_path / "start"), " ".join(samples.PHRASES)
+    start = tiny.write_model("llama2", tmp_path / "start")
+    text = " ".join(samples.PHRASES)
     with stock_server(export(start, "f16", tmp_path)) as post:
         assert post("/tokenize", content=text, add_special=True)["tokens"] == Codec(start).reader.encode(text).ids
     assert not takes_text(Codec(built(start, "tickets", select__write_only=True)))
@@ -188,10 +189,8 @@ def test_calibrate_writes_fitted_prices(logs, tmp_path):
         "calibrate", "--set", "serve.engine=llama.cpp", "--set", "serve.arguments=[-t, 1]", cwd=tmp_path
     )
     assert run.returncode == 0, run.stderr
-    report, params = (
-        json.loads((tmp_path / "reports/calibration.json").read_bytes()),
-        load_params(tmp_path / "params.yaml"),
-    )
+    report = json.loads((tmp_path / "reports/calibration.json").read_bytes())
+    params = load_params(tmp_path / "params.yaml")
     assert (params.prices.model_dump(), params.serve.engine) == (report["prices"], "llama.cpp")
     assert [len({round(probe[key], 2) for probe in report["probes"]}) for key in ("written", "rows")] == [3, 2]
 
@@ -212,22 +211,3 @@ def test_each_precision_is_written_and_served(precision, kind, tmp_path):
     assert {tensor.name: tensor.tensor_type.name for tensor in tensors}["blk.0.attn_q.weight"] == kind
     expected, given = first_tokens("transformers", folder), first_tokens("llama.cpp", folder, precision=precision)
     assert sum(a == b for a, b in zip(expected, given, strict=True)) >= 5  # of 20, where chance gives none
-
-
-@pytest.mark.slow
-def test_another_architecture_is_refused_by_name(tmp_path):
-    run = commands.vocabx("export", tiny.write_model("smollm2", tmp_path / "model", kind="cohere"), cwd=tmp_path)
-    assert run.returncode == 1
-    assert "the architecture cohere" in run.stderr
-    assert not (tmp_path / "models").exists()
-
-
-def test_the_card_has_the_commands_and_only_this_models_figures(project):
-    run = commands.vocabx("export", "--out", "my files", cwd=project)
-    command = "llama-server --model 'my files/adapted.f16.ids-only.gguf' --no-jinja --chat-template chatml"
-    card, cut = project / "my files/adapted.f16.ids-only.md", json.loads((project / "reports/metrics.json").read_text())
-    assert f"llama.cpp: {command}" in run.stdout, run.stderr
-    assert command in card.read_text()
-    assert f"a cost cut of {cut['cost_cut']:.1f}%" in card.read_text()
-    assert "Ollama: ollama create control.f16" in commands.vocabx("export", "models/control", cwd=project).stdout
-    assert "no measurement" in (project / "models/gguf/control.f16.md").read_text()

@@ -2,11 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
+
 from vocabx.common.errors import VocabxError
-from vocabx.common.files import digest_of, file_times, read_json, replacing_folder, write_files
+from vocabx.common.files import digest_of, file_times, read_json, replacing_folder, write_files, write_json
 
 NAMED_TEMPLATES = "additional_chat_templates/*.jinja"
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"]
@@ -20,7 +22,8 @@ PROCESSOR_FILES += ["chat_template.json"]
 SHARD_INDEX = "model.safetensors.index.json"
 WEIGHT_FILES = ["model*.safetensors", SHARD_INDEX]
 PICKLED_FILES = ["pytorch_model*.bin", "pytorch_model.bin.index.json"]
-ADAPTER_CONFIG, ADAPTER_FILES = "adapter_config.json", ["adapter_model.safetensors", "adapter_model.bin"]
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_FILES = ["adapter_model.safetensors", "adapter_model.bin"]
 LACKING_STATUSES = (401, 403, 404, 410)
 INDEXED_BY_TOKEN = re.compile(r"embed_tokens|embed_in|embed_out|lm_head|wte|word_embeddings|tok_embeddings")
 
@@ -28,18 +31,46 @@ INDEXED_BY_TOKEN = re.compile(r"embed_tokens|embed_in|embed_out|lm_head|wte|word
 def model_folder(name: str) -> Path:
     """Where its tokenizer and configs are. An adapter has its base's, but for a tokenizer of its own."""
     folder = source_of(name)
-    if base := base_of(folder):
-        inherited = model_folder(base)
-        own = folder if (folder / "tokenizer.json").is_file() else inherited
-        if not (described := cached_for(folder, inherited) / "description").is_dir():
-            with replacing_folder(described) as temporary:
-                copy_files(inherited, CONFIG_FILES, temporary)
-                copy_files(own, TOKENIZER_FILES, temporary)
-                copy_files(folder, ["chat_template.jinja", "generation_config.json"], temporary)
-        return described
+    base = base_of(folder)
+    if base:
+        return _adapter_description(folder, model_folder(base))
     if not (folder / "tokenizer.json").is_file():
         raise VocabxError(f"the model {name} has no tokenizer.json; save its fast tokenizer into that folder")
     return folder
+
+
+def _adapter_description(adapter: Path, base: Path) -> Path:
+    described = cached_for(adapter, base) / "configs"
+    if described.is_dir():
+        return described
+    with replacing_folder(described) as temporary:
+        copy_files(base, CONFIG_FILES, temporary)
+        copy_files(adapter if (adapter / "tokenizer.json").is_file() else base, TOKENIZER_FILES, temporary)
+        copy_files(adapter, ["chat_template.jinja", "generation_config.json"], temporary)
+        rows = saved_table_rows(_shapes_in(adapter / ADAPTER_FILES[0]))
+        if rows:
+            config = read_json(temporary / "config.json")
+            (config.get("text_config") or config)["vocab_size"] = rows
+            write_json(temporary / "config.json", config)
+    return described
+
+
+def saved_table_rows(shapes: Mapping[str, Sequence[int]]) -> int | None:
+    """The rows of the token tables that an adapter holds whole, as it does if its training resized them."""
+    for name, shape in shapes.items():
+        if INDEXED_BY_TOKEN.search(name) and name.endswith(".weight") and "lora_" not in name:
+            return shape[0]
+    return None
+
+
+def _shapes_in(file: Path) -> dict[str, list[int]]:
+    if not file.is_file():
+        return {}
+    try:
+        with safe_open(file, "numpy") as tensors:
+            return {name: tensors.get_slice(name).get_shape() for name in tensors.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise VocabxError(f"{file} is damaged ({error}); save or fetch it again") from None
 
 
 def source_of(name: str, *, weights: bool = False) -> Path:
@@ -54,7 +85,8 @@ def base_of(folder: Path) -> str | None:
         return None
     if files_in(folder, [*WEIGHT_FILES, *PICKLED_FILES]):
         raise VocabxError(f"{folder} holds both an adapter and a whole model; move out the one that you do not serve")
-    if not (name := read_json(folder / ADAPTER_CONFIG).get("base_model_name_or_path")):
+    name = read_json(folder / ADAPTER_CONFIG).get("base_model_name_or_path")
+    if not name:
         raise VocabxError(f"{folder / ADAPTER_CONFIG} names no base model; set its base_model_name_or_path")
     # A relative path is from wherever the training ran.
     nearby = (parent / name for parent in (*folder.resolve().parents, Path.cwd()))
@@ -65,12 +97,14 @@ def base_of(folder: Path) -> str | None:
 
 
 def weights_identity(name: str) -> str:
-    """Nothing is downloaded for it: a hub folder is named after the model's commit."""
-    folder, kinds = source_of(name), WEIGHT_FILES
+    """No whole model is downloaded for it: a hub folder is named after the model's commit."""
+    folder = source_of(name)
+    kinds = WEIGHT_FILES
     if not files_in(folder, kinds):
         kinds = [*PICKLED_FILES, ADAPTER_CONFIG, *ADAPTER_FILES]
-    own = digest_of(files_in(folder, kinds)) if Path(name).expanduser().is_dir() else folder.name
-    return f"{own} on {weights_identity(base)}" if (base := base_of(folder)) else own
+    identity = digest_of(files_in(folder, kinds)) if Path(name).expanduser().is_dir() else folder.name
+    base = base_of(folder)
+    return f"{identity} on {weights_identity(base)}" if base else identity
 
 
 def cached_for(*sources: Path) -> Path:
@@ -100,16 +134,21 @@ def _download(name: str, weights: bool) -> Path:
         f"the model {name} is not a folder, and the hub does not give it; "
         "check the name and that it has a tokenizer.json, or run `hf auth login` if the model is gated"
     )
-    if not (first := _fetch(name, "tokenizer.json") or _fetch(name, ADAPTER_CONFIG)):
+    first = _fetch(name, "tokenizer.json") or _fetch(name, ADAPTER_CONFIG)
+    if not first:
         raise lacking
     folder = first.parent
-    for file in [own for own in DESCRIPTION_FILES if own != ANSWER_TOKENIZER] + PROCESSOR_FILES * weights:
-        fetched(file)
+    for file in DESCRIPTION_FILES + (PROCESSOR_FILES if weights else []):
+        if file != ANSWER_TOKENIZER:
+            fetched(file)
     kinds = ["model.safetensors", SHARD_INDEX, "pytorch_model.bin", PICKLED_FILES[1]]
     kinds = ADAPTER_FILES if not (folder / "config.json").is_file() and fetched(ADAPTER_CONFIG) else kinds
-    sharded = weights and (found := next(filter(fetched, kinds), "")).endswith(".json")
-    if sharded and not all(map(fetched, sorted(set(read_json(folder / found)["weight_map"].values())))):
-        raise lacking
+    # An adapter is small, and only its weights tell whether it resized the token tables.
+    found = next(filter(fetched, kinds), "") if weights or kinds == ADAPTER_FILES else ""
+    if found.endswith(".json"):
+        shards = sorted(set(read_json(folder / found)["weight_map"].values()))
+        if not all(map(fetched, shards)):
+            raise lacking
     return folder
 
 

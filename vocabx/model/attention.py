@@ -12,7 +12,8 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 NAME = "vocabx_blocks"
-BLOCK, PACKED_BLOCK = 256, 128
+BLOCK = 256
+PACKED_BLOCK = 128
 LENGTHS = range(2, 2049)  # the weights are kept for the backward pass, so memory grows with the length squared
 
 
@@ -38,7 +39,9 @@ def attend(
 
     # The heads that share a key are stacked into one taller matrix.
     query = (query * (scaling or width**-0.5)).to(value.dtype).unflatten(1, (key.shape[1], -1))
-    key, outputs, blocks = key.to(value.dtype), [], _blocks(attention_mask, length, value.dtype)
+    key = key.to(value.dtype)
+    blocks = _blocks(attention_mask, length, value.dtype)
+    outputs = []
     for block, (seen, bias) in zip(query.split(blocks[0][1].shape[3], dim=3), blocks, strict=True):
         scores = (block.flatten(2, 3) @ key.index_select(2, seen).mT).unflatten(2, block.shape[2:4]) + bias
         outputs.append((scores.softmax(-1).flatten(2, 3) @ value.index_select(2, seen)).unflatten(2, block.shape[2:4]))
@@ -48,7 +51,8 @@ def attend(
 @lru_cache(maxsize=2)  # the layers of one pass share a mask, or two if some have a window
 def _blocks(visible: torch.Tensor | None, length: int, dtype: torch.dtype) -> list[tuple[torch.Tensor, torch.Tensor]]:
     """For each block of queries: the keys that any of them sees, and what to add to their scores."""
-    size, blocks = BLOCK if visible is None else PACKED_BLOCK, []
+    size = BLOCK if visible is None else PACKED_BLOCK
+    blocks = []
     visible = torch.ones(1, 1, length, length, dtype=torch.bool).tril() if visible is None else visible
     for mask in visible[:, :, None].split(size, dim=3):
         seen = mask.flatten(0, -2).any(0).nonzero()[:, 0]

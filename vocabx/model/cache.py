@@ -22,8 +22,10 @@ class Cache:
             stored[:, :, self.length : end] = new
         return tuple(stored[:, :, :end] for stored in self._layers[layer])
 
-    def keep(self, places: Sequence[int]) -> None:
-        """Keep these of the last pass's places, which rise."""
-        start, self.length = self.length, self.length + len(places)
-        if places[-1] >= len(places):
-            self.entries[..., start : self.length, :] = self.entries[..., [start + place for place in places], :]
+    def keep(self, positions: Sequence[int]) -> None:
+        """Keep these of the last pass's positions, which rise."""
+        start = self.length
+        self.length += len(positions)
+        if positions[-1] >= len(positions):
+            kept = [start + position for position in positions]
+            self.entries[..., start : self.length, :] = self.entries[..., kept, :]

@@ -18,25 +18,30 @@ Masks = torch.Tensor | dict[str, torch.Tensor] | None
 
 
 class Reading(NamedTuple):
-    final: torch.Tensor  # each place's state, as the head takes it
+    final: torch.Tensor  # each position's state, as the head takes it
     tapped: torch.Tensor  # its states after the tapped layers, side by side
 
 
 class Decoder:
     def __init__(self, folder: Path, model: PreTrainedModel | None = None, *, exact: bool = True) -> None:
         """`model` is the folder's, if that is loaded. One that only teaches a drafter need not be `exact`."""
-        self.folder, self.codec = folder, Codec(folder)
+        self.folder = folder
+        self.codec = Codec(folder)
         self.model = (model or load_model(folder, serving=exact)).requires_grad_(False)
         if not attention_span(self.model):
             raise VocabxError(f"{folder} has layers other than attention, and this decoder has no cache for them")
-        self.config, self.body = self.model.config.get_text_config(), self.model.get_decoder()
+        self.config = self.model.config.get_text_config()
+        if self.config.is_heterogeneous:
+            raise VocabxError(f"{folder} has layers of several shapes, and this decoder has one cache for all")
+        self.body = self.model.get_decoder()
         self.embed = self.model.get_input_embeddings()
         self.rows: torch.Tensor = self.model.get_output_embeddings().weight
         self.end_ids = {self.codec.end_id, *end_ids(self.model)}
         if self.model.device.type == "cpu" and exact:
             self.model.float()  # in 16 bits, rounding differs between a tree and one token, and can change an answer
             pack_linear_layers(self.model)
-        self.head, self.device = self.model.get_output_embeddings(), self.rows.device
+        self.head = self.model.get_output_embeddings()
+        self.device = self.rows.device
 
     def new_cache(self, capacity: int) -> Cache:
         return Cache(self.config, capacity, self.rows)
@@ -86,7 +91,8 @@ class Decoder:
         def bias(seen: torch.Tensor) -> torch.Tensor:
             return torch.where(seen, 0.0, -torch.inf).to(self.rows)[None, None]
 
-        if len(positions) <= (window := attention_span(self.model)):
+        window = attention_span(self.model)
+        if len(positions) <= window:
             return bias(visible)
         near = bias(visible & (positions[-len(visible) :, None] - positions < window))
         return {FULL: bias(visible), SLIDING: near} if getattr(self.config, "layer_types", None) else near

@@ -28,11 +28,6 @@ def judged_temperature(folder: Path) -> float:
     return float(_read(folder).get(JUDGED_TEMPERATURE, 0.0))
 
 
-def listed_eos_token_ids(folder: Path) -> list[int]:
-    listed = _read(folder).get("eos_token_id")
-    return [listed] if isinstance(listed, int) else listed or []
-
-
 def _read(folder: Path) -> dict[str, Any]:
     file = folder / GENERATION_CONFIG
     return read_json(file) if file.is_file() else {}

@@ -7,15 +7,19 @@ import sys
 from pathlib import Path
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig, PreTrainedModel
+from transformers import AutoConfig, GenerationConfig, PreTrainedModel
 from transformers.utils import logging
 
 from vocabx.common.files import read_json, scratch_in, write_json
 from vocabx.common.hub import DESCRIPTION_FILES, NAMED_TEMPLATES, PROCESSOR_FILES, WEIGHT_FILES, copy_files, files_in
 from vocabx.model import attention
+from vocabx.model.classes import load_whole, untie_config
 from vocabx.model.generation import write_generation_config
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+VOCAB_SIZE_KEYS = ("vocab_size", "vocab_size_per_layer_input")
+# From malloc.h.
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
 
 
 def load_model(folder: Path, *, serving: bool = False, device: torch.device | None = None) -> PreTrainedModel:
@@ -29,7 +33,7 @@ def load_model(folder: Path, *, serving: bool = False, device: torch.device | No
     torch.backends.cuda.enable_cudnn_sdp(False)
     device = device or best_device()
     dtype = "auto" if has_fast_bfloat16(device) else torch.float32
-    model: PreTrainedModel = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
+    model = load_whole(folder, dtype)
     if not serving and model.dtype == torch.float16:  # which bfloat16 arithmetic does not mix with
         model = model.float()
     if not serving and device.type == "cpu" and model.config._attn_implementation == "sdpa":
@@ -70,24 +74,26 @@ def save_model(model: PreTrainedModel, start: Path, end_id: int, folder: Path, *
 
 def save_weights(model: PreTrainedModel, folder: Path) -> None:
     """Into a folder that has the configs, of which only a size or a tie that no longer holds is changed."""
-    config, text = read_json(folder / "config.json"), model.config.get_text_config()
-    generation, model.generation_config = model.generation_config, GenerationConfig()  # saving refuses many that load
+    generation_config = model.generation_config
+    model.generation_config = GenerationConfig()  # saving refuses many that load
     with scratch_in(folder) as scratch:
         model.save_pretrained(scratch)
         for file in files_in(Path(scratch), WEIGHT_FILES):
             file.rename(folder / file.name)
-        if (saved := read_json(Path(scratch, "config.json")))["model_type"] != config.get("model_type"):
-            config = saved  # just its text model was loaded
-    model.generation_config = generation
-    if (own := config.get("text_config") or config).get("vocab_size", text.vocab_size) != text.vocab_size:
-        own["vocab_size"] = text.vocab_size
-    if not is_tied(model) and config.get("tie_word_embeddings", getattr(model.config, "tie_word_embeddings", False)):
-        config["tie_word_embeddings"] = False
+    model.generation_config = generation_config
+    config = read_json(folder / "config.json")
+    stored = config.get("text_config") or config
+    loaded = model.config.get_text_config()
+    for key in VOCAB_SIZE_KEYS:
+        if key in stored:
+            stored[key] = getattr(loaded, key, stored[key])
+    if not is_tied(model) and getattr(AutoConfig.from_pretrained(folder), "tie_word_embeddings", False):
+        untie_config(config)
     write_json(folder / "config.json", config)
 
 
 def layers_of(model: PreTrainedModel) -> torch.nn.ModuleList:
-    return next(own for own in model.get_decoder().children() if isinstance(own, torch.nn.ModuleList))
+    return next(child for child in model.get_decoder().children() if isinstance(child, torch.nn.ModuleList))
 
 
 def mask_for(model: PreTrainedModel, visible: torch.Tensor | None) -> torch.Tensor | None:

@@ -14,6 +14,8 @@ from safetensors.torch import load_file, save_file
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import read_json, write_json
 from vocabx.common.hub import INDEXED_BY_TOKEN, PROCESSOR_FILES, SHARD_INDEX, copy_files
+from vocabx.model.classes import untie_config
+from vocabx.model.load import VOCAB_SIZE_KEYS
 from vocabx.model.rows.start import Rows
 
 INPUT_TABLE = re.compile(r"(embed_tokens|embed_in|wte|word_embeddings|tok_embeddings)\.weight$")
@@ -29,23 +31,29 @@ def resize_model(
 
     `started` has the rows of the tokens of several pieces. With `untie`, the head gets a table of its own.
     """
-    several = [number for number, own in enumerate(pieces) if len(own) > 1]
+    new_token_ids = [token for token, base_ids in enumerate(pieces) if len(base_ids) > 1]
     config = read_json(base / "config.json")
-    sizes = {size for part in (config, config.get("text_config", {})) for key, size in part.items() if _is_size(key)}
+    parts = [config, config.get("text_config") or {}]
+    sizes = {part[key] for part in parts for key in VOCAB_SIZE_KEYS if key in part}
     index = read_json(base / SHARD_INDEX) if (base / SHARD_INDEX).is_file() else {"weight_map": {}}
-    resized, total_bytes = 0, 0
+    resized = 0
+    total_bytes = 0
     for file in sorted(base.glob("model*.safetensors")):
         tensors = load_file(file)
-        if untie and (tied := next(filter(INPUT_TABLE.search, tensors), None)):
-            tensors[HEAD], index["weight_map"][HEAD] = tensors[tied], file.name
-        elif untie:
-            tensors.pop(HEAD, None)  # a copy of the embedding
+        embedding_name = next(filter(INPUT_TABLE.search, tensors), None)
+        if untie:
+            tensors = {name: tensor for name, tensor in tensors.items() if not name.endswith(HEAD)}  # a stale copy
+        if untie and embedding_name:
+            # Older vision-language checkpoints nest the whole text model, its head too.
+            head_name = f"language_model.{HEAD}" if embedding_name.startswith("language_model.model.") else HEAD
+            tensors[head_name] = tensors[embedding_name]
+            index["weight_map"][head_name] = file.name
         for name, tensor in tensors.items():
             if INDEXED_BY_TOKEN.search(name) and tensor.ndim and (not sizes or len(tensor) in sizes):
                 tensors[name] = mean_rows(tensor, pieces)
                 for pattern, rows in zip((INPUT_TABLE, OUTPUT_TABLE), started, strict=True):
                     if pattern.search(name):
-                        tensors[name][several] = rows.to(tensor.dtype)
+                        tensors[name][new_token_ids] = rows.to(tensor.dtype)
                 resized += 1
         total_bytes += sum(tensor.nbytes for tensor in tensors.values())
         save_file(tensors, folder / file.name, metadata={"format": "pt"})
@@ -56,8 +64,8 @@ def resize_model(
 
     copy_files(base, PROCESSOR_FILES, folder)
     (config.get("text_config") or config).setdefault("vocab_size", len(pieces))
-    for part in (config, config.get("text_config", {})) if untie else ():
-        part["tie_word_embeddings"] = False
+    if untie:
+        untie_config(config)
     config.pop("tokenizer_class", None)
     write_json(folder / "config.json", mended(config, new_ids, len(pieces)))
     if (base / "generation_config.json").is_file():
@@ -67,19 +75,19 @@ def resize_model(
 
 def mean_rows(table: torch.Tensor, pieces: Sequence[Sequence[int]]) -> torch.Tensor:
     """Each row is the mean of its pieces' rows; with no piece in the table, the mean of all."""
-    present = [[piece for piece in own if piece < len(table)] for own in pieces]
-    rows = table[torch.tensor([own[0] if own else 0 for own in present])]
+    present = [[piece for piece in base_ids if piece < len(table)] for base_ids in pieces]
+    rows = table[torch.tensor([base_ids[0] if base_ids else 0 for base_ids in present])]
     overall = table.mean(0, dtype=torch.float32)
-    for row, own in enumerate(present):
-        if len(own) != 1:
-            rows[row] = table[own].mean(0, dtype=torch.float32) if own else overall
+    for row, base_ids in enumerate(present):
+        if len(base_ids) != 1:
+            rows[row] = table[base_ids].mean(0, dtype=torch.float32) if base_ids else overall
     return rows
 
 
 def mended(config: Mapping[str, Any], new_ids: Mapping[int, int], size: int) -> dict[str, Any]:
     result = dict(config)
     for key, value in config.items():
-        if _is_size(key):
+        if key in VOCAB_SIZE_KEYS:
             result[key] = size
         elif ID_KEY.search(key):
             result[key] = _renumbered(value, new_ids)
@@ -91,15 +99,15 @@ def mended(config: Mapping[str, Any], new_ids: Mapping[int, int], size: int) -> 
     return result
 
 
-def _is_size(key: str) -> bool:
-    return key in ("vocab_size", "vocab_size_per_layer_input")
-
-
 def _renumbered(value: Any, new_ids: Mapping[int, int]) -> Any:
     """An id, a list of ids or a list of sequences, less what names a pruned token."""
     if isinstance(value, int):
         return new_ids.get(value, value if value < 0 else None)
     if not isinstance(value, list):
         return value
-    whole = [item for item in value if all(i in new_ids for i in (item if isinstance(item, list) else [item]))]
-    return [_renumbered(item, new_ids) for item in whole]
+    kept = []
+    for entry in value:
+        ids = entry if isinstance(entry, list) else [entry]
+        if all(token in new_ids for token in ids):
+            kept.append(_renumbered(entry, new_ids))
+    return kept

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import psutil
 import torch
-from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForCausalLM
+from transformers import CONFIG_MAPPING
 
 from vocabx.common.progress import duration
 from vocabx.config.layout import ADAPTED, CONTROL
@@ -18,7 +18,8 @@ from vocabx.config.params import Params
 from vocabx.config.sections.training import Finetune
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.encoding import encode
-from vocabx.model.load import best_device, has_fast_bfloat16, layers_of, mixed_precision
+from vocabx.model.classes import require_loadable
+from vocabx.model.load import best_device, has_fast_bfloat16, layers_of, mixed_precision, token_tables
 from vocabx.tokenizer.base import Base
 
 SAMPLED_RECORDS = 200
@@ -42,8 +43,9 @@ class Logs(NamedTuple):
     @classmethod
     def of(cls, base: Base, some: Sequence[Conversation], records: int, held_out: int) -> Self:
         encoded = encode(base.tokenizer, base.chat, some)
-        answer = fmean(len(own.answer) for own in encoded) if any(own.answer for own in some) else UNKNOWN_ANSWER_TOKENS
-        return cls(records, held_out, fmean(len(own.prompt) for own in encoded), answer)
+        answered = any(conversation.answer for conversation in some)
+        answer_tokens = fmean(len(example.answer) for example in encoded) if answered else UNKNOWN_ANSWER_TOKENS
+        return cls(records, held_out, fmean(len(example.prompt) for example in encoded), answer_tokens)
 
 
 @dataclass(frozen=True)
@@ -52,16 +54,20 @@ class Size:
     width: int = 1
     body: int = 0  # weights
     table: int = 0  # of one token table
+    idle: int = 0  # weights that take memory but no arithmetic: other towers, and an embedding for each layer
 
     @classmethod
     def of(cls, base: Base) -> Self:
         """A tokenizer alone has none."""
         if base.config.get("model_type") not in CONFIG_MAPPING:
             return cls()
-        with torch.device("meta"):
-            model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(base.folder))
-        layers, rows = layers_of(model), model.get_input_embeddings().weight
-        return cls(len(layers), rows.shape[1], sum(own.numel() for own in layers.parameters()), rows.numel())
+        model = require_loadable(base.folder, base.name)
+        layers = layers_of(model)
+        embedding = model.get_input_embeddings().weight
+        body = sum(weight.numel() for weight in layers.parameters())
+        counted = {*layers.parameters(), *token_tables(model)}
+        idle = sum(weight.numel() for weight in model.parameters() if weight.ndim > 1 and weight not in counted)
+        return cls(len(layers), embedding.shape[1], body, embedding.numel(), idle)
 
     @property
     def weights(self) -> int:
@@ -82,10 +88,10 @@ class Machine(NamedTuple):
 
 def heaviest_recipe(params: Params) -> Finetune:
     """Distilling may freeze fewer layers than fine-tuning does."""
-    own, share = params.finetune, params.distill.frozen_share
+    share = params.distill.frozen_share
     if not params.distills or share is None:
-        return own
-    return own.model_copy(update={"frozen_share": min(share, own.frozen_share)})
+        return params.finetune
+    return params.finetune.model_copy(update={"frozen_share": min(share, params.finetune.frozen_share)})
 
 
 def training_bytes(size: Size, recipe: Finetune, machine: Machine, shards: int = 1) -> float:
@@ -96,6 +102,7 @@ def training_bytes(size: Size, recipe: Finetune, machine: Machine, shards: int =
     else:
         adapter = (recipe.mode == "lora") * trained * 2 * recipe.lora_rank / size.width
         held = machine.weight_bytes * (size.body + 2 * size.table) + TRAINED_BYTES * adapter
+    held += machine.weight_bytes * size.idle
     layers = 2 if recipe.checkpointing else size.layers
     return SPARE_BYTES + held + ACTIVATION_BYTES * recipe.row_tokens * layers * size.width
 
@@ -111,7 +118,8 @@ def needed_bytes(size: Size, recipe: Finetune, machine: Machine) -> float:
 
 
 def memory_warning(size: Size, recipe: Finetune, machine: Machine) -> str | None:
-    if (needed := needed_bytes(size, recipe, machine)) <= machine.memory:
+    needed = needed_bytes(size, recipe, machine)
+    if needed <= machine.memory:
         return None
     return (
         f"training is predicted to need {needed / GB:.0f} GB, of {machine.memory / GB:.0f}; set finetune.mode to lora "
@@ -121,7 +129,9 @@ def memory_warning(size: Size, recipe: Finetune, machine: Machine) -> str | None
 
 def seconds_by_stage(params: Params, size: Size, logs: Logs) -> dict[str, float]:
     """Of the stages that run the model, in their order. New tokens are not counted on to save any time."""
-    tokens, options, serve = logs.prompt_tokens + logs.answer_tokens, params.distill, params.serve
+    tokens = logs.prompt_tokens + logs.answer_tokens
+    options = params.distill
+    serve = params.serve
     read = tokens * 2 * size.weights / arithmetic_speed()  # one record, forwards
     labelled = min(params.sample.finetune_records or logs.records, logs.records) * (not params.model.served)
     taught = min(options.records or logs.records, logs.records) * (1 + options.varied_share + options.renamed_share)
@@ -141,7 +151,8 @@ def arithmetic_speed() -> float:
     """Operations a second, in a product of matrices."""
     device = best_device()
     side = 4096 if device.type == "cuda" else 768
-    matrix, seconds = torch.ones(side, side, device=device), []
+    matrix = torch.ones(side, side, device=device)
+    seconds = []
     with mixed_precision(device):
         for _ in range(4):
             started = time.perf_counter()
@@ -155,6 +166,6 @@ def described(params: Params, size: Size, logs: Logs, machine: Machine) -> str:
     return (
         f"A run is predicted to take about {duration(sum(seconds_by_stage(params, size, logs).values()))}, "
         f"{memory / GB:.1f} GB of {'each GPU' if machine.gpus else 'the machine'}'s {machine.memory / GB:.0f}, and "
-        f"{STORED_COPIES * 2 * (size.weights + size.table) / GB:.1f} GB of disk, which `dvc gc --workspace` keeps from "
+        f"{STORED_COPIES * 2 * (size.weights + size.table + size.idle) / GB:.1f} GB of disk, which `dvc gc --workspace` keeps from "
         "growing."
     )
