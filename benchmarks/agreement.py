@@ -24,24 +24,26 @@ from vocabx.serving.engines.programs import find_program
 from vocabx.serving.exchange import Request, requests_for
 from vocabx.serving.gguf.file import export
 
-SLOTS, POSITIONS, BATCH = 16, 512, 128
+SLOTS = 16
+POSITIONS = 512
+BATCH = 128
 MULTI_TURN_SHARE = 0.25
 
 
-def _after_a_turn(own: Conversation, earlier: Conversation) -> Conversation:
+def _after_a_turn(conversation: Conversation, earlier: Conversation) -> Conversation:
     turns = earlier.context[-1], Message("assistant", earlier.answer)
-    return own._replace(context=(*own.context[:-1], *turns, own.context[-1]))
+    return conversation._replace(context=(*conversation.context[:-1], *turns, conversation.context[-1]))
 
 
 def _ask(url: str, requests: Sequence[Request], **more: Any) -> list[tuple[str, int]]:
-    def one(request: Request) -> tuple[str, int]:
+    def answer(request: Request) -> tuple[str, int]:
         messages = [{"role": turn.role, "content": turn.content} for turn in request.context]
         body = {"messages": messages, "temperature": 0, "max_tokens": request.max_tokens, **more}
         reply = client.post(f"{url}/v1/chat/completions", json=body).raise_for_status().json()
         return reply["choices"][0]["message"]["content"], reply["usage"]["completion_tokens"]
 
     with httpx.Client(trust_env=False, timeout=None) as client, ThreadPoolExecutor(SLOTS) as pool:
-        return list(pool.map(one, requests))
+        return list(pool.map(answer, requests))
 
 
 def main(
@@ -52,27 +54,30 @@ def main(
     schema: Path | None = None,
     threads: int = -1,
 ) -> None:
-    layout, options = Layout(project), Serve(engine="llama.cpp", program=program)
-    reference = InProcess(folder := layout.models / ADAPTED)
+    layout = Layout(project)
+    options = Serve(engine="llama.cpp", program=program)
+    folder = layout.models / ADAPTED
+    reference = InProcess(folder)
     reference.model.float()
     logged = [record.conversation for record in Splits(layout.splits).records("test", requests)]
-    chats = [_after_a_turn(own, logged[n - 1]) for n, own in enumerate(logged[: int(MULTI_TURN_SHARE * len(logged))])]
+    chats = [_after_a_turn(logged[index], logged[index - 1]) for index in range(int(MULTI_TURN_SHARE * len(logged)))]
     kinds = {"as logged": logged, "after an earlier turn": chats}
-    asked = {kind: requests_for(reference.codec, own, None) for kind, own in kinds.items()}
+    asked = {kind: requests_for(reference.codec, conversations, None) for kind, conversations in kinds.items()}
     with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
         command = [find_program(options), "--model", str(export(folder, precision, Path(scratch), program))]
         command += ["--parallel", str(SLOTS), "--ctx-size", str(SLOTS * POSITIONS), "--threads", str(threads)]
         with running(command, {}, options.start_seconds) as server:
-            given = {kind: _ask(server.url, own) for kind, own in asked.items()}
+            given = {kind: _ask(server.url, sent) for kind, sent in asked.items()}
             if schema:
                 form = {"type": "json_schema", "json_schema": {"schema": json.loads(schema.read_bytes())}}
-                free, bound = given["as logged"], _ask(server.url, asked["as logged"], response_format=form)
-                tokens = (fmean(count for _, count in own) for own in (bound, free))
+                free = given["as logged"]
+                bound = _ask(server.url, asked["as logged"], response_format=form)
+                tokens = (fmean(count for _, count in replies) for replies in (bound, free))
                 print("tokens an answer: {:.2f} under the schema, {:.2f} without".format(*tokens))
                 print(f"under the schema: {sum(a[0] == b[0] for a, b in zip(bound, free, strict=True))} are the same")
-    for kind, own in asked.items():
-        pairs = zip(reference.answer(own, BATCH), given[kind], strict=True)
-        print(f"{kind}: {sum(wanted.text == text for wanted, (text, _) in pairs)} of {len(own)} agree")
+    for kind, sent in asked.items():
+        pairs = zip(reference.answer(sent, BATCH), given[kind], strict=True)
+        print(f"{kind}: {sum(wanted.text == text for wanted, (text, _) in pairs)} of {len(sent)} agree")
 
 
 if __name__ == "__main__":

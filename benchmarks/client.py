@@ -24,12 +24,14 @@ LEVELS = (1, 16, 32, 64, 256)
 
 class _AtOnce(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport, self.pending = transport, b""
+        self.transport = transport
+        self.pending = b""
 
     def data_received(self, data: bytes) -> None:
         self.pending += data
         head, _, body = self.pending.partition(b"\r\n\r\n")
-        if (length := re.search(rb"(?i)content-length: (\d+)", head)) and len(body) == int(length[1]):
+        length = re.search(rb"(?i)content-length: (\d+)", head)
+        if length and len(body) == int(length[1]):
             self.pending = b""
             self.transport.write(REPLY)  # type: ignore[attr-defined]
 
@@ -44,10 +46,12 @@ def _serve(listener: socket.socket) -> None:
 
 def main(model: Path, requests: int = 2048) -> None:
     """MODEL is a folder with a chat template."""
-    codec, listener = Codec(model), socket.create_server(("127.0.0.1", 0), backlog=max(LEVELS))
+    codec = Codec(model)
+    listener = socket.create_server(("127.0.0.1", 0), backlog=max(LEVELS))
     multiprocessing.Process(target=_serve, args=(listener,), daemon=True).start()
     sent = requests_for(codec, [Conversation((Message("user", "Is it late?"),), "yes")], None) * requests
-    ask, url = Completions(codec, "any", send_ids=False, stream=False), f"http://127.0.0.1:{listener.getsockname()[1]}"
+    ask = Completions(codec, "any", send_ids=False, stream=False)
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     for level in LEVELS:
         with connected(ask, url, level, 60) as engine:
             engine.answer(sent[:level], level)

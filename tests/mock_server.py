@@ -19,7 +19,10 @@ class MockServer(ThreadingHTTPServer):
 
     def __init__(self, script, port=0):
         super().__init__(("127.0.0.1", port), Handler)
-        self.script, self.seen, self.lock = list(script), [], threading.Lock()
+        self.script = list(script)
+        self.seen = []
+        self.lock = threading.Lock()
+        self.models = ["adapted"]
         self.under_way = self.most_at_once = 0
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
 
@@ -29,14 +32,15 @@ class MockServer(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.send(200, "{}")
+        self.send(200, json.dumps({"data": [{"id": name} for name in self.server.models]}))
 
     def do_POST(self):
         if not self.path.endswith(("completion", "completions")):  # such as vLLM's /sleep
             with Path(os.environ["MOCK_CALLS"]).open("a") as calls:
                 print(self.server.server_port, self.path, file=calls)
             return self.send(200, "{}")
-        server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server = self.server
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             step = server.script[min(len(server.seen), len(server.script) - 1)]
             server.seen.append((self.path, self.headers["Authorization"], body))

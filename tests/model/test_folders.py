@@ -14,6 +14,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 import vocabx
 from tests import samples, tiny
+from tests.families import edit
 from vocabx import VocabxError
 from vocabx.common.hub import weights_identity
 from vocabx.config.sections.training import Finetune
@@ -32,11 +33,6 @@ IDS = torch.arange(5, 25)[None]
 EXAMPLES = [Example([5, 6, 7], [8, 9]), Example([5, 6, 10], [11, 12, 13])]
 
 
-def edit(file, **changes):
-    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
-    return json.loads(file.read_text())
-
-
 def logits(folder):
     return AutoModelForCausalLM.from_pretrained(folder)(IDS).logits
 
@@ -49,7 +45,8 @@ def test_an_adapter_is_merged_into_its_base(grown, tmp_path, monkeypatch):
     if grown:
         model.resize_token_embeddings(model.config.vocab_size + 2)
     tuned = peft.get_peft_model(model, peft.LoraConfig(target_modules="all-linear", init_lora_weights=False))
-    tuned.save_pretrained(adapter := tmp_path / "runs/adapter", save_embedding_layers=grown)
+    adapter = tmp_path / "runs/adapter"
+    tuned.save_pretrained(adapter, save_embedding_layers=grown)
     monkeypatch.chdir(adapter)
     assert Base(str(adapter)).tokens == Base(str(tmp_path / "base")).tokens
     assert torch.allclose(logits(weights_folder(str(adapter))), tuned(IDS).logits, atol=1e-4)
@@ -63,7 +60,8 @@ def test_an_adapter_is_exported_merged(tmp_path):
     base = AutoModelForCausalLM.from_pretrained(tiny.write_model("llama3_1", tmp_path / "base"))
     tuned = peft.get_peft_model(base, peft.LoraConfig(target_modules=["v_proj"], init_lora_weights=False))
     tuned.save_pretrained(tmp_path / "adapter")
-    tensors = {own.name: own.data for own in gguf.GGUFReader(export(tmp_path / "adapter", "f16", tmp_path)).tensors}
+    reader = gguf.GGUFReader(export(tmp_path / "adapter", "f16", tmp_path))
+    tensors = {tensor.name: tensor.data for tensor in reader.tensors}
     wanted = tuned.merge_and_unload().model.layers[0].self_attn.v_proj.weight
     assert torch.allclose(torch.tensor(tensors["blk.0.attn_v.weight"]).float(), wanted, atol=1e-3)
 
@@ -80,7 +78,8 @@ def test_a_saved_model_has_its_starts_own_configs(tmp_path):
     start = tiny.write_model("smollm2", tmp_path / "start")
     config = json.loads((start / "config.json").read_text())
     del config["rope_parameters"]
-    (start / "config.json").write_text(json.dumps(config := config | {"rope_theta": 100_000}))
+    config["rope_theta"] = 100_000
+    (start / "config.json").write_text(json.dumps(config))
     generation = edit(start / "generation_config.json", do_sample=True, temperature=0.6, repetition_penalty=1.1)
     (tmp_path / "out").mkdir()
     save_model(load_model(start), start, generation["eos_token_id"], tmp_path / "out")
@@ -91,10 +90,12 @@ def test_a_saved_model_has_its_starts_own_configs(tmp_path):
 
 
 def test_eager_attention_gives_the_same_loss(tmp_path):
-    [row], start = pack(EXAMPLES, 640), tiny.write_model("smollm2", tmp_path, initializer_range=0.3)
+    [row] = pack(EXAMPLES, 640)
+    start = tiny.write_model("smollm2", tmp_path, initializer_range=0.3)
     wanted = token_losses(load_model(start), row)
     edit(start / "config.json", attn_implementation="eager")
-    assert (model := load_model(start)).config._attn_implementation == "eager"
+    model = load_model(start)
+    assert model.config._attn_implementation == "eager"
     assert torch.allclose(token_losses(model, row), wanted, rtol=0.03)
 
 
@@ -120,7 +121,8 @@ def test_other_architectures_are_refitted_and_load_as_their_base_did(kind, built
     model = load_model(tmp_path / "b")
     assert len(list(train(model, EXAMPLES, [20], Finetune(mode="lora", frozen_share=0.5)))) == 1
     save_model(model, tmp_path / "b", 2, tmp_path / "c")
-    assert type(saved := AutoModelForCausalLM.from_pretrained(tmp_path / "c")) is type(load_model(start))
+    saved = AutoModelForCausalLM.from_pretrained(tmp_path / "c")
+    assert type(saved) is type(load_model(start))
     assert torch.allclose(saved(IDS).logits, model.eval().float()(IDS).logits, atol=1e-4)
     assert saved(IDS).logits.shape[-1] == 64 * math.ceil(load_tokenizer(tmp_path / "c").get_vocab_size() / 64)
     assert {file.name for file in start.iterdir()} <= {file.name for file in (tmp_path / "c").iterdir()}

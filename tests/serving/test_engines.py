@@ -55,7 +55,8 @@ def remote(folders):
 @pytest.fixture
 def program(tmp_path, monkeypatch):
     """A mock server as a program. Afterwards, none that was started may be left."""
-    path, pids = tmp_path / "mock server", tmp_path / "pids"
+    path = tmp_path / "mock server"
+    pids = tmp_path / "pids"
     path.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{mock_server.__file__}" "$@"\n')
     path.chmod(0o755)
     pids.mkdir()
@@ -85,8 +86,9 @@ def wait_until(condition):
 def test_both_sides_get_the_same_requests_and_the_key(remote, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "secret\n")
     details = remote(["ok"])
-    adapted, control = ([(path, key, body["messages"]) for path, key, body in s.seen] for s in remote.servers)
+    adapted, control = ([(path, key, body["messages"]) for path, key, body in server.seen] for server in remote.servers)
     assert adapted == control
+    assert all(body["skip_special_tokens"] is False for _, _, body in remote.servers[0].seen)
     assert adapted[0][:2] == ("/v1/chat/completions", "Bearer secret")
     assert (details["tokens"]["adapted"], details["quality"]["exact_match"]["adapted"]) == (
         {"prompt": 11, "answer": 3},
@@ -187,7 +189,8 @@ def test_a_started_server_that_fails_is_explained_and_stopped(folders, program, 
     monkeypatch.setenv("MOCK_SCRIPT", script)
     with pytest.raises(VocabxError, match=message) as failure:
         run_benchmark(folders, CONVERSATIONS, Serve(engine="llama.cpp", program=program, **options))
-    if log := str(failure.value).partition("The whole of it is ")[2]:
+    log = str(failure.value).partition("The whole of it is ")[2]
+    if log:
         assert ("out of memory" in Path(log).read_text()) == script.endswith("die")
         Path(log).unlink()
 
@@ -197,7 +200,8 @@ def test_on_a_gpu_one_vllm_server_is_awake_at_a_time(folders, program, monkeypat
     monkeypatch.setenv("MOCK_SCRIPT", "ok")
     monkeypatch.setenv("MOCK_CALLS", str(tmp_path / "calls"))
     monkeypatch.setattr(vllm, "describe_hardware", lambda: {"gpus": "one"})
-    options, requests = Serve(engine="vllm", program=program), requests_for(Codec(folders["control"]), CONVERSATIONS, 9)
+    options = Serve(engine="vllm", program=program)
+    requests = requests_for(Codec(folders["control"]), CONVERSATIONS, 9)
     with ExitStack() as stack:
         sides = [stack.enter_context(vllm.serving(Served.of(*side, requests), options)) for side in folders.items()]
         for engine in sides[1], sides[0], sides[0]:

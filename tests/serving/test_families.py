@@ -43,7 +43,10 @@ def adapted(start, tokenizer, folder):
     for tensor in model.state_dict().values():
         if tensor.ndim == 1:  # norms, biases and scalars start alike
             tensor += 0.1 * torch.randn_like(tensor)
-    model.get_output_embeddings().weight.normal_(std=0.2)
+    head = model.get_output_embeddings().weight.normal_(std=0.2)
+    # Spare rows and control characters, which no trained model writes, are shown differently by each engine.
+    texts = Codec(folder).tokenizer.decode_batch([[token] for token in range(len(head))])
+    head[[not (text and text.isprintable()) for text in texts]] = 0
     save_weights(model, folder)
     return without_parts_of_characters(folder)
 

@@ -9,12 +9,21 @@ from vocabx.config.sections.serving import Precision
 
 
 def export(
-    model: Annotated[Path, Argument(help="A model folder.")] = Path("models/adapted"),
+    model: Annotated[Path | None, Argument(help="A model folder, in place of the promoted model.")] = None,
     precision: Annotated[Precision, Option(case_sensitive=False, help="Of the weights.")] = "f16",
     out: Annotated[Path, Option(metavar="DIR", help="Where the file goes.")] = Path("models/gguf"),
     drafter: Annotated[Path | None, Option(metavar="DIR", help="Its drafter, such as models/drafters/adapted.")] = None,
+    check: Annotated[
+        str | None, Option(metavar="URL", help="Write nothing, but check that this server gives the model's answers.")
+    ] = None,
+    check_model: Annotated[str | None, Option(metavar="NAME", help="Its name there, among several.")] = None,
 ) -> None:
-    """Write a finished model as a GGUF file with a model card, and print the command that serves it on each engine."""
-    from vocabx.operating.export import export_all
+    """Write the promoted model as a GGUF file with a card, and print the command that serves it on each engine."""
+    from vocabx.operating.export import check_server, export_all
 
-    print(*export_all(model.expanduser(), precision, out.expanduser(), drafter and drafter.expanduser()), sep="\n")
+    named = model and model.expanduser()
+    if check is not None:
+        lines = check_server(named, check, check_model)
+    else:
+        lines = export_all(named, precision, out.expanduser(), drafter and drafter.expanduser())
+    print(*lines, sep="\n")

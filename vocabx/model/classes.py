@@ -29,7 +29,7 @@ def load_whole(folder: Path, dtype: torch.dtype | str = "auto") -> PreTrainedMod
 
 
 def require_loadable(folder: Path, name: str) -> PreTrainedModel:
-    """The model without its weights, from the config alone. One that could not be trained and saved whole is refused."""
+    """The model without weights, from its config. One that could not be trained and saved whole is refused."""
     model_type = read_json(folder / "config.json").get("model_type")
 
     def refusal(reason: str, remedy: str = "name a text model") -> VocabxError:

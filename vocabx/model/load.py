@@ -11,6 +11,7 @@ from transformers import AutoConfig, GenerationConfig, PreTrainedModel
 from transformers.utils import logging
 
 from vocabx.common.files import read_json, scratch_in, write_json
+from vocabx.common.hardware import cpu_flags
 from vocabx.common.hub import DESCRIPTION_FILES, NAMED_TEMPLATES, PROCESSOR_FILES, WEIGHT_FILES, copy_files, files_in
 from vocabx.model import attention
 from vocabx.model.classes import load_whole, untie_config
@@ -57,7 +58,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return not cpu_flags().isdisjoint(("avx512_bf16", "amx_bf16"))
 
 
 def save_model(model: PreTrainedModel, start: Path, end_id: int, folder: Path, *, temperature: float = 0.0) -> None:

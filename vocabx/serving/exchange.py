@@ -110,6 +110,6 @@ def lead_of(conversation: Conversation) -> str:
 
 
 def by_length(requests: Sequence[Request], size: int) -> list[list[int]]:
-    """Their numbers, in batches of like length, for less padding."""
-    order = sorted(range(len(requests)), key=lambda number: len(requests[number].ids))
+    """Their indices, in batches of like length, for less padding."""
+    order = sorted(range(len(requests)), key=lambda index: len(requests[index].ids))
     return [order[start : start + size] for start in range(0, len(order), size)]

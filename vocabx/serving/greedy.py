@@ -42,15 +42,16 @@ def decode_greedily(
     cache = DynamicCache(config=model.config)
     longest = max(map(len, prompts))
     shared = 0
-    # Padding after a shared opening would count against a sliding window.
+    # Padding after a shared prefix would count against a sliding window.
     if len(prompts) > 1 and longest + max_tokens <= attention_span(model):
-        shared = _common_opening(prompts)
+        shared = _common_prefix_length(prompts)
     if shared:
         model(torch.tensor([prompts[0][:shared]], device=device), cache=cache, logits_to_keep=1)
         cache.batch_repeat_interleave(len(prompts))
 
-    ids = torch.tensor([[0] * (longest - len(p)) + list(p[shared:]) for p in prompts], device=device)
-    mask = torch.tensor([[1] * shared + [0] * (longest - len(p)) + [1] * (len(p) - shared) for p in prompts])
+    ids = torch.tensor([[0] * (longest - len(prompt)) + list(prompt[shared:]) for prompt in prompts], device=device)
+    lengths = map(len, prompts)
+    mask = torch.tensor([[1] * shared + [0] * (longest - length) + [1] * (length - shared) for length in lengths])
     mask = mask.to(device)
     answers: list[list[int]] = [[] for _ in prompts]
     choices: list[list[tuple[list[int], list[float]]]] = [[] for _ in prompts]
@@ -82,12 +83,14 @@ def decode_greedily(
         if len(going) < len(running):
             rows = torch.tensor(going, device=device)
             cache.reorder_cache(rows)  # a hybrid's recurrent layers have no batch_select_indices
-            ids, mask, running = ids[rows], mask[rows], [running[row] for row in going]
+            ids = ids[rows]
+            mask = mask[rows]
+            running = [running[row] for row in going]
         mask = torch.nn.functional.pad(mask, (0, 1), value=1)
     return Decoded(answers, first_token_at - started, time.perf_counter() - first_token_at, choices)
 
 
-def _common_opening(prompts: Sequence[Sequence[int]]) -> int:
+def _common_prefix_length(prompts: Sequence[Sequence[int]]) -> int:
     """How many first tokens all prompts share, leaving each at least one of its own."""
     limit = min(map(len, prompts)) - 1
     for length, column in enumerate(zip(*prompts, strict=False)):

@@ -12,9 +12,12 @@ from vocabx.serving.exchange import Request
 from vocabx.tokenizer.codec import Codec
 
 LONGEST = 4  # tokens of an n-gram, as llama.cpp has it
-MIN_COUNT, MIN_SHARE = 2, 0.66  # below these, llama.cpp drafts nothing from its table
+# Below these, llama.cpp drafts nothing from its table.
+MIN_COUNT = 2
+MIN_SHARE = 0.66
 TABLE = "--lookup-cache-dynamic"
-POOL, POOL_RECORDS = "ngram-mod", 100
+POOL = "ngram-mod"
+POOL_RECORDS = 100
 
 
 def speculations(engine: str) -> list[list[str]]:
@@ -43,11 +46,12 @@ def with_table(arguments: Sequence[str], table: Path, scratch: Path) -> list[str
 
 def pool_feed(codec: Codec, logged: Sequence[Conversation]) -> list[Request]:
     """llama.cpp's pool reads no file, but learns from prompts. So it is sent logged answers as those."""
-    pairs = zip(some := logged[:POOL_RECORDS], codec.examples(some), strict=True)
-    return [
-        Request((), codec.chat.prompt(own.context).text + own.answer, prompt + answer[:-1], max_tokens=1)
-        for own, (prompt, answer) in pairs
-    ]
+    conversations = logged[:POOL_RECORDS]
+    requests = []
+    for conversation, (prompt, answer) in zip(conversations, codec.examples(conversations), strict=True):
+        text = codec.chat.prompt(conversation.context).text + conversation.answer
+        requests.append(Request((), text, prompt + answer[:-1], max_tokens=1))
+    return requests
 
 
 def write_table(examples: Iterable[tuple[Sequence[int], Sequence[int]]], file: Path) -> None:
@@ -55,9 +59,9 @@ def write_table(examples: Iterable[tuple[Sequence[int], Sequence[int]]], file: P
     followers = defaultdict[tuple[int, ...], Counter[int]](Counter)
     for prompt, answer in examples:
         ids = [*prompt[-LONGEST:], *answer]
-        for place in range(len(ids) - len(answer), len(ids)):
-            for length in range(1, min(LONGEST, place) + 1):
-                followers[tuple(ids[place - length : place])][ids[place]] += 1
+        for position in range(len(ids) - len(answer), len(ids)):
+            for length in range(1, min(LONGEST, position) + 1):
+                followers[tuple(ids[position - length : position])][ids[position]] += 1
     with file.open("wb") as table:
         for gram, counts in followers.items():
             if counts.total() >= MIN_COUNT and max(counts.values()) >= MIN_SHARE * counts.total():

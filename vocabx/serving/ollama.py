@@ -14,7 +14,8 @@ from vocabx.tokenizer.codec import Codec
 
 # Ollama runs these on an engine of its own, whose tokenizers are not llama.cpp's.
 SENTENCEPIECE_TYPES = ("gemma3_text",)
-WHOLE_WORD_TYPES = ("qwen3", "qwen3_moe", "qwen3_5_text", "lfm2", "gemma4_text")
+WHOLE_WORD_TYPES = ("qwen3", "qwen3_moe", "qwen3_5_text", "lfm2")
+BUILT_IN_TEMPLATE_TYPES = ("gemma4_text",)
 MARKER = re.compile("\U000f0001(\\d)\U000f0001")
 # Go's templates have no function for it. `len (slice . 1)` is their way to subtract one.
 TRIM = (
@@ -46,6 +47,8 @@ def modelfile(file_name: str, codec: Codec, model_type: str, temperature: float,
     contexts = [conversation.context for conversation in logged if conversation.context]
     if not takes_text(codec):
         raise Unsuited("it takes no token ids")
+    if model_type in BUILT_IN_TEMPLATE_TYPES:
+        raise Unsuited("it sets the Modelfile's template aside for one of its own, which turns thinking on")
     if not all(message._replace(options="").is_plain for context in contexts for message in context):
         raise Unsuited("the requests hold more than roles and texts, such as tools, which it renders in its own way")
     options = {context[0].options for context in contexts} or {""}

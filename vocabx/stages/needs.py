@@ -163,9 +163,9 @@ def arithmetic_speed() -> float:
 
 def described(params: Params, size: Size, logs: Logs, machine: Machine) -> str:
     memory = needed_bytes(size, heaviest_recipe(params), machine)
+    disk = STORED_COPIES * 2 * (size.weights + size.table + size.idle)
     return (
         f"A run is predicted to take about {duration(sum(seconds_by_stage(params, size, logs).values()))}, "
         f"{memory / GB:.1f} GB of {'each GPU' if machine.gpus else 'the machine'}'s {machine.memory / GB:.0f}, and "
-        f"{STORED_COPIES * 2 * (size.weights + size.table + size.idle) / GB:.1f} GB of disk, which `dvc gc --workspace` keeps from "
-        "growing."
+        f"{disk / GB:.1f} GB of disk, which `dvc gc --workspace` keeps from growing."
     )

@@ -17,6 +17,7 @@ RETRY_WAITS = (0.5, 2.0)  # seconds
 MAX_RETRY_AFTER = 30
 MAX_FAILURES_IN_A_ROW = 3
 PASSING_STATUSES = (408, 429, *range(500, 600))
+LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")  # which a proxy cannot reach
 # What reading a reply of the wrong shape raises.
 NONSENSE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
@@ -69,8 +70,8 @@ class HttpEngine:
                 async with asyncio.timeout(self.timeout):
                     reply = await self.ask(client, request)
                 self.failures_in_a_row = 0
-                seconds, lost = time.perf_counter() - attempt, attempt - started
-                return replace(reply, seconds=seconds, lost_seconds=lost, retries=retries)
+                seconds = time.perf_counter() - attempt
+                return replace(reply, seconds=seconds, lost_seconds=attempt - started, retries=retries)
             except httpx.HTTPStatusError as error:
                 failure, wait = self._refusal(error.response, wait)
             except TimeoutError:
@@ -116,7 +117,7 @@ def connected(
         headers={"Authorization": f"Bearer {key}"} if key else {},
         timeout=None,  # each attempt has one deadline, which a trickle of bytes cannot put off
         limits=httpx.Limits(keepalive_expiry=2),
-        trust_env=url.host not in ("127.0.0.1", "localhost", "::1"),  # a proxy cannot reach this machine's loopback
+        trust_env=url.host not in LOOPBACK_HOSTS,
     )
     clients = [connect() for _ in range(slots)]
     with asyncio.Runner() as runner:

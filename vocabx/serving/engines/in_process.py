@@ -1,4 +1,4 @@
-"""The transformers engine. Concurrent requests are one batch, which reads their common opening once."""
+"""The transformers engine. Concurrent requests are one batch, which reads their common prefix once."""
 
 from collections.abc import Sequence
 from pathlib import Path

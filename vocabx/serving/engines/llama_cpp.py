@@ -28,7 +28,9 @@ ALWAYS += ("--samplers", "temperature")  # by default it also cuts off by top-k,
 
 @contextmanager
 def serving(served: Served, options: Serve) -> Iterator[Engine]:
-    program, codec, slots = find_program(options), Codec(served.folder), max(options.concurrency, MIN_SLOTS)
+    program = find_program(options)
+    codec = Codec(served.folder)
+    slots = max(options.concurrency, MIN_SLOTS)
     with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
         command = [
             program,
@@ -39,7 +41,8 @@ def serving(served: Served, options: Serve) -> Iterator[Engine]:
             *options.arguments_of(served.side),
         ]
         chat: Ask = Completions(codec, served.side, send_ids=False, stream=False)
-        ask, path = (chat, "/v1") if served.as_text else (partial(_complete, codec), "")
+        ask = chat if served.as_text else partial(_complete, codec)
+        path = "/v1" if served.as_text else ""
         with (
             running(command, {}, options.start_seconds) as server,
             connected(ask, server, slots, options.timeout_seconds, path=path) as engine,
@@ -58,7 +61,8 @@ async def _complete(codec: Codec, client: httpx.AsyncClient, request: Request) -
         "response_fields": FIELDS,
     }
     reply = (await client.post("/completion", json=body)).raise_for_status().json()
-    ids, ended = reply["tokens"], reply["stop_type"] == "eos"
+    ids = reply["tokens"]
+    ended = reply["stop_type"] == "eos"
     if not ids:
         raise ValueError("it has no tokens")
     text = codec.text(ids[:-1] if ended else ids)

@@ -32,7 +32,8 @@ class Server:
     log: Path
 
     def require_alive(self) -> None:
-        if (code := self.process.poll()) is not None:
+        code = self.process.poll()
+        if code is not None:
             raise self.error(f"stopped with status {code}")
 
     def error(self, what: str) -> VocabxError:

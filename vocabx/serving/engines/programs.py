@@ -14,14 +14,16 @@ PROGRAMS = {
 
 def find_quantiser(server: str | None) -> str:
     beside = server and shutil.which(Path(server).expanduser().with_name("llama-quantize"))
-    if found := beside or shutil.which("llama-quantize"):
+    found = beside or shutil.which("llama-quantize")
+    if found:
         return str(Path(found).absolute())
     raise VocabxError(f"this precision needs llama-quantize on PATH; `{PROGRAMS['llama.cpp'][1]}`, or choose q4_0")
 
 
 def find_program(options: Serve) -> str:
     name, install = PROGRAMS[options.engine]
-    if found := shutil.which(Path(options.program).expanduser() if options.program else name):
+    found = shutil.which(Path(options.program).expanduser() if options.program else name)
+    if found:
         return str(Path(found).absolute())
     missing = f"serve.program, {options.program}, is not a program" if options.program else f"{name} is not on PATH"
     raise VocabxError(f"{missing}; install it with `{install}`, or set serve.program to where {name} is")

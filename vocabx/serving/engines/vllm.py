@@ -18,7 +18,8 @@ from vocabx.tokenizer.codec import Codec
 QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_API_KEY": ""}
 SLEEPING = {"VLLM_SERVER_DEV_MODE": "1"}  # which adds /sleep and /wake_up
 # A sleeping server keeps a little memory. On a CPU none can sleep, and up to three run at once.
-GPU_SHARE, CPU_SHARE = "0.8", "0.25"
+GPU_SHARE = "0.8"
+CPU_SHARE = "0.25"
 _awake: list[Server] = []  # the one that holds the GPU, if any
 
 
@@ -45,17 +46,23 @@ def serving(served: Served, options: Serve) -> Iterator[Engine]:
         try:
             yield engine
         finally:
-            _awake[:] = [own for own in _awake if own != server]
+            _awake[:] = [other for other in _awake if other != server]
 
 
 def _hand_gpu_to(server: Server | None, seconds: float) -> bool:
     """Whether it had to."""
     if server in _awake:
         return False
-    for own, path in [*((other, "sleep?level=1") for other in _awake), *([(server, "wake_up")] if server else ())]:
-        try:
-            httpx.post(f"{own.url}/{path}", timeout=seconds, trust_env=False).raise_for_status()
-        except httpx.HTTPError as error:
-            raise own.error(f"failed at /{path} ({type(error).__name__})") from None
+    for other in _awake:
+        _post(other, "sleep?level=1", seconds)
+    if server:
+        _post(server, "wake_up", seconds)
     _awake[:] = [server] if server else []
     return True
+
+
+def _post(server: Server, path: str, seconds: float) -> None:
+    try:
+        httpx.post(f"{server.url}/{path}", timeout=seconds, trust_env=False).raise_for_status()
+    except httpx.HTTPError as error:
+        raise server.error(f"failed at /{path} ({type(error).__name__})") from None

@@ -41,6 +41,12 @@ def takes_text(codec: Codec) -> bool:
     return not (pipeline.cuts or spec["model"]["ignore_merges"] or (pipeline.prefix and joins_unmerged(spec)))
 
 
+def ids_only_advice(codec: Codec) -> str:
+    if codec.tokenizer is not codec.reader:  # it reads as its base does, so no setting would help
+        return f"{IDS_ONLY} vLLM takes its chats as text."
+    return f"{IDS_ONLY} For a file that takes plain text, set select.write_only=true, or select.method=merges."
+
+
 def _pre_tokenizer_name(spec: dict[str, Any]) -> str | None:
     pipeline = pipeline_of(spec)
     match pipeline.cuts:
