@@ -211,3 +211,15 @@ def test_each_precision_is_written_and_served(precision, kind, tmp_path):
     assert {tensor.name: tensor.tensor_type.name for tensor in tensors}["blk.0.attn_q.weight"] == kind
     expected, given = first_tokens("transformers", folder), first_tokens("llama.cpp", folder, precision=precision)
     assert sum(a == b for a, b in zip(expected, given, strict=True)) >= 5  # of 20, where chance gives none
+
+
+def test_the_card_has_the_commands_and_only_this_models_figures(project):
+    run = commands.vocabx("export", "models/adapted", "--out", "my files", cwd=project)
+    command = "llama-server --model 'my files/adapted.f16.ids-only.gguf' --temp 0 --no-jinja --chat-template chatml"
+    assert f"llama.cpp: {command}" in run.stdout, run.stderr
+    card = (project / "my files/adapted.f16.ids-only.md").read_text()
+    metrics = json.loads((project / "reports/metrics.json").read_text())
+    assert command in card
+    assert f"a cost cut of {metrics['cost_cut']:.1f}%" in card
+    assert "Ollama: ollama create control.f16" in commands.vocabx("export", "models/control", cwd=project).stdout
+    assert "no measurement" in (project / "models/gguf/control.f16.md").read_text()
