@@ -51,20 +51,27 @@ def json_lines(rows):
     return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
 
 
-def table(rows, delimiter=",", above="", below=""):
-    writer = csv.DictWriter(text := io.StringIO(), rows[0], delimiter=delimiter)
+def table(rows, delimiter=",", above="", below="", spell=json.dumps):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, rows[0], delimiter=delimiter)
     writer.writeheader()
-    writer.writerows({k: v if isinstance(v, str) else json.dumps(v) for k, v in row.items()} for row in rows)
+    writer.writerows({key: cell if isinstance(cell, str) else spell(cell) for key, cell in row.items()} for row in rows)
     return (above + text.getvalue() + below).encode()
 
 
+def by_column(rows):
+    return {key: {str(number): row[key] for number, row in enumerate(rows)} for key in rows[0]}
+
+
 def parquet(rows):
-    pl.DataFrame(rows).write_parquet(data := io.BytesIO())
+    data = io.BytesIO()
+    pl.DataFrame(rows).write_parquet(data)
     return data.getvalue()
 
 
 def zstandard(data):
-    with xopen(packed := io.BytesIO(), "wb", format="zst", threads=0) as file:
+    packed = io.BytesIO()
+    with xopen(packed, "wb", format="zst", threads=0) as file:
         file.write(data)
     return packed.getvalue()
 
@@ -80,6 +87,9 @@ CONTAINERS = {
     "log.csv": table,
     "excel.csv": lambda rows: table(rows, ";", above="\ufeffsep=;\r\nRequests in May;;\r\n;;\r\n", below=";;\r\n"),
     "log.tsv.bz2": lambda rows: bz2.compress(table(rows, "\t")),
+    "pandas.csv": lambda rows: table([{"": number, **row} for number, row in enumerate(rows)], spell=repr),
+    "pandas.json": lambda rows: json.dumps(by_column(rows)).encode(),
+    "page.json": lambda rows: json.dumps({"data": rows, "meta": {"page": 1}}, indent=1).encode(),
     "log.parquet": parquet,
     "log.parquet.gz": lambda rows: gzip.compress(parquet(rows)),
 }

@@ -16,7 +16,9 @@ from vocabx.corpus.readers.logs import LogReader
 from vocabx.corpus.shards import write_splits
 from vocabx.corpus.splits import Splits
 
-RULES, ASKED, ANSWER = "Sort the mail.", "Where is my lamp?", '{"desk": "post", "soon": true}'
+RULES = "Sort the mail."
+ASKED = "Where is my lamp?"
+ANSWER = '{"desk": "post", "soon": true}'
 MEANT = Conversation((Message("system", RULES), Message("user", ASKED)), ANSWER)
 
 
@@ -39,6 +41,38 @@ def candidate(reason="STOP"):
     return {"candidates": [{"content": parts(ANSWER, role="model"), "finishReason": reason}], "modelVersion": "m"}
 
 
+def generation(request, response, **more):
+    return {"type": "GENERATION", "input": request, "output": response, **more}
+
+
+def bedrock(request, response):
+    sides = {"input": {"inputBodyJson": request}, "output": {"outputBodyJson": response}}
+    return {"schemaType": "ModelInvocationLog", "operation": "Converse", **sides}
+
+
+def langchain(kind, content, **more):
+    return {
+        "lc": 1,
+        "type": "constructor",
+        "id": ["langchain", "messages", kind],
+        "kwargs": {"content": content, **more},
+    }
+
+
+def span(attributes, **more):
+    return {"span_id": "7", "attributes": attributes, **more}
+
+
+def otel(role, text):
+    return {"role": role, "parts": [{"type": "text", "content": text}]}
+
+
+def flat(prefix, turns, within=""):
+    return {f"{prefix}.{number}.{within}{key}": said[key] for number, said in enumerate(turns) for key in said}
+
+
+KINDS = ("system", "human", "ai")
+SAID = (RULES, ASKED, ANSWER)
 TURNS = [turn("system", RULES), turn("user", ASKED)]
 CHAT = [*TURNS, turn("assistant", ANSWER)]
 CLAUDE = {
@@ -76,12 +110,61 @@ FORMS = {
     "whole chats as preferences": {"prompt": ASKED, "chosen": CHAT, "rejected": CHAT},
     "Ollama": {"request": {"messages": TURNS}, "response": {"message": CHAT[-1], "done_reason": "stop"}},
     "parts with a value": {
-        "messages": [turn(own["role"], [{"type": "text", "value": own["content"]}]) for own in CHAT]
+        "messages": [turn(message["role"], [{"type": "text", "value": message["content"]}]) for message in CHAT]
     },
     "an object as answer": {"system": RULES, "instruction": ASKED, "output": json.loads(ANSWER)},
     "a system prompt's key": {"System Prompt": RULES, "Prompt": ASKED, "Response": ANSWER},
     "a preference": {"prompt": TURNS, "chosen": CHAT[2:], "rejected": [turn("assistant", "No.")]},
-    "markup": {"text": "".join(f"<|im_start|>{own['role']}\n{own['content']}<|im_end|>\n" for own in CHAT)},
+    "Bedrock Converse": bedrock(
+        {"system": [{"text": RULES}, {"cachePoint": {}}], "messages": [turn("user", [{"text": ASKED}])]},
+        {"output": {"message": turn("assistant", [{"text": ANSWER}])}, "stopReason": "end_turn"},
+    ),
+    "Bedrock InvokeModel": bedrock({"system": RULES, "messages": TURNS[1:]}, CLAUDE),
+    "Bedrock's bodies as a pair": {
+        "input": {"inputBodyJson": {"messages": TURNS}},
+        "output": {"outputBodyJson": choice()},
+    },
+    "Gemini's SDK with a text": generation(
+        {"model": "m", "contents": ASKED, "config": {"system_instruction": RULES}}, candidate()
+    ),
+    "Gemini's SDK with loose parts": generation({"contents": [ASKED], "systemInstruction": parts(RULES)}, candidate()),
+    "one message": generation(TURNS[1], CHAT[-1], modelParameters={"system": RULES}),
+    "instructions in the response": generation(TURNS[1:], OUTPUT | {"instructions": RULES}),
+    "an answer without its role": generation(TURNS, {"content": ANSWER, "tool_calls": []}),
+    "a decorated function": generation({"args": [], "kwargs": {"messages": TURNS}}, choice()),
+    "LangChain's classes": {
+        "run_type": "llm",
+        "inputs": {"messages": [[langchain("SystemMessage", RULES), langchain("HumanMessage", ASKED)]]},
+        "outputs": {"generations": [[{"text": ANSWER, "message": langchain("AIMessage", ANSWER)}]]},
+    },
+    "LangChain's dicts": {
+        "messages": [{"type": kind, "data": {"content": text}} for kind, text in zip(KINDS, SAID, strict=True)]
+    },
+    "LangChain's types": generation(
+        [{"type": "system", "content": RULES}, {"type": "human", "content": ASKED}], {"type": "ai", "content": ANSWER}
+    ),
+    "LangChain's pairs": {"input": [["system", RULES], ["human", ASKED]], "output": ANSWER},
+    "LiteLLM's spend log": {"messages": "{}", "proxy_server_request": {"messages": TURNS}, "response": choice()},
+    "a chosen turn": {
+        "conversations": [{"from": "system", "value": RULES}, {"from": "human", "value": ASKED}],
+        "chosen": {"from": "gpt", "value": ANSWER},
+        "rejected": {"from": "gpt", "value": "No."},
+    },
+    "OpenTelemetry": span(
+        {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.system_instructions": json.dumps([{"type": "text", "content": RULES}]),
+            "gen_ai.input.messages": json.dumps([otel("user", ASKED)]),
+            "gen_ai.output.messages": json.dumps([otel("assistant", ANSWER), otel("assistant", "A second choice.")]),
+        }
+    ),
+    "OpenLLMetry": span(flat("gen_ai.prompt", TURNS) | flat("gen_ai.completion", CHAT[2:])),
+    "OpenInference": span(
+        flat("llm.input_messages", TURNS, "message.") | flat("llm.output_messages", CHAT[2:], "message.")
+    ),
+    "a column for each attribute": flat("attributes.gen_ai.prompt", TURNS)
+    | flat("attributes.gen_ai.completion", CHAT[2:]),
+    "markup": {"text": "".join(f"<|im_start|>{message['role']}\n{message['content']}<|im_end|>\n" for message in CHAT)},
 }
 
 
@@ -90,11 +173,13 @@ def reading(path, records=None, **options):
     return [entry.conversation for entry in reader.entries(reader.files().train)], reader.tally
 
 
-@pytest.mark.parametrize("container", ["log.jsonl", "excel.csv", "log.parquet"])
+@pytest.mark.parametrize("container", ["log.jsonl", "excel.csv", "pandas.csv", "pandas.json", "log.parquet"])
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_conversation_and_leaves_nothing_unread(form, container, tmp_path):
-    if container == "log.parquet" and form == "Responses items":
-        pytest.skip("Parquet cannot hold text in one turn and parts in the next")
+    if container == "log.parquet" and form in ("Responses items", "Bedrock Converse", "a decorated function"):
+        pytest.skip("Parquet cannot hold an empty object, or text in one turn and parts in the next")
+    if container == "pandas.csv" and form == "an object as answer":
+        pytest.skip("an answer in Python's spelling is text")
     (tmp_path / container).write_bytes(forms.CONTAINERS[container]([FORMS[form]]))
     found, tally = reading(tmp_path / container)
     assert (found, list(tally.unread), tally.left_out) == ([MEANT], [], {})
@@ -128,6 +213,34 @@ def test_every_form_gives_the_conversation_and_leaves_nothing_unread(form, conta
         ("failed", {"type": "GENERATION", "level": "ERROR", "input": TURNS, "output": "Rate limit"}),
         ("not a model call", {"type": "SPAN", "input": "lamp", "output": "found"}),
         ("redacted", {"messages": TURNS, "response": choice("redacted-by-litellm")}),
+        ("not a model call", {"type": "SPAN", "input": None, "output": None}),
+        ("not a model call", {"type": "chain", "traceId": "1"}),
+        ("not a model call", {"run_type": "tool", "inputs": {"input": "lamp"}, "outputs": {"output": "found"}}),
+        ("not a model call", {"call_type": "aembedding", "messages": ["lamp"], "response": {"data": []}}),
+        ("not a model call", span({"http.method": "GET"})),
+        ("not a model call", span({"gen_ai.operation.name": "invoke_agent", **flat("gen_ai.prompt", TURNS)})),
+        ("not a model call", bedrock({"inputText": "lamp"}, {"embedding": [0.5]})),
+        ("request not logged", generation(None, CHAT[-1])),
+        ("request not logged", bedrock(None, CLAUDE)),
+        ("request not logged", {"messages": {}, "proxy_server_request": {}, "response": {}}),
+        ("request not logged", {"request": {"input": ASKED, "previous_response_id": "r1"}, "response": OUTPUT}),
+        (
+            "shortened in the log",
+            {"messages": TURNS, "response": choice("It i... (litellm_truncated 90 chars) ...ay.")},
+        ),
+        ("shortened in the log", {"messages": [turn("user", "Wh... (litellm_truncated 9 chars)"), CHAT[-1]]}),
+        ("shortened in the log", generation(TURNS, "<truncated due to size exceeding limit>")),
+        ("shortened in the log", generation(TURNS, '{"role": "assistant", "content": "I... (litellm_truncated)')),
+        ("shortened in the log", {"prompt": ASKED, "response": "It is on its... [TRUNCATED]"}),
+        ("shortened in the log", {"prompt": ASKED, "response": "It is on its", "truncated": True}),
+        ("weighted zero", {"messages": [*TURNS, turn("assistant", ANSWER, loss_weight=0.0)]}),
+        ("rejected", {"messages": CHAT, "kto_tag": False}),
+        ("cut off", generation(TURNS, [otel("assistant", "It") | {"finish_reason": "length"}])),
+        ("cut off", generation(TURNS, langchain("AIMessage", "It", response_metadata={"finish_reason": "length"}))),
+        ("cut off", bedrock({"messages": TURNS}, {"output": {"message": CHAT[-1]}, "stopReason": "max_tokens"})),
+        ("cut off", {"request": GEMINI, "response": candidate("FinishReason.MAX_TOKENS")}),
+        ("failed", span(flat("gen_ai.prompt", TURNS), status={"code": 2})),
+        ("empty", {"prompt": ASKED, "response": float("nan")}),
         ("loops", {"prompt": ASKED, "response": "!" * 140_000}),
     ],
 )
@@ -140,8 +253,33 @@ def test_what_must_not_be_learned_is_left_out_and_counted(reason, record, tmp_pa
     "answer", ['{"choices": ["a", "b"]}', '{"role": "admin", "content": "a"}', '{"error": "typo", "status": "failed"}']
 )
 def test_an_answer_that_looks_like_an_envelope_is_an_answer(answer, tmp_path):
-    records = [{"prompt": ASKED, "response": own} for own in (answer, json.loads(answer))]
-    assert [own.answer for own in reading(tmp_path / "log.jsonl", records)[0]] == [answer, answer]
+    records = [{"prompt": ASKED, "response": response} for response in (answer, json.loads(answer))]
+    assert [conversation.answer for conversation in reading(tmp_path / "log.jsonl", records)[0]] == [answer, answer]
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"columns": ["item"], "rows": [["lamp"]]},
+        {"data": [{"text": "lamp"}]},
+        {"config": {"system": "linux"}, "extra": {"tools": ["hammer"]}, "metadata": {"tools": ["saw"]}},
+        {"call_type": "profile", "trace_id": "1", "type": "event"},
+        {"span_id": "1", "attributes": {"colour": "red"}},
+        {"label": 3, "error": "false"},
+    ],
+)
+def test_a_plain_record_is_not_mistaken_for_an_export(beside, tmp_path):
+    answer = [{"name": "lamp", "generation": 2, "choices": ["a"], "type": "LAMP", "text": "lamp"}]
+    found, _ = reading(tmp_path / "log.jsonl", [{"prompt": ASKED, "completion": answer, **beside}])
+    assert found == [Conversation((Message("user", ASKED),), json.dumps(answer))]
+
+
+def test_columns_may_point_into_a_span_of_no_known_kind(tmp_path):
+    records = [span({"app.in": TURNS, "app.out": ANSWER}), span({"http.method": "GET"})]
+    found, tally = reading(
+        tmp_path / "log.jsonl", records, prompt_column="attributes.app.in", answer_column="attributes.app.out"
+    )
+    assert (found, tally.left_out) == ([MEANT], {"not a model call": 1})
 
 
 def test_a_batch_is_joined_in_the_order_of_its_requests(tmp_path):
@@ -154,7 +292,11 @@ def test_a_batch_is_joined_in_the_order_of_its_requests(tmp_path):
     samples.write_log(tmp_path / "requests.jsonl", bodies)
     samples.write_log(tmp_path / "answers.jsonl", results)
     found, tally = reading(tmp_path)
-    assert [(own.context[0].content, own.answer) for own in found] == [("q0", "a0"), ("q1", "a1"), ("q2", ANSWER)]
+    assert [(conversation.context[0].content, conversation.answer) for conversation in found] == [
+        ("q0", "a0"),
+        ("q1", "a1"),
+        ("q2", ANSWER),
+    ]
     assert tally.left_out == {"failed": 1, "empty": 1}
     with pytest.raises(VocabxError, match="both have the custom_id 'r0'"):
         reading(tmp_path / "twice.jsonl", bodies * 2)
@@ -194,40 +336,298 @@ def test_a_prefill_and_a_plain_completion_end_the_prompt(tmp_path):
     ]
 
 
-def test_every_vendors_tool_calls_are_the_same(tmp_path):
-    schema, arguments, result = {"type": "object"}, {"item": "lamp"}, {"at": "depot"}
-    call = {"name": "find", "arguments": json.dumps(arguments)}
-    said = [turn("assistant", None, tool_calls=[{"function": call}]), turn("tool", json.dumps(result))]
-    items = [
-        {"type": "function_call", "call_id": "1", **call},
-        {"type": "function_call_output", "output": said[1]["content"]},
+SCHEMA = {"type": "object"}
+ARGUMENTS = {"item": "lamp"}
+RESULT = {"at": "depot"}
+RESULT_TEXT = json.dumps(RESULT)
+CALL = {"name": "find", "arguments": json.dumps(ARGUMENTS)}
+TOOL = {"name": "find", "parameters": SCHEMA}
+OPENAI_TOOL = {"type": "function", "function": TOOL}
+OPENAI_CALL = {"id": "k1", "type": "function", "function": CALL}
+CALLED = [turn("assistant", None, tool_calls=[OPENAI_CALL]), turn("tool", RESULT_TEXT, tool_call_id="k1")]
+ITEMS = [
+    {"type": "function_call", "id": "fc_9", "call_id": "k1", **CALL},
+    {"type": "function_call_output", "call_id": "k1", "output": RESULT_TEXT},
+]
+
+
+def with_parts(call, result, result_role="user", key="content"):
+    return [TURNS[1], {"role": "assistant", key: [call]}, {"role": result_role, key: [result]}]
+
+
+def exchange(**request):
+    return {"request": request, "response": choice()}
+
+
+TOOL_USES = {
+    "OpenAI": exchange(messages=[TURNS[1], *CALLED], tools=[OPENAI_TOOL]),
+    "Responses": exchange(input=[TURNS[1], *ITEMS], tools=[{"type": "function", **TOOL}]),
+    "Responses, echoed": generation([TURNS[1], *ITEMS], OUTPUT | {"tools": [{"type": "function", **TOOL}]}),
+    "Anthropic": exchange(
+        messages=with_parts(
+            {"type": "tool_use", "id": "k1", "name": "find", "input": ARGUMENTS},
+            {"type": "tool_result", "tool_use_id": "k1", "content": RESULT_TEXT},
+        ),
+        tools=[{"name": "find", "input_schema": SCHEMA}],
+    ),
+    "Gemini": exchange(
+        contents=with_parts(
+            {"functionCall": {"id": "k1", "name": "find", "args": ARGUMENTS}, "thoughtSignature": "c2ln"},
+            {"functionResponse": {"id": "k1", "name": "find", "response": RESULT}},
+            key="parts",
+        ),
+        tools=[{"functionDeclarations": [TOOL]}],
+    ),
+    "Bedrock": exchange(
+        messages=with_parts(
+            {"toolUse": {"toolUseId": "k1", "name": "find", "input": ARGUMENTS}},
+            {"toolResult": {"toolUseId": "k1", "content": [{"json": RESULT}], "status": "success"}},
+        ),
+        toolConfig={"tools": [{"toolSpec": {"name": "find", "inputSchema": {"json": SCHEMA}}}]},
+    ),
+    "OpenTelemetry": generation(
+        with_parts(
+            {"type": "tool_call", "id": "k1", "name": "find", "arguments": ARGUMENTS},
+            {"type": "tool_call_response", "id": "k1", "response": RESULT},
+            "tool",
+            "parts",
+        ),
+        [otel("assistant", ANSWER)],
+        metadata={"tools": [OPENAI_TOOL]},
+    ),
+    "Vercel": exchange(
+        messages=with_parts(
+            {"type": "tool-call", "toolCallId": "k1", "toolName": "find", "input": ARGUMENTS},
+            {"type": "tool-result", "toolCallId": "k1", "output": {"type": "json", "value": RESULT}},
+            "tool",
+        ),
+        tools=[json.dumps({"type": "function", "name": "find", "inputSchema": SCHEMA})],
+    ),
+    "LangChain in Langfuse": generation(
+        [
+            TURNS[1],
+            turn("assistant", "", additional_kwargs={"tool_calls": [OPENAI_CALL]}),
+            CALLED[1],
+            turn("tool", OPENAI_TOOL),
+        ],
+        CHAT[-1],
+    ),
+    "LangChain in LangSmith": {
+        "run_type": "llm",
+        "inputs": {
+            "messages": [
+                langchain("HumanMessage", ASKED),
+                langchain(
+                    "AIMessage",
+                    [{"type": "tool_use", "id": "k1", "name": "find", "input": ARGUMENTS}],
+                    tool_calls=[{"id": "k1", "name": "find", "args": ARGUMENTS, "type": "tool_call"}],
+                ),
+                langchain("ToolMessage", RESULT_TEXT, tool_call_id="k1"),
+            ]
+        },
+        "outputs": {"generations": [[{"message": langchain("AIMessage", ANSWER)}]]},
+        "extra": {"invocation_params": {"tools": [OPENAI_TOOL]}},
+    },
+    "LLaMA-Factory": {
+        "messages": [
+            TURNS[1],
+            turn("assistant", [{"type": "tool_call", "value": json.dumps({"id": "k1", **CALL})}]),
+            turn("tool", [{"type": "text", "value": RESULT_TEXT}], tool_call_id="k1"),
+            CHAT[-1],
+        ],
+        "tools": json.dumps([TOOL]),
+    },
+    "OpenInference": span(
+        flat("llm.input_messages", [TURNS[1], {"role": "assistant"}, CALLED[1]], "message.")
+        | flat("llm.input_messages.1.message.tool_calls", [{"id": "k1"}], "tool_call.")
+        | flat("llm.input_messages.1.message.tool_calls", [CALL], "tool_call.function.")
+        | flat("llm.output_messages", CHAT[2:], "message.")
+        | {"llm.tools.0.tool.json_schema": json.dumps(OPENAI_TOOL)}
+    ),
+}
+
+
+@pytest.mark.parametrize("vendor", TOOL_USES)
+def test_every_vendors_tool_calls_are_the_same(vendor, tmp_path):
+    found, tally = reading(tmp_path / "log.jsonl", [TOOL_USES[vendor]])
+    assert (['"find"' in conversation.answer for conversation in found], tally.unread) == ([True, False], {})
+    [logged] = LogReader().records([tmp_path / "log.jsonl"])
+    calls = json.dumps([{"type": "function", "function": {"name": "find", "arguments": ARGUMENTS}}])
+    assert [message._replace(name="") for message in logged.reading.turns] == [
+        Message("user", ASKED, tools=json.dumps([OPENAI_TOOL])),
+        Message("assistant", "", calls, call_ids='["k1"]'),
+        Message("tool", RESULT_TEXT, call_ids='["k1"]'),
+        Message("assistant", ANSWER),
     ]
-    blocks = (
-        [{"type": "tool_use", "id": "1", "name": "find", "input": arguments}],
-        [{"type": "tool_result", "content": said[1]["content"]}],
-    )
-    google = (
-        [{"functionCall": {"name": "find", "args": arguments}}],
-        [{"functionResponse": {"name": "find", "response": result}}],
-    )
-    requests = [
-        {
-            "messages": [TURNS[1], *said],
-            "tools": [{"type": "function", "function": {"name": "find", "parameters": schema}}],
-        },
-        {"input": [TURNS[1], *items], "tools": [{"type": "function", "name": "find", "parameters": schema}]},
-        {
-            "messages": [TURNS[1], *map(turn, ("assistant", "user"), blocks)],
-            "tools": [{"name": "find", "input_schema": schema}],
-        },
-        {
-            "contents": [parts(ASKED), {"role": "model", "parts": google[0]}, {"role": "user", "parts": google[1]}],
-            "tools": [{"functionDeclarations": [{"name": "find", "parameters": schema}]}],
-        },
-    ]
-    first, *others = (reading(tmp_path / "log.jsonl", [{"request": own, "response": choice()}]) for own in requests)
-    assert ['"find"' in own.answer for own in first[0]] == [True, False]
-    assert [(found, tally.unread) for found, tally in others] == [(first[0], {})] * 3
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"type": "thinking", "thinking": "A lamp.", "signature": "c2ln"},
+        {"text": "A lamp.", "thought": True},
+        {"reasoningContent": {"reasoningText": {"text": "A lamp.", "signature": "c2ln"}}},
+        {"type": "reasoning", "summary": [{"type": "summary_text", "text": "A lamp."}]},
+        {"type": "reasoning", "value": "A lamp."},
+    ],
+)
+def test_every_vendors_reasoning_is_the_same(part, tmp_path):
+    [found], _ = reading(tmp_path / "log.jsonl", [{"messages": [*TURNS, turn("assistant", [part, {"text": ANSWER}])]}])
+    assert found.answer == f"<think>\nA lamp.\n</think>\n\n{ANSWER}"
+
+
+@pytest.mark.parametrize(
+    "part",
+    [{"type": "blob", "content": "aGk="}, {"type": "image_url", "value": "a.png"}, {"inlineData": {"data": "aGk="}}],
+)
+def test_media_are_never_text(part, tmp_path):
+    with pytest.raises(VocabxError, match="images and audio"):
+        reading(tmp_path / "log.jsonl", [{"messages": [turn("user", [{"text": ASKED}, part]), CHAT[-1]]}])
+
+
+@pytest.mark.parametrize(
+    ("side", "value"),
+    [
+        ("prompt", {"payload": {"turns": TURNS}}),
+        ("prompt", json.dumps(TURNS)),
+        ("prompt", json.dumps({"messages": TURNS})[:-9]),
+        ("prompt", "[HumanMessage(content='Hi', additional_kwargs={})]"),
+        ("answer", {"result": {"reply": CHAT[-1]}}),
+        ("answer", json.dumps(CHAT[-1])),
+        ("answer", {"reply": "Soon.", "usage": {"output_tokens": 2}}),
+        ("answer", "ChatCompletion(id='c1', choices=[])"),
+        ("answer", 'data: {"id": "c1", "choices": [{"delta": {"content": "So"}}]}'),
+    ],
+)
+def test_an_envelope_that_is_not_understood_is_text_only_if_the_user_says_so(side, value, tmp_path):
+    record = {"prompt": ASKED, "answer": ANSWER, side: value}
+    with pytest.raises(VocabxError, match=rf"line 1: the {side} (has the keys \(\w|begins).*verbatim to {side}"):
+        reading(tmp_path / "log.jsonl", [record])
+    [found], _ = reading(tmp_path / "log.jsonl", verbatim=side)
+    text = value if isinstance(value, str) else json.dumps(value)
+    assert (found.context[0].content, found.answer) == ((text, ANSWER) if side == "prompt" else (ASKED, text))
+
+
+@given(st.lists(st.sampled_from(["data", "body", "kwargs", "output", "x", 0]), max_size=4), st.data())
+def test_no_wrapping_gets_an_envelope_taught(tmp_path, wrappers, data):
+    side = data.draw(st.sampled_from(["input", "output"]))
+    bodies = [TURNS, {"messages": TURNS}, GEMINI] if side == "input" else [choice(), candidate(), CLAUDE, OUTPUT]
+    value = data.draw(st.sampled_from(bodies))
+    for wrapper in wrappers:
+        value = data.draw(st.sampled_from([json.dumps(value), repr(value), value]))
+        value = {wrapper: value} if wrapper else [value]
+    try:
+        found, _ = reading(tmp_path / "log.jsonl", [{"input": ASKED, "output": ANSWER, side: value}])
+    except VocabxError:
+        return
+    assert [(conversation.context[-1].content, conversation.answer) for conversation in found] == [(ASKED, ANSWER)]
+
+
+@pytest.mark.parametrize(
+    ("record", "path", "others"),
+    [
+        ({"history": CHAT}, "history", {}),
+        ({"log": json.dumps([{"turns": CHAT}])}, "log.0.turns", {}),
+        ({"input": {"payload": TURNS}, "output": ANSWER}, "input.payload", {"answer_column": "output"}),
+    ],
+)
+def test_the_setting_that_an_error_names_reads_the_record(record, path, others, tmp_path):
+    with pytest.raises(VocabxError, match=rf"corpus\.messages_column to {path}(,|$)"):
+        reading(tmp_path / "log.jsonl", [record])
+    assert reading(tmp_path / "log.jsonl", messages_column=path, **others)[0] == [MEANT]
+
+
+def spoiled(value, draw):
+    """With one of its members, at any depth, replaced."""
+    if not isinstance(value, dict | list) or not value or draw.random() < 0.2:
+        return draw.choice([None, 7, True, "", "text", [], {}, [[]], [7], [{}], {"a": 1}, [value], str(value)])
+    if isinstance(value, list):
+        position = draw.randrange(len(value))
+        return [*value[:position], spoiled(value[position], draw), *value[position + 1 :]]
+    key = draw.choice(list(value))
+    return value | {key: spoiled(value[key], draw)}
+
+
+def test_a_spoiled_record_is_read_or_counted_and_never_crashes(tmp_path):
+    draw = random.Random(0)
+    records = [spoiled(record, draw) for record in (*FORMS.values(), *TOOL_USES.values()) for _ in range(60)]
+    found, tally = reading(tmp_path / "log.jsonl", records, skip_share=0.99)
+    assert (tally.read, bool(found), bool(tally.skipped)) == (len(records), True, True)
+
+
+def test_a_whole_chat_named_as_both_sides_comes_once(tmp_path):
+    assert reading(tmp_path / "log.jsonl", [{"history": CHAT}], prompt_column="history", answer_column="history")[
+        0
+    ] == [MEANT]
+
+
+@pytest.mark.parametrize("container", ["log.jsonl", "log.csv"])
+def test_jmespath_points_at_the_chat_the_answer_and_the_tools(container, tmp_path):
+    steps = [{"kind": "lookup", "in": "lamp"}, {"kind": "llm", "in": TURNS, "out": json.dumps(CHAT[-1])}]
+    record = {"Steps": steps, "kit": [{"spec": TOOL}], "Reply (final)": ANSWER}
+    (tmp_path / container).write_bytes(forms.CONTAINERS[container]([record]))
+    chat = "Steps[?kind=='llm'] | [0].in"
+    for answer in "from_json(Steps[-1].out)", "Reply (final)":
+        assert reading(tmp_path / container, messages_column=chat, answer_column=answer)[0] == [MEANT]
+    [found], _ = reading(tmp_path / container, messages_column=chat, answer_column=answer, tools_column="kit[].spec")
+    assert json.dumps(OPENAI_TOOL) in found.context[0].content
+    with pytest.raises(VocabxError, match=r"line \d: .*fails as JMESPath"):
+        reading(tmp_path / container, messages_column="Steps[?")
+
+
+def test_a_trace_gives_its_model_calls(tmp_path):
+    observations = [{"type": "SPAN", "input": None, "output": None}, generation(TURNS, CHAT[-1])]
+    trace = {"input": "lamp", "output": "found", "userId": "ann", "observations": observations}
+    attributes = flat("gen_ai.prompt", TURNS) | flat("gen_ai.completion", CHAT[2:]) | {"enduser.id": "bo"}
+    listed = [{"key": key, "value": {"stringValue": value}} for key, value in attributes.items()]
+    export = {"resourceSpans": [{"scopeSpans": [{"spans": [{"spanId": "1"}, {"spanId": "2", "attributes": listed}]}]}]}
+    reader = LogReader()
+    entries = reader.entries([samples.write_log(tmp_path / "log.jsonl", [trace, export])])
+    assert [(entry.conversation, entry.user) for entry in entries] == [(MEANT, "ann"), (MEANT, "bo")]
+    assert reader.tally.left_out == {"not a model call": 2}
+
+
+@pytest.mark.parametrize(
+    ("record", "user"),
+    [
+        ({"messages": CHAT, "user": "ann"}, "ann"),
+        ({"messages": CHAT, "User ID": 17.0}, "17"),
+        ({"messages": CHAT, "user": {"id": 17, "plan": "free"}}, "17"),
+        ({"messages": CHAT, "user": "the key's owner", "end_user": "ann"}, "ann"),
+        ({"messages": CHAT, "user": "ann", "end_user": ""}, "ann"),
+        ({"messages": CHAT, "metadata": json.dumps({"user_api_key_end_user_id": "ann"})}, "ann"),
+        (exchange(messages=TURNS, metadata={"user_id": "ann"}), "ann"),
+        (exchange(messages=TURNS, safety_identifier="ann"), "ann"),
+        (generation(TURNS, ANSWER, userId="ann"), "ann"),
+        ({"user": ASKED, "assistant": ANSWER}, None),
+        ({"prompt": {"user": "ann", "asks": ASKED}, "answer": ANSWER}, None),
+    ],
+)
+def test_the_usual_keys_name_the_user(record, user, tmp_path):
+    log = samples.write_log(tmp_path / "log.jsonl", [record])
+    assert [entry.user for entry in LogReader().entries([log])] == [user]
+    assert [entry.user for entry in LogReader(Corpus(count_users=False)).entries([log])] == [None]
+
+
+@pytest.mark.parametrize(
+    ("record", "temperature"),
+    [
+        ({"messages": CHAT, "temperature": "0,7"}, 0.7),
+        (exchange(messages=TURNS, temperature=0.7), 0.7),
+        (exchange(messages=TURNS, options={"temperature": 0.7}), 0.7),
+        (exchange(**GEMINI, generationConfig={"temperature": 0.699999988}), 0.7),
+        (bedrock({"messages": TURNS, "inferenceConfig": {"temperature": 0.7}}, CLAUDE), 0.7),
+        (generation(TURNS, ANSWER, modelParameters=json.dumps({"temperature": 0.7})), 0.7),
+        (generation(TURNS, OUTPUT | {"temperature": 0.7}), 0.7),
+        (generation(TURNS, ANSWER, metadata={"attributes": {"gen_ai.request.temperature": 0.7}}), 0.7),
+        (span(flat("gen_ai.prompt", TURNS) | {"gen_ai.completion": ANSWER, "gen_ai.request.temperature": 0.7}), 0.7),
+        ({"prompt": "Coat?", "answer": "No.", "temperature": 21.5}, 0.0),
+        ({"prompt": {"temperature": 1.5}, "answer": "Cold."}, 0.0),
+    ],
+)
+def test_the_temperature_is_found_where_clients_put_it(record, temperature, tmp_path):
+    found, tally = reading(tmp_path / "log.jsonl", [record])
+    assert (len(found), tally.temperature) == (1, temperature)
 
 
 def chat_of(name, length):
@@ -238,15 +638,17 @@ def chat_of(name, length):
 def test_each_turn_counts_once_whichever_calls_were_logged(tmp_path, logged, draw):
     records = [{"messages": chat_of(name, length)} for name, lengths in enumerate(logged) for length in lengths]
     draw.shuffle(records)
-    wanted = [own["content"] for name, lengths in enumerate(logged) for own in chat_of(name, max(lengths))[1::2]]
-    assert sorted(own.answer for own in reading(tmp_path / "log.jsonl", records)[0]) == sorted(wanted)
+    wanted = [
+        message["content"] for name, lengths in enumerate(logged) for message in chat_of(name, max(lengths))[1::2]
+    ]
+    assert sorted(conversation.answer for conversation in reading(tmp_path / "log.jsonl", records)[0]) == sorted(wanted)
     assert len(reading(tmp_path / "log.jsonl", turns="last")[0]) == len(records)
 
 
 def test_a_turn_that_was_left_out_stays_out_when_a_later_call_repeats_it(tmp_path):
     chat = chat_of("a", 2)
     records = [{"messages": chat}, {"messages": chat[:1], "response": choice(chat[1]["content"], "length")}]
-    assert [own.answer for own in reading(tmp_path / "log.jsonl", records)[0]] == [chat[3]["content"]]
+    assert [conversation.answer for conversation in reading(tmp_path / "log.jsonl", records)[0]] == [chat[3]["content"]]
 
 
 def test_a_chat_stays_on_one_side_and_shots_do_not_join_all_chats(tmp_path):
@@ -256,7 +658,8 @@ def test_a_chat_stays_on_one_side_and_shots_do_not_join_all_chats(tmp_path):
     )
     write_splits(reader, None, Sample(test_share=0.3), tmp_path)
     train, test = (
-        {own.answer.split()[-1] for own in Splits(tmp_path).conversations(side)} for side in ("train", "test")
+        {conversation.answer.split()[-1] for conversation in Splits(tmp_path).conversations(side)}
+        for side in ("train", "test")
     )
     assert train & test <= {"examples"}
     assert 40 < len(test) < 80

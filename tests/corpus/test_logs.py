@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from itertools import cycle
 
 import pytest
 from hypothesis import given
@@ -14,14 +15,21 @@ from vocabx import VocabxError
 from vocabx.config.sections.corpus import Corpus
 from vocabx.corpus.chat import ChatFormat
 from vocabx.corpus.conversation import Conversation, Message
-from vocabx.corpus.readers import containers
-from vocabx.corpus.readers.containers import MAX_DEPTH, MAX_RECORD_CHARACTERS
+from vocabx.corpus.readers import containers, exclusions
+from vocabx.corpus.readers.cells import MAX_DEPTH
+from vocabx.corpus.readers.containers import MAX_RECORD_CHARACTERS
 from vocabx.corpus.readers.logs import LogReader
 
 LINE = json.dumps(samples.chat("Où?\u2028", "Ici", system=None), ensure_ascii=False).encode()
-AWKWARD = [samples.chat('a, "b";\tc\r\nd\u2028', "[007]\n\n"), samples.chat(" =1+1 ", "NaN"), samples.chat("{", "}")]
+AWKWARD = [samples.chat('a, "b";\tc\r\nd\u2028', "[007]\n\n"), samples.chat(" =1+1 ", "None"), samples.chat("{", "}")]
+TEXTS = st.text().filter(lambda text: not exclusions.by_gateway(text))  # hypothesis draws the product's constants too
 # Parquet cannot hold text in one turn and parts in the next.
-FORMS = [(c, s) for c in forms.CONTAINERS for s in forms.SHAPES if not ("parquet" in c and s == "messy")]
+FORMS = [
+    (container, shape)
+    for container in forms.CONTAINERS
+    for shape in forms.SHAPES
+    if not ("parquet" in container and shape == "messy")
+]
 
 
 def meant(records):
@@ -48,12 +56,13 @@ def test_every_form_gives_the_same_conversations(tmp_path, container, shape):
 
 
 @given(
-    st.lists(st.tuples(st.text(min_size=1), st.text().filter(str.strip)), min_size=1),
+    st.lists(st.tuples(TEXTS.filter(len), TEXTS.filter(str.strip)), min_size=1),
     st.sampled_from(list(forms.CONTAINERS)),
 )
 def test_any_text_survives_any_container(tmp_path, pairs, container):
     records = [samples.chat(*pair) for pair in pairs]
-    assert list(read_log(forms.write(tmp_path, container, "completion", records))) == meant(records)
+    entries = read(forms.write(tmp_path, container, "completion", records), null_cells="text")
+    assert [entry.conversation for entry in entries] == meant(records)
 
 
 @pytest.mark.slow
@@ -65,12 +74,13 @@ def test_every_form_gives_the_same_tokenizer(qwen, tmp_path):
     records = [*samples.tickets(60), *samples.essays(60)]
     wanted = tokenizer(forms.write(tmp_path, "log.jsonl", "messages", records))
     assert b"RefundRequest" in wanted
-    for container, shape in zip(forms.CONTAINERS, [*forms.SHAPES] * 2, strict=True):
+    for container, shape in zip(forms.CONTAINERS, cycle(sorted(forms.SHAPES)), strict=False):
         assert tokenizer(forms.write(tmp_path, container, shape, records[::-1])) == wanted
     named = written(tmp_path / "named.csv", forms.table([*map(forms.columns("Rules", "Frage", "Antwort"), records)]))
     names = {"corpus.system_column": "Rules", "corpus.prompt_column": "Frage", "corpus.answer_column": "Antwort"}
     assert tokenizer(named, **names) == wanted
-    (folder := tmp_path / "parts [2026]").mkdir()
+    folder = tmp_path / "parts [2026]"
+    folder.mkdir()
     for start, container in enumerate(("log.csv", "log.parquet", "log.jsonl.gz")):
         forms.write(folder, container, "alpaca", records[start::3])
     assert tokenizer(folder) == tokenizer(tmp_path / "parts*/log.*") == wanted
@@ -143,7 +153,7 @@ def test_a_folder_gives_its_logs_and_passes_over_notes(tmp_path):
     written(tmp_path / "broken.csv", b"prompt,completion\na,b,c\n")
     written(tmp_path / "counts.csv", b"day,rows\n1,2\n")
     files = LogReader(Corpus(path=str(tmp_path))).files()
-    assert [[path.name for path in sorted(own)] for own in (files.train, files.test, files.others)] == [
+    assert [[path.name for path in sorted(paths)] for paths in (files.train, files.test, files.others)] == [
         ["a.jsonl", "a.jsonl.2026-12-24_13", "a.jsonl.2026.12.28.gz", "broken.csv"],
         ["test.jsonl"],
         ["a.jsonl.bak", "counts.csv", "info.json", "old"],
@@ -153,7 +163,7 @@ def test_a_folder_gives_its_logs_and_passes_over_notes(tmp_path):
 @pytest.mark.parametrize("name", ["{}-00000-of-00001.parquet", "data/{}-00000-of-00002.parquet", "{}/0.parquet"])
 def test_splits_are_held_out_as_hugging_face_names_them(tmp_path, name):
     written(tmp_path / "dataset_infos.json", b"{}")
-    wanted = {own: [written(tmp_path / name.format(own), b"")] for own in ("train", "test", "validation")}
+    wanted = {split: [written(tmp_path / name.format(split), b"")] for split in ("train", "test", "validation")}
     assert LogReader(Corpus(path=str(tmp_path))).files().splits == wanted
 
 
@@ -201,7 +211,7 @@ def test_a_broken_record_stops_the_run_or_is_skipped(tmp_path, capsys, line, cau
         ("a.json", b'[\n {"text": "a"},', "line 2: the array is not closed"),
         ("a.json", b'[{"text": "' + b"x" * 3 * MAX_RECORD_CHARACTERS + b'"}]', "line 1: .*split the record"),
         ("a.csv", b'prompt,completion\n"a\nb",c\nd,e,f\n', "line 4: .*more cells"),
-        ("a.csv", b"prompt,completion\na,b\nTotal: 1", r"line 3: .*keys \(prompt\)"),
+        ("a.csv", b"prompt,completion\na,b\nExported today", r"line 3: .*keys \(prompt\)"),
         ("a.csv", b'prompt,completion\na,b\n"c,d\n', "line 3: not CSV"),
         ("a.tsv", b'prompt\tcompletion\na\tb\n"c\td\ne\tf\ng"\th\n', 'line 3: a " opens a cell'),
         ("a.csv", b"question,reply\na,b\n", "line 1: .*'question,reply'.*corpus.prompt_column"),

@@ -14,7 +14,7 @@ def inspect(
     logs: Corpus,
     model: Model,
     records: Annotated[int, Option(min=0, metavar="N", help="How many examples to show.")] = 3,
-    as_json: Annotated[bool, Option("--json", help="Print one object: records, left_out, unread, examples.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print what was found as one JSON object.")] = False,
     settings: Settings = None,
 ) -> None:
     """Show what is understood of the logs, and the first examples just as the model will read and write them."""
@@ -22,7 +22,8 @@ def inspect(
     from vocabx.operating import inspection
     from vocabx.tokenizer.base import Base
 
-    options, base = make_params(parse_settings(settings or ()) | {"corpus.path": str(logs)}).corpus, Base(model)
+    options = make_params(parse_settings(settings or ()) | {"corpus.path": str(logs)}).corpus
+    base = Base(model)
     found = inspection.inspect(LogReader(options, base.chat), base, records)
     if as_json:
         print(json.dumps(found.model_dump()))

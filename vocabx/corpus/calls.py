@@ -19,17 +19,23 @@ class Call(NamedTuple):
 
 
 def calls_in(answer: str) -> list[Call]:
-    calls, place, decode = list[Call](), 0, json.JSONDecoder().raw_decode
-    while place < len(answer) and (found := CALL.search(answer, place)):
-        place = max(found.end(), found.start() + 1)
+    decode = json.JSONDecoder().raw_decode
+    calls = []
+    position = 0
+    while position < len(answer):
+        found = CALL.search(answer, position)
+        if not found:
+            break
+        position = max(found.end(), found.start() + 1)
         if found["tagged"]:
             calls.append(Call(found["tagged"], dict(PARAMETER.findall(found["parameters"]))))
             continue
         with suppress(ValueError, RecursionError):
-            value, end = decode(answer, found.end())
+            value, position = decode(answer, found.end())
             if found["name"]:
                 calls.append(Call(found["name"], value))
-            elif len(value) == len(Call._fields) + ("id" in value) and (key := {*ARGUMENTS} & value.keys()):
-                calls.append(Call(str(value["name"]), value[key.pop()]))
-            place = end
+                continue
+            for key in ARGUMENTS:
+                if value.keys() - {"id"} == {"name", key}:
+                    calls.append(Call(str(value["name"]), value[key]))
     return calls

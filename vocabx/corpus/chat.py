@@ -4,10 +4,7 @@ The prompt is the earlier turns under the chat template, ready for generation. T
 after that, and the end token. Control tokens are those that the template wrote: one quoted in a message is text.
 """
 
-import datetime
-import json
 import re
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,18 +12,16 @@ from typing import Any, NamedTuple
 
 from vocabx.common.errors import VocabxError
 from vocabx.corpus.conversation import PREFILL, RAW, Message
+from vocabx.corpus.template import TRIAL_CALL, TRIAL_TOOLS, ChatTemplate
 
 Span = tuple[int, int]
 PROBE = "\U000f0000"
-ASKED, SOME_CALL = Message("user", "?"), '[{"type": "function", "function": {"name": "f", "arguments": {}}}]'
-SOME_DAY = datetime.datetime(2025, 1, 1)
+ASKED = Message("user", "?")
 # For a model that has none. An opening request runs straight on into its answer, as in a plain completion.
 NO_TEMPLATE = (
     "{{ start_tokens }}{% for m in messages %}{{ m.content }}"
     "{% if not (loop.first and m.role == 'user') %}{{ eos_token }}{% endif %}{% endfor %}"
 )
-# A logged request may not set these, least of all the template itself.
-RESERVED = {"chat_template", "conversations", "messages", "tools", "return_assistant_tokens_mask", "strftime_now"}
 
 
 class Piece(NamedTuple):
@@ -62,10 +57,18 @@ class ChatFormat:
         return re.compile(f"({'|'.join(map(re.escape, sorted(self.controls, key=len, reverse=True))) or '(?!)'})")
 
     @cached_property
+    def _templates(self) -> dict[str, ChatTemplate]:
+        variables = {**self.named_tokens, "start_tokens": self.start_tokens}
+        return {
+            text: ChatTemplate(text, variables) for text in (self.template, self.tool_template, NO_TEMPLATE) if text
+        }
+
+    @cached_property
     def end_token(self) -> str:
         """The control token that closes an answer."""
-        after = self.render([ASKED, Message("assistant", PROBE)], generate=False).partition(PROBE)[2]
-        if found := self._control.search(after):
+        after = self._after_probe([ASKED, Message("assistant", PROBE)], generate=False)
+        found = self._control.search(after)
+        if found:
             return found[0]
         if "eos_token" not in self.named_tokens:
             raise VocabxError(f"{self.model} names no end token; set eos_token in its tokenizer_config.json")
@@ -74,15 +77,16 @@ class ChatFormat:
     @cached_property
     def closing(self) -> str:
         """What the template writes between the last message and the answer."""
-        return self.render([Message("user", PROBE)], generate=True).partition(PROBE)[2]
+        return self._after_probe([Message("user", PROBE)], generate=True)
 
     @cached_property
     def written_controls(self) -> list[str]:
         """Those that the template writes inside an answer, as some do before a tool call. There they are not text."""
         found = set[str]()
-        for answer in Message("assistant", PROBE, reasoning="?"), Message("assistant", "", SOME_CALL):
+        for answer in Message("assistant", PROBE, reasoning="?"), Message("assistant", "", TRIAL_CALL):
             try:
-                prompt, whole = self.render([ASKED], generate=True), self.render([ASKED, answer], generate=False)
+                prompt = self.render([ASKED], generate=True)
+                whole = self.render([ASKED, answer], generate=False)
             except VocabxError:
                 continue
             found.update(self._control.findall(whole[len(prompt) :].partition(self.end_token)[0]))
@@ -101,21 +105,24 @@ class ChatFormat:
     def quotes_a_control(self, text: str) -> bool:
         return bool(self._control.search(text))
 
-    def template_for(self, messages: Sequence[Message]) -> str:
-        return (messages[0].tools and self.tool_template) or self.template or NO_TEMPLATE
+    def template_for(self, messages: Sequence[Message]) -> ChatTemplate:
+        return self._templates[(messages[0].tools and self.tool_template) or self.template or NO_TEMPLATE]
 
     def prompt(self, context: Sequence[Message]) -> Prompt:
         if not context:
             return Prompt("", [], [])
         joined = "".join(text for message in context for text in message[1:])
-        mark, marked = "", context
+        mark = ""
+        marked = context
         if context[-1].role != RAW and self.quotes_a_control(joined):
             # A character that no message holds breaks up quoted tokens until the template's own are found.
             mark = next(chr(code) for code in range(ord(PROBE), 0x110000) if chr(code) not in joined)
-            marked = [Message(*(self._control.sub(lambda m: mark.join(m[0]), own) for own in turn)) for turn in context]
-        pieces, length = [], 0
-        for number, text in enumerate(self._parted(self.render(marked, generate=True))):
-            if text := text.replace(mark, ""):
+            marked = [Message(*(self._broken_up(text, mark) for text in turn)) for turn in context]
+        pieces = []
+        length = 0
+        for number, part in enumerate(self._parted(self.render(marked, generate=True))):
+            text = part.replace(mark, "")
+            if text:
                 pieces.append(Piece(length, text, control=number % 2 == 1))
                 length += len(text)
         text = "".join(piece.text for piece in pieces)
@@ -126,30 +133,27 @@ class ChatFormat:
         return Prompt(text, pieces, sorted(_locate(spoken, pieces, end)))
 
     def render(self, messages: Sequence[Message], *, generate: bool) -> str:
-        from transformers.utils.chat_template_utils import render_jinja_template  # slow to import
-
-        first, last = messages[0], messages[-1]
+        last = messages[-1]
         if last.role == RAW:
             return self.start_tokens + last.content.removeprefix(self.start_tokens)
-        # Some templates print today's date. One that follows the request is reproducible, and never becomes a token.
-        request = last if generate else messages[-2]
-        day = SOME_DAY + datetime.timedelta(days=zlib.crc32(str(request.content).encode()) % 1000)
-        options = {key: value for key, value in json.loads(first.options or "{}").items() if key not in RESERVED}
-        options |= {**self.named_tokens, "start_tokens": self.start_tokens}
-        options |= {"add_generation_prompt": generate and last.role != PREFILL}
-        options |= {"continue_final_message": last.role == PREFILL, "tools": json.loads(first.tools or "null")}
-        template = self.template_for(messages)
         try:
-            turns = [_template_form(message, template) for message in messages]
-            return str(
-                render_jinja_template([turns], chat_template=template, strftime_now=day.strftime, **options)[0][0]
-            )
+            return self.template_for(messages).render(messages, generate=generate)
         except Exception as error:  # a template is a program
             raise VocabxError(
                 f"the chat template of {self.model} rejects the record with the turns "
                 f"{', '.join(turn.role for turn in messages)} that ends {last.content[-60:]!r}: "
                 f"{str(error).partition(chr(10))[0]}; mend or remove that record"
             ) from None
+
+    def _after_probe(self, messages: Sequence[Message], *, generate: bool) -> str:
+        try:
+            text = self.render(messages, generate=generate)
+        except VocabxError:  # a template for tool use may work only with tools
+            text = self.render([messages[0]._replace(tools=TRIAL_TOOLS), *messages[1:]], generate=generate)
+        return text.partition(PROBE)[2]
+
+    def _broken_up(self, text: str, mark: str) -> str:
+        return self._control.sub(lambda control: mark.join(control[0]), text)
 
     def _parted(self, rendered: str) -> list[str]:
         """Text and controls by turns, less the blanks that controls take."""
@@ -161,24 +165,12 @@ class ChatFormat:
         return parts
 
 
-def _template_form(message: Message, template: str) -> dict[str, Any]:
-    form: dict[str, Any] = {"role": "assistant" if message.role == PREFILL else message.role}
-    form |= {"content": message.content} | ({"reasoning_content": message.reasoning} if message.reasoning else {})
-    if message.calls:
-        form["tool_calls"] = json.loads(message.calls)
-        # DeepSeek's template looks for calls only in a message without content, and wants the arguments as text.
-        if "+ tool['function']['arguments'] +" in template:
-            form["content"] = message.content or None
-            for call in form["tool_calls"]:
-                call["function"]["arguments"] = json.dumps(call["function"]["arguments"], ensure_ascii=False)
-    return form
-
-
 def _locate(messages: Sequence[Message], pieces: Sequence[Piece], end: int) -> Iterator[Span]:
     """Find each message in the prompt, last first. Templates may trim a message, or drop part of it."""
     text = "".join("\0" * len(piece.text) if piece.control else piece.text for piece in pieces)
     for message in reversed(messages):
         content = message.content.strip()
-        if (start := text.rfind(content, 0, end)) >= 0:
+        start = text.rfind(content, 0, end)
+        if start >= 0:
             yield start, start + len(content)
             end = start

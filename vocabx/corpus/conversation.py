@@ -10,16 +10,20 @@ ROLE_NAMES = ("system", "user", "answer")
 PREFILL = "prefill"  # the start of the answer, which the client wrote
 RAW = "raw"  # a plain completion's prompt, which no template wraps
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d|\d?\d:\d\d(?::\d\d(?:\.\d+)?)?")
+STORED_LENGTHS = (2, 4, 6, 8)  # of a message in JSON
 
 
 class Message(NamedTuple):
     role: str
     content: str
-    calls: str = ""  # a JSON list in OpenAI's form
+    calls: str = ""  # a JSON list in OpenAI's form, without ids
     # These two are JSON as well. They hold for the whole conversation, and only its first message has them.
     tools: str = ""
     options: str = ""  # for the chat template
     reasoning: str = ""
+    # A conversation has these two only if its chat template reads them.
+    call_ids: str = ""  # a JSON list: of the calls' ids, or of the one that a tool's result answers
+    name: str = ""
 
     @property
     def gist(self) -> str:
@@ -49,11 +53,14 @@ class Conversation(NamedTuple):
         return self.context[-1].content if self.context and self.context[-1].role == PREFILL else ""
 
     def to_json(self) -> str:
-        # A record's place in the training order is a hash of this, so fields that it does not use are left off.
-        context = [turn if any(turn[4:]) else turn[:4] if any(turn[2:]) else turn[:2] for turn in self.context]
-        return json.dumps([context, self.answer], ensure_ascii=False)
+        return json.dumps([list(map(_without_unused_fields, self.context)), self.answer], ensure_ascii=False)
 
     @classmethod
     def from_json(cls, text: str) -> "Conversation":
         context, answer = json.loads(text)
         return cls(tuple(Message(*message) for message in context), answer)
+
+
+def _without_unused_fields(message: Message) -> tuple[str, ...]:
+    """A record's place in the training order is a hash of its JSON, which a new field must not change."""
+    return next(message[:length] for length in STORED_LENGTHS if not any(message[length:]))

@@ -31,9 +31,10 @@ def encode(
     encoded = []
     for prompt, answer in zip(prompts, answers, strict=True):
         ids: list[int] = []
-        system_tokens, later = 0, _after_controls(reader, chat, prompt) if chat.adds_space else {}
+        system_tokens = 0
+        after_controls = _after_controls(reader, chat, prompt) if chat.adds_space else {}
         for start, text, control in prompt.pieces:
-            ids += [tokenizer.token_to_id(text)] if control else later.get(start) or encodings[text].ids
+            ids += [tokenizer.token_to_id(text)] if control else after_controls.get(start) or encodings[text].ids
             if start + len(text) <= prompt.system_end:
                 system_tokens = len(ids)
             elif start < prompt.system_end:
@@ -46,7 +47,7 @@ def encode_answers(tokenizer: Tokenizer, chat: ChatFormat, answers: Sequence[str
     """Without the end token."""
     tokenizer.encode_special_tokens = True
     if not chat.written_controls:
-        return [own.ids for own in tokenizer.encode_batch_fast(list(answers), add_special_tokens=False)]
+        return [encoding.ids for encoding in tokenizer.encode_batch_fast(list(answers), add_special_tokens=False)]
 
     def ids_of(number: int, part: str) -> list[int]:
         return [tokenizer.token_to_id(part)] if number % 2 else tokenizer.encode(part, add_special_tokens=False).ids

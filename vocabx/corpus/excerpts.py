@@ -15,10 +15,11 @@ def first_bytes(conversations: Iterable[Conversation], limit: int) -> list[Conve
     """The first records, up to the one that reaches `limit`. Plain text is cut into `windows`."""
     taken = []
     for conversation in conversations:
-        parts = [conversation] if conversation.context else (Conversation((), w) for w in windows(conversation.answer))
-        for part in parts:
+        as_windows = (Conversation((), window) for window in windows(conversation.answer))
+        for part in [conversation] if conversation.context else as_windows:
             taken.append(part)
-            if (limit := limit - size_of(part)) <= 0:
+            limit -= size_of(part)
+            if limit <= 0:
                 return taken
     return taken
 

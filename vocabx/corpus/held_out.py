@@ -32,7 +32,8 @@ def held_out(
     out new traffic.
     """
     keyed = ([(digest(record.conversation.request), record) for record in splits.records(name)] for name in names)
-    queues, seen = [sorted(own, key=lambda pair: pair[0] in old) for own in keyed], set(excluded)
+    queues = [sorted(queue, key=lambda pair: pair[0] in old) for queue in keyed]
+    seen = set(excluded)
     for request, record in filter(None, chain.from_iterable(zip_longest(*queues))):
         if request not in seen:
             seen.add(request)
@@ -43,8 +44,10 @@ def unseen(splits: Splits, split: str, limit: int) -> list[Conversation]:
     """The first of a split's requests that no model was trained on."""
     requests = requests_of(splits)
     trained = trained_on(requests)
-    if leaked := len(trained.intersection(requests.filter(trained=False)["request"])):
+    leaked = len(trained.intersection(requests.filter(trained=False)["request"]))
+    if leaked:
         print(f"{leaked:,} requests of the test file stand in the training logs too, and are not scored.")
-    if records := list(islice(held_out(splits, trained, [split]), limit)):
+    records = list(islice(held_out(splits, trained, [split]), limit))
+    if records:
         return [record.conversation for record in records]
     raise VocabxError("every request of the test file stands in the training logs too; remove the file, or replace it")

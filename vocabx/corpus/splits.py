@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from vocabx.common.files import read_json
@@ -14,13 +15,14 @@ from vocabx.corpus.conversation import Conversation
 
 SYSTEM_SAMPLE = 200
 MOMENTS = 1_000_000  # a record's place in the order of the logs is a number up to this
+NO_VOUCHER = -1
 
 
 class Record(NamedTuple):
     conversation: Conversation
     copies: int  # how many times the logs hold it
-    # Whom the record counts for towards `select.min_records`: its user or else its request, as a number that rises
-    # through the training set. -1 if it does not count.
+    # Whom the record counts for towards `select.min_records`: a number for its user or, without one, for its request.
+    # NO_VOUCHER if it does not count.
     voucher: int
     earliest: int = 0  # the moments of its first copy and its last
     latest: int = MOMENTS
@@ -36,11 +38,30 @@ class Splits:
         """The distinct records of a split, the `vouchers`, the records `skipped`, or whether all are `stamped`."""
         return int(read_json(self.folder / "sizes.json")[name])
 
-    def shards(self, split: str) -> Iterator[pl.DataFrame]:
-        return map(pl.read_parquet, sorted(self.folder.glob(f"{split}-*.parquet")))
+    @property
+    def temperature(self) -> float:
+        """The one that most logged requests were sampled at. 0 if the logs record none."""
+        return float(read_json(self.folder / "sizes.json").get("temperature", 0.0))
 
     def records(self, split: str, limit: int | None = None) -> Iterator[Record]:
-        return islice((record for shard in self.shards(split) for record in records_of(shard)), limit)
+        """Any first part is a fair sample. A user's records lie apart, so count their vouchers with a set."""
+        return islice((record for shard in self._stored_shards(split) for record in records_of(shard)), limit)
+
+    def shards(self, split: str) -> Iterator[pl.DataFrame]:
+        """For code that counts vouchers in one pass: they never fall, within a shard or from one to the next.
+
+        Each shard is a fair sample, but its rows are ordered by voucher. Shards are counted apart and added up, so a
+        source counts only in the first shard that has it.
+        """
+        highest = NO_VOUCHER
+        for shard in self._stored_shards(split):
+            vouchers = shard["voucher"].to_numpy().copy()
+            vouchers[vouchers <= highest] = NO_VOUCHER
+            highest = max(highest, int(vouchers.max(initial=NO_VOUCHER)))
+            order = np.arange(len(vouchers))
+            counted = np.flatnonzero(vouchers != NO_VOUCHER)
+            order[counted] = counted[np.argsort(vouchers[counted], kind="stable")]
+            yield shard.with_columns(voucher=pl.Series(vouchers))[order]
 
     def conversations(self, split: str) -> Iterator[Conversation]:
         return (record.conversation for record in self.records(split))
@@ -50,6 +71,9 @@ class Splits:
         openings = [record.conversation.context[:1] for record in self.records("train", SYSTEM_SAMPLE)]
         counts = Counter(turn.content for opening in openings for turn in opening if turn.role == "system")
         return next((text for text, count in counts.items() if 2 * count > len(openings)), None)
+
+    def _stored_shards(self, split: str) -> Iterator[pl.DataFrame]:
+        return map(pl.read_parquet, sorted(self.folder.glob(f"{split}-*.parquet")))
 
 
 def records_of(shard: pl.DataFrame) -> Iterator[Record]:
@@ -63,11 +87,13 @@ def digest(text: str, seed: int = 0) -> int:
 def earlier_requests(conversation: Conversation, seed: int) -> Iterator[int]:
     """The `digest` of each request that an assistant's turn in the prompt answered, in one pass."""
     if any(turn.role == "assistant" for turn in conversation.context):
-        so_far, gap = _hash("", seed), ""
+        so_far = _hash("", seed)
+        gap = ""
         for turn in conversation.context:
             if turn.role == "assistant":
                 yield int.from_bytes(so_far.digest(), signed=True)
-            if gist := turn.gist:
+            gist = turn.gist
+            if gist:
                 so_far.update((gap + gist).encode())
                 gap = " "
 

@@ -22,24 +22,38 @@ class Inspection(BaseModel):
     records: int  # the answers that will be used
     left_out: dict[str, int]
     unread: list[str]
+    users: int  # distinct ones; 0 if the logs name none
+    temperature: float  # the usual one; 0 if the logs record none
     examples: list[Example]
     sizes: list[int] = Field(exclude=True)  # of each record, in characters
     summary: str = Field(exclude=True)
 
 
 def inspect(reader: LogReader, base: Base, shown: int = 0, *, must_fit: bool = False) -> Inspection:
-    files, examples, sizes = reader.files().splits, list[Example](), list[int]()
+    files = reader.files().splits
+    examples: list[Example] = []
+    sizes = []
+    users = set()
     entries = chain.from_iterable(map(reader.entries, files.values()))
     for entry in _fitting(base, entries) if must_fit else entries:
         context, answer = entry.conversation
         sizes.append(len(entry.conversation.to_json()))
+        if entry.user is not None:
+            users.add(entry.user)
         if len(examples) < shown:
             examples.append(Example(prompt=base.chat.prompt(context).text, answer=answer))
     reader.finish()
     tally = reader.tally
     forms = ", ".join(f"{form} ({count:,})" for form, count in tally.forms.most_common()) or "none"
     lines = [f"{len(sizes):,} answers in {tally.read:,} records. Forms: {forms}."]
-    lines += [f"Held out as {split}: {', '.join(map(str, own))}" for split, own in files.items() if split != "train"]
+    for split, paths in files.items():
+        if split != "train":
+            lines.append(f"Held out as {split}: {', '.join(map(str, paths))}")
+    if users:
+        lines.append(f"Users: {len(users):,}. A new token must come from select.min_records of them.")
+    if tally.temperatures:
+        count = tally.temperatures[tally.temperature]
+        lines.append(f"The usual temperature is {tally.temperature:g}, recorded for {count:,} answers.")
     if not base.chat.template and tally.plain < len(sizes):
         lines.append("The model has no chat template, so turns are parted by its end token; send it plain completions.")
     left_out = dict(tally.left_out) | ({"broken": tally.skipped} if tally.skipped else {})
@@ -47,6 +61,8 @@ def inspect(reader: LogReader, base: Base, shown: int = 0, *, must_fit: bool = F
         records=len(sizes),
         left_out=left_out,
         unread=list(tally.unread),
+        users=len(users),
+        temperature=tally.temperature,
         examples=examples,
         sizes=sizes,
         summary="\n".join(lines),
@@ -62,12 +78,14 @@ def _fitting(base: Base, entries: Iterator[Entry]) -> Iterator[Entry]:
         text = entry.conversation.to_json()
         if not number or len(text.encode()) + TEMPLATE_BYTES > limit or rowless:
             [(prompt, answer, _)] = encode(base.tokenizer, base.chat, [entry.conversation])
-            if (last := max(prompt + answer)) >= base.rows:
+            last = max(prompt + answer)
+            length = len(prompt + answer)
+            if last >= base.rows:
                 raise VocabxError(
                     f"{entry.place}: the record needs the token {base.tokens[last]!r}, with the id {last}, but "
                     f"{base.name} has only {base.rows} rows; {way_out}"
                 )
-            if (length := len(prompt + answer)) > limit:
+            if length > limit:
                 raise VocabxError(
                     f"{entry.place}: the record has {length:,} tokens, but {base.name} has only {limit:,} positions; "
                     "shorten or remove such records, or use a model with more"

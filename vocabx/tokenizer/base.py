@@ -31,12 +31,14 @@ def load_tokenizer(folder: Path, name: str = "tokenizer.json") -> Tokenizer:
 def tokenizer_config(folder: Path) -> dict[str, Any]:
     """The folder's tokenizer settings, from all the files that may hold them."""
     config = _optional_json(folder / "special_tokens_map.json") | _optional_json(folder / "tokenizer_config.json")
-    if (template := folder / "chat_template.jinja").is_file():
+    template = folder / "chat_template.jinja"
+    if template.is_file():
         config["chat_template"] = template.read_text(encoding="utf-8-sig")
-        if others := sorted(folder.glob(NAMED_TEMPLATES)):
-            texts = {"default": template} | {file.stem: file for file in others}
+        others = sorted(folder.glob(NAMED_TEMPLATES))
+        if others:
+            files = {"default": template} | {file.stem: file for file in others}
             config["chat_template"] = [
-                {"name": n, "template": f.read_text(encoding="utf-8-sig")} for n, f in texts.items()
+                {"name": name, "template": file.read_text(encoding="utf-8-sig")} for name, file in files.items()
             ]
     return config
 
@@ -57,10 +59,13 @@ def chat_format(folder: Path, tokenizer: Tokenizer, name: str) -> ChatFormat:
         for key, token in config.items()
         if key.endswith("_token") and isinstance(token, str | dict)
     }
-    if "eos_token" not in named and isinstance(end := text_config(folder).get("eos_token_id"), int):  # as GPT-2's
-        named |= {"eos_token": token} if (token := tokenizer.id_to_token(end)) else {}
+    if "eos_token" not in named:  # as GPT-2's
+        end_id = text_config(folder).get("eos_token_id")
+        end_token = tokenizer.id_to_token(end_id) if isinstance(end_id, int) else None
+        named |= {"eos_token": end_token} if end_token else {}
     controls = [token for _, token in sorted(tokenizer.get_added_tokens_decoder().items()) if token.special]
-    bare, whole = (tokenizer.encode("a", add_special_tokens=added) for added in (False, True))
+    bare = tokenizer.encode("a", add_special_tokens=False)
+    whole = tokenizer.encode("a", add_special_tokens=True)
     return ChatFormat(
         name,
         templates.get("default"),
@@ -85,7 +90,8 @@ class Base:
         self.added = {token["content"]: token for token in self.spec["added_tokens"]}
         ids = self.spec["model"]["vocab"] | {content: token["id"] for content, token in self.added.items()}
         self.missing_bytes = [token for token in self.family.byte_tokens if token not in ids]
-        if len(by_id := {number: token for token, number in ids.items()}) < len(ids):
+        by_id = {number: token for token, number in ids.items()}
+        if len(by_id) < len(ids):
             raise VocabxError(f"two tokens of {name} share an id; mend its tokenizer.json")
         # No word is spelled with a space, so none reaches the entry that fills a gap.
         self.tokens: list[str] = [by_id.get(number, f"<unused {number}>") for number in range(max(by_id) + 1)]
@@ -95,7 +101,8 @@ class Base:
 
     def free_entries(self, new_tokens: int) -> int:
         """How many of `new_tokens` are left once every byte has an entry."""
-        if new_tokens < (missing := len(self.missing_bytes)):
+        missing = len(self.missing_bytes)
+        if new_tokens < missing:
             raise VocabxError(
                 f"select.new_tokens is {new_tokens}, but {self.name} lacks {missing} of the 256 bytes and each needs "
                 f"an entry; raise it to at least {missing}"
@@ -125,8 +132,8 @@ class Base:
 
     def ids_within(self, text: str) -> list[int]:
         """As it is split in the middle of other text."""
-        own = self.mid_text if self.family.prefix else self.tokenizer
-        return list(own.encode(text, add_special_tokens=False).ids)
+        tokenizer = self.mid_text if self.family.prefix else self.tokenizer
+        return list(tokenizer.encode(text, add_special_tokens=False).ids)
 
     def is_one_piece(self, word: str) -> bool:
         """Whether the pre-tokenizer leaves it whole."""
@@ -142,12 +149,15 @@ class Base:
     @cached_property
     def unmerged_words(self) -> list[tuple[str, str]]:
         """The words that have an entry which their merges do not lead to, each with the first piece that they do."""
-        model, found = self.tokenizer.model, []
+        model = self.tokenizer.model
         model.ignore_merges = False
-        split = [(token, pieces[0]) for token in self.tokens[: self.own_size] if (pieces := model.tokenize(token))[1:]]
+        tokenized = ((token, model.tokenize(token)) for token in self.tokens[: self.own_size])
+        first_pieces = [(token, pieces[0].value) for token, pieces in tokenized if len(pieces) > 1]
         model.ignore_merges = self.spec["model"]["ignore_merges"]
-        for token, piece in split:
-            text, first = (self.family.text_of(own) if self.family.byte_level else own for own in (token, piece.value))
+        found = []
+        for token, piece in first_pieces:
+            text = self.family.text_of(token) if self.family.byte_level else token
+            first = self.family.text_of(piece) if self.family.byte_level else piece
             is_entry = token in self.spec["model"]["vocab"] and token not in self.added
             if is_entry and self.is_one_piece(text) and "\ufffd" not in text:
                 found.append((text, first))
@@ -155,7 +165,8 @@ class Base:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        if "text_config" not in (config := text_config(self.folder)):
+        config = text_config(self.folder)
+        if "text_config" not in config:
             return config
         from transformers import CONFIG_MAPPING  # slow to import
 
@@ -174,7 +185,8 @@ class Base:
         config = self.config
         if not {"hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"} <= config.keys():
             return HEAD_SHARE_WITHOUT_CONFIG
-        width, heads = config["hidden_size"], config["num_attention_heads"]
+        width = config["hidden_size"]
+        heads = config["num_attention_heads"]
         attention = 2 * (config.get("head_dim") or width // heads) * (heads + config.get("num_key_value_heads", heads))
         inner = config.get("moe_intermediate_size") or config["intermediate_size"]
         feed_forward = 3 * inner * config.get("num_experts_per_tok", 1)

@@ -24,7 +24,7 @@ class Codec:
 
     def examples(self, conversations: Sequence[Conversation]) -> list[tuple[list[int], list[int]]]:
         """The ids of each prompt and answer."""
-        return [(e.prompt or [self.start_id], e.answer) for e in self.encoded(conversations)]
+        return [(ids.prompt or [self.start_id], ids.answer) for ids in self.encoded(conversations)]
 
     def ids_beyond(self, base: "Codec") -> list[int]:
         """Of the tokens that `base` lacks."""

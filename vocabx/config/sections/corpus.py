@@ -10,19 +10,42 @@ from vocabx.config.sections.base import Section, Share, param
 
 class Corpus(Section):
     path: str = param("data/intents", "the logs: a file, a glob, or a folder, in which `test` is held out")
-    prompt_column: str | None = param(None, "for records of no known form: the request's column or key")
-    answer_column: str | None = param(None, "and the answer's; dots reach into objects and lists")
+    prompt_column: str | None = param(None, "for records of no known form: the request's key, dotted path or JMESPath")
+    messages_column: str | None = param(None, "or that of the chat, which may hold the answer too")
+    answer_column: str | None = param(None, "and the answer's")
     system_column: str | None = param(None, "the one that holds a system prompt, unless it is called system")
-    user_column: str | None = param(None, "the one with a user's id; select.min_records then counts users")
+    tools_column: str | None = param(None, "the one that holds the tools' definitions, unless it is called tools")
+    user_column: str | None = param(None, "the one with a user's id, unless it has a usual name such as user_id")
+    count_users: bool = param(True, "select.min_records counts users; if false, one user's text may become tokens")
+    verbatim: Literal["neither", "prompt", "answer", "both"] = param(
+        "neither", "which side is the model's very text, though it looks like a message or an API's body"
+    )
+    null_cells: Literal["missing", "text"] | None = param(
+        None, "what NULL, NaN or the like means as a table's request or answer; null stops there"
+    )
+    label: Literal["verdict", "class"] | None = param(
+        None, "whether a label of 0 or no rejects its answer or names a class; null stops there"
+    )
     skip_share: Share = param(0.0, "share of the records that may be broken, and skipped")
     turns: Literal["all", "last"] = param("all", "which of a chat's assistant turns are answers")
     part_separator: str | None = param(None, "what your server joins a message's text parts with; null as vLLM does")
     unanswered: bool = param(False, "records may be requests alone; needs model.served")
 
+    @property
+    def side_columns(self) -> list[str]:
+        """Those that are set, the answer's last."""
+        return [column for column in (self.messages_column, self.prompt_column, self.answer_column) if column]
+
     @validator(mode="after")
-    def _answer_is_named(self) -> Self:
+    def _columns_agree(self) -> Self:
+        if self.prompt_column and self.messages_column:
+            raise ValueError("corpus.prompt_column and corpus.messages_column both name the request; set one")
         if self.prompt_column and not (self.answer_column or self.unanswered):
-            raise ValueError("corpus.prompt_column is set without corpus.answer_column; set both")
+            raise ValueError(
+                "corpus.prompt_column is set without corpus.answer_column; set both, or corpus.messages_column alone"
+            )
+        if self.user_column and not self.count_users:
+            raise ValueError("corpus.user_column is set, but corpus.count_users is false; drop one of the two")
         return self
 
 

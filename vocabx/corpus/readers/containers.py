@@ -3,25 +3,26 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from io import BytesIO
 from itertools import chain, islice, tee
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import polars as pl
 from xopen import xopen
 
 from vocabx.common.errors import VocabxError
+from vocabx.corpus.readers.bundles import IsHeader, records_in
+from vocabx.corpus.readers.cells import TOO_DEEP, parse_json, require_shallow, require_unicode
 from vocabx.corpus.readers.paths import kind_of
 
 MAX_RECORD_CHARACTERS = 4_000_000
-MAX_DEPTH = 64
+MAX_TABLE_CHARACTERS = 1_000_000_000  # of a table that is one JSON object, and so must be read at once
 HEADER_LINES = 20  # a spreadsheet may have titles above its header
 MAX_BLANK_LINES = 1_100_000  # beyond one for each line of text; a spreadsheet may write all its 1,048,576 rows
 TOO_LONG = f"the record is over {MAX_RECORD_CHARACTERS:,} characters; split the record"
-TOO_DEEP = f"the record is nested too deeply, past {MAX_DEPTH} levels; flatten it"
 NOT_UTF8 = "not UTF-8 text; save the file as UTF-8 (in a spreadsheet, as CSV UTF-8), and unpack a .zip"
 OPEN_QUOTE = 'a " opens a cell that runs on over lines which look like rows; quote such cells, and double the " inside'
 DELIMITERS = ",;\t"
@@ -29,13 +30,29 @@ NO_DELIMITER = "\x1f"  # a single column does not show which one its program lea
 BLANK = DELIMITERS + " \r\n"
 BETWEEN_VALUES = re.compile(r"[\s\ufeff,\[\]]*")
 OPENS_VALUES = re.compile(r'\s*(?:\[\s*(?:[\[\]{"]|$)|\{\s*$)')  # and not, say, a line "[12:00] started"
+RULER = re.compile(r"(?=.*[-=_]{3})[-=_+:\s]+")
+ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")  # which database clients print below a table
+TOTAL = re.compile(r"(?i)(grand |sub)?totals?\b:?[^A-Za-z]*|sum:?")
 
-Row = tuple[str, Any]  # where it stands in the file; the record, or the ValueError that it gave
-IsHeader = Callable[[Collection[str]], bool]
+
+class Row(NamedTuple):
+    place: str  # in the file
+    record: Any  # or the ValueError that it gave
+
+
+class Totals(dict[str, str]):
+    """A table's last row, if it sums up the others."""
 
 
 class NoHeaderError(VocabxError):
     """A table that does not look like a log."""
+
+
+class _Header(NamedTuple):
+    last_line: int
+    delimiter: str
+    names: list[str]
+    is_spaced: bool  # it was typed with a space after each delimiter
 
 
 def rows_of(path: Path, is_header: IsHeader) -> Iterator[Row]:
@@ -43,10 +60,11 @@ def rows_of(path: Path, is_header: IsHeader) -> Iterator[Row]:
     try:
         if kind_of(path) == "parquet":
             yield from _parquet(path)
-            return
-        # Escaping lets a bad byte be reported with its line.
-        with xopen(path, "rt", threads=0, encoding="utf-8-sig", errors="surrogateescape", newline="") as text:
-            yield from _csv(text, is_header) if kind_of(path) == "csv" else _json(text)
+        elif kind_of(path) == "csv":
+            with _opened(path) as text:
+                yield from _with_totals_marked(_csv(text, is_header))
+        else:
+            yield from _json_records(path, is_header)
     except NoHeaderError as error:
         raise NoHeaderError(f"{path}, {error}") from None
     except ValueError as error:
@@ -59,36 +77,21 @@ def rows_of(path: Path, is_header: IsHeader) -> Iterator[Row]:
         raise VocabxError(f"{path} is not a whole compressed file ({error}); compress it again, or rename it") from None
 
 
-def parse_json(text: str) -> Any:
-    try:
-        return _shallow(json.loads(text))
-    except json.JSONDecodeError as error:
-        raise ValueError(f"not JSON ({error.msg}, column {error.pos + 1})") from None
-    except RecursionError:
-        raise ValueError(TOO_DEEP) from None
-
-
-def require_unicode(text: str, problem: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise ValueError(problem) from None
-    return text
-
-
-def _shallow(record: Any) -> Any:
-    level = [record]
-    for _ in range(MAX_DEPTH + 1):
-        if not (level := [node for node in level if isinstance(node, dict | list)]):
-            return record
-        level = [child for node in level for child in (node.values() if isinstance(node, dict) else node)]
-    raise ValueError(TOO_DEEP)
+def _opened(path: Path) -> TextIO:
+    # Escaping lets a bad byte be reported with its line.
+    return xopen(path, "rt", threads=0, encoding="utf-8-sig", errors="surrogateescape", newline="")
 
 
 def _checked(text: str) -> str:
     if len(text) > MAX_RECORD_CHARACTERS:
         raise ValueError(TOO_LONG)
     return require_unicode(text, NOT_UTF8)
+
+
+def _sized(record: Any) -> Any:
+    if len(json.dumps(record, ensure_ascii=False, default=str)) > MAX_RECORD_CHARACTERS:
+        raise ValueError(TOO_LONG)
+    return record
 
 
 def _attempt(read: Callable[[Any], Any], source: Any) -> Any:
@@ -100,55 +103,96 @@ def _attempt(read: Callable[[Any], Any], source: Any) -> Any:
 
 def _lines(text: TextIO) -> Iterator[str]:
     """A line that is too long comes in parts."""
-    spare = MAX_BLANK_LINES
+    spare_blank_lines = MAX_BLANK_LINES
     for number, line in enumerate(iter(lambda: text.readline(MAX_RECORD_CHARACTERS + 1), ""), start=1):
-        if (spare := spare + (1 if line.strip(BLANK + '"\ufeff') else -1)) < 0:
+        spare_blank_lines += 1 if line.strip(BLANK + '"\ufeff') else -1
+        if spare_blank_lines < 0:
             raise ValueError(f"line {number}: the file has over {MAX_BLANK_LINES:,} blank lines; remove them")
         yield line
 
 
+def _json_records(path: Path, is_header: IsHeader) -> Iterator[Row]:
+    table = _json_table(path, is_header)
+    if table is not None:
+        yield from (Row(f"row {number}", _attempt(_sized, record)) for number, record in enumerate(table, start=1))
+        return
+    with _opened(path) as text:
+        for row in _json(text):
+            records = records_in(row.record, is_header, is_whole_file=False)
+            if records is None:
+                yield row
+            else:
+                yield from (Row(f"{row.place}, record {number}", record) for number, record in enumerate(records, 1))
+
+
+def _json_table(path: Path, is_header: IsHeader) -> list[Any] | None:
+    """The records of a file that is one object, which may be far longer than a record."""
+    with _opened(path) as text:
+        first_line = text.readline(MAX_RECORD_CHARACTERS + 1)
+        opening = first_line + text.read(MAX_RECORD_CHARACTERS)
+        if not opening.lstrip().startswith("{"):
+            return None
+        with suppress(ValueError, RecursionError):
+            _, end = json.JSONDecoder().raw_decode(opening.lstrip())
+            if opening.lstrip()[end:].strip():
+                return None  # another object follows
+        if first_line.rstrip().endswith("}") and opening[len(first_line) :].lstrip().startswith("{"):
+            return None  # JSON Lines, the first of which is broken
+        whole = opening + text.read(MAX_TABLE_CHARACTERS)
+    table = _attempt(lambda source: parse_json(require_unicode(source, NOT_UTF8)), whole)
+    return records_in(table, is_header, is_whole_file=True)
+
+
 def _json(text: TextIO) -> Iterator[Row]:
-    number, first = 1, True
-    for part in _lines(text):
+    is_first = True
+    for number, part in enumerate(_lines(text), start=1):
         line = part.removeprefix("\ufeff")  # on any line: logs are often files joined end to end
-        if first and OPENS_VALUES.match(line):
+        if is_first and OPENS_VALUES.match(line):
             yield from _json_values(text, line, number)
             return
         if line.strip():
-            first = False
-            yield f"line {number}", _attempt(lambda source: parse_json(_checked(source)), line)
+            is_first = False
+            yield Row(f"line {number}", _attempt(lambda source: parse_json(_checked(source)), line))
         while len(part) > MAX_RECORD_CHARACTERS and not part.endswith(("\n", "\r")):
             part = next(_lines(text), "")
-        number += 1
 
 
 def _json_values(text: TextIO, buffer: str, line: int) -> Iterator[Row]:
     """The items of an array, or indented objects one after another."""
-    decode, start, ended, open_arrays = json.JSONDecoder().raw_decode, 0, False, 0
+    decode = json.JSONDecoder().raw_decode
+    start = 0
+    open_arrays = 0
+    has_ended = False
     while True:
-        if not ended and len(buffer) - start <= MAX_RECORD_CHARACTERS:
+        if not has_ended and len(buffer) - start <= MAX_RECORD_CHARACTERS:
             more = text.read(2 * MAX_RECORD_CHARACTERS)
-            buffer, start, ended = buffer[start:] + more, 0, not more
-        elif (gap := BETWEEN_VALUES.match(buffer, start)) and gap[0]:
-            line, start = line + gap[0].count("\n"), gap.end()
+            buffer = buffer[start:] + more
+            start = 0
+            has_ended = not more
+            continue
+        gap = BETWEEN_VALUES.match(buffer, start)
+        if gap and gap[0]:
+            line += gap[0].count("\n")
             open_arrays += gap[0].count("[") - gap[0].count("]")
-        elif start == len(buffer):
+            start = gap.end()
+            continue
+        if start == len(buffer):
             if open_arrays > 0:
                 raise ValueError(f"line {line}: the array is not closed, so the file may be cut short")
             return
-        else:
-            try:
-                record, end = decode(buffer, start)
-            except RecursionError:
-                raise ValueError(f"line {line}: {TOO_DEEP}") from None
-            except json.JSONDecodeError as error:
-                endless = not ended and error.msg.startswith("Unterminated")
-                cause = TOO_LONG if endless or error.pos - start > MAX_RECORD_CHARACTERS else f"not JSON ({error.msg})"
-                line += buffer.count("\n", start, error.pos)
-                raise ValueError(f"line {line}: {cause}") from None
-            fault = _attempt(_checked, buffer[start:end])
-            yield f"line {line}", fault if isinstance(fault, ValueError) else _attempt(_shallow, record)
-            line, start = line + buffer.count("\n", start, end), end
+        try:
+            record, end = decode(buffer, start)
+        except RecursionError:
+            raise ValueError(f"line {line}: {TOO_DEEP}") from None
+        except json.JSONDecodeError as error:
+            is_endless = not has_ended and error.msg.startswith("Unterminated")
+            is_too_long = is_endless or error.pos - start > MAX_RECORD_CHARACTERS
+            line += buffer.count("\n", start, error.pos)
+            raise ValueError(f"line {line}: {TOO_LONG if is_too_long else f'not JSON ({error.msg})'}") from None
+        fault = _attempt(_checked, buffer[start:end])
+        yield Row(f"line {line}", fault if isinstance(fault, ValueError) else _attempt(require_shallow, record))
+        line += buffer.count("\n", start, end)
+        start = end
 
 
 def _csv(text: TextIO, is_header: IsHeader) -> Iterator[Row]:
@@ -157,9 +201,9 @@ def _csv(text: TextIO, is_header: IsHeader) -> Iterator[Row]:
     first_lines = list(islice(lines, HEADER_LINES))
     if not "".join(first_lines).strip():
         return
-    above, delimiter, names, spaced = _header(first_lines, is_header)
-    lines, spanned = tee(chain(first_lines[above:], lines))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    above, delimiter, names, is_spaced = _header(first_lines, is_header)
+    lines, raw_lines = tee(chain(first_lines[above:], lines))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
 
     def record(cells: list[str]) -> dict[str, str]:
         _checked("".join(cells))
@@ -170,39 +214,69 @@ def _csv(text: TextIO, is_header: IsHeader) -> Iterator[Row]:
     number = above + 1
     try:
         for cells in reader:
-            own = list(islice(spanned, above + reader.line_num + 1 - number))
-            if delimiter == "\t" and own[1:] and all(line.count("\t") == len(names) - 1 for line in own):
+            spanned = list(islice(raw_lines, above + reader.line_num + 1 - number))
+            if delimiter == "\t" and spanned[1:] and all(line.count("\t") == len(names) - 1 for line in spanned):
                 raise ValueError(f"line {number}: {OPEN_QUOTE}")
             # Files that were joined end to end each bring their header, in any order of columns.
-            heads = [cell.lstrip("\ufeff").strip().lower() for cell in cells]
-            if heads == names or (len(set(filter(None, heads)).intersection(names)) > 1 and is_header(heads)):
-                names = heads
-            elif "".join(cells).strip(BLANK):
-                yield f"line {number}", _attempt(record, cells)
+            headings = [cell.lstrip("\ufeff").strip() for cell in cells]
+            shared = {heading.lower() for heading in headings if heading} & {name.lower() for name in names}
+            if (len(shared) > 1 and is_header(headings)) or (len(names) == len(shared) == len(headings)):
+                names = headings
+            elif "".join(cells).strip(BLANK) and not _is_decoration(cells, len(names)):
+                yield Row(f"line {number}", _attempt(record, cells))
             number = above + reader.line_num + 1
     except csv.Error as error:
         cause = TOO_LONG if "limit" in str(error) else f"not CSV ({error}); close the quotes, and double those inside"
         raise ValueError(f"line {number}: {cause}") from None
 
 
-def _header(lines: list[str], is_header: IsHeader) -> tuple[int, str, list[str], bool]:
-    """The header's last line, its delimiter, its names, and whether it was typed with a space after each delimiter."""
+def _is_decoration(cells: list[str], columns: int) -> bool:
+    """A ruler, or a count of the rows. In a single column, either could be a text."""
+    joined = "".join(cells).strip()
+    return columns > 1 and bool(RULER.fullmatch(joined) or ROW_COUNT.fullmatch(joined))
+
+
+def _with_totals_marked(rows: Iterator[Row]) -> Iterator[Row]:
+    waiting = None  # a row that has totals, if it proves to be the last
+    for row in rows:
+        if waiting:
+            yield waiting
+        waiting = row if _has_totals(row.record) else None
+        if not waiting:
+            yield row
+    if waiting:
+        yield Row(waiting.place, Totals(waiting.record))
+
+
+def _has_totals(record: Any) -> bool:
+    cells = [cell.strip() for cell in record.values() if cell.strip()] if isinstance(record, dict) else []
+    if not cells or not TOTAL.fullmatch(cells[0]):
+        return False
+    return not any(character.isalpha() for cell in cells[1:] for character in cell)
+
+
+def _header(lines: list[str], is_header: IsHeader) -> _Header:
     starts = [line[: MAX_RECORD_CHARACTERS // HEADER_LINES] for line in lines]  # a quote may run on through them all
     for number, line in enumerate(lines, start=1):
-        if isinstance(fault := _attempt(_checked, line), ValueError):
+        fault = _attempt(_checked, line)
+        if isinstance(fault, ValueError):
             raise ValueError(f"line {number}: {fault}")
         for delimiter in DELIMITERS:
-            read = partial(csv.reader, starts[number - 1 :], delimiter=delimiter)
-            reader = read(skipinitialspace=True)
-            names = [name.strip().lower() for name in next(reader, [])]
-            if is_header(names):
-                if twice := [name for name in names if name and names.count(name) > 1]:
-                    raise ValueError(f"line {number}: two columns are named {twice[0]}; rename one")
-                spaced = any(name.startswith(" ") for name in next(read())[1:])
-                return number + reader.line_num - 1, delimiter if len(names) > 1 else NO_DELIMITER, names, spaced
+            reader = csv.reader(starts[number - 1 :], delimiter=delimiter, skipinitialspace=True)
+            names = [name.strip() for name in next(reader, [])]
+            if not is_header(names):
+                continue
+            folded = [name.lower() for name in names if name]
+            repeated = [name for name in folded if folded.count(name) > 1]
+            if repeated:
+                raise ValueError(f"line {number}: two columns are named {repeated[0]}; rename one")
+            as_typed = next(csv.reader(starts[number - 1 :], delimiter=delimiter))
+            is_spaced = any(name.startswith(" ") for name in as_typed[1:])
+            last_line = number + reader.line_num - 1
+            return _Header(last_line, delimiter if len(names) > 1 else NO_DELIMITER, names, is_spaced)
     raise NoHeaderError(
         f"line 1: the header {lines[0].strip()[:80]!r} lacks the columns of a request and its answer; call them prompt "
-        "and completion, or set corpus.prompt_column and corpus.answer_column"
+        "and completion, or set corpus.prompt_column and corpus.answer_column, or corpus.messages_column"
     )
 
 
@@ -210,16 +284,14 @@ def _parquet(path: Path) -> Iterator[Row]:
     def without_nulls(value: Any) -> Any:
         """Parquet gives every object the keys of all."""
         if isinstance(value, dict):
-            return {key: without_nulls(item) for key, item in value.items() if item is not None}
+            return {key: without_nulls(member) for key, member in value.items() if member is not None}
         return list(map(without_nulls, value)) if isinstance(value, list) else value
 
     def record(row: dict[str, Any]) -> Any:
-        plain = {key: without_nulls(value) for key, value in _shallow(row).items()}
-        _checked(json.dumps(plain, ensure_ascii=False, default=str))
-        return plain
+        return _sized({key: without_nulls(value) for key, value in require_shallow(row).items()})
 
     with xopen(path, "rb", threads=0) as file:
         table = pl.scan_parquet(path if path.suffix.lower() == ".parquet" else BytesIO(file.read()), glob=False)
     rows = (row for batch in table.collect_batches() for row in batch.iter_rows(named=True))
     for number, row in enumerate(rows, start=1):
-        yield f"row {number}", _attempt(record, row)
+        yield Row(f"row {number}", _attempt(record, row))

@@ -13,9 +13,12 @@ from vocabx.config.sections.corpus import Corpus
 from vocabx.corpus.chat import ChatFormat
 from vocabx.corpus.conversation import PREFILL, RAW, Conversation, Message
 from vocabx.corpus.readers import batches, exclusions
-from vocabx.corpus.readers.containers import NoHeaderError, Row, rows_of
+from vocabx.corpus.readers.cells import TOO_DEEP
+from vocabx.corpus.readers.containers import NoHeaderError, Row, Totals, rows_of
 from vocabx.corpus.readers.paths import LogFiles, kind_of, log_files
-from vocabx.corpus.readers.shapes import Reading, is_header, read_record, user_of, with_turns_unpacked
+from vocabx.corpus.readers.records import Reading, left_out, read_record
+from vocabx.corpus.readers.rows import record_of
+from vocabx.corpus.readers.shapes import is_header
 from vocabx.corpus.readers.source import Source, keys_of
 from vocabx.corpus.readers.stamps import is_dated, stamp_of
 from vocabx.corpus.readers.tally import Tally
@@ -30,7 +33,10 @@ class Logged(NamedTuple):
     place: str
     record: dict[str, Any]  # as the log has it
     reading: Reading
-    user: str | None
+
+    @property
+    def user(self) -> str | None:
+        return self.reading.user
 
 
 class Entry(NamedTuple):
@@ -66,25 +72,35 @@ class LogReader:
                 yield self._logged(place, record)
             except ValueError as error:
                 self._skip(f"{place}: {error}")
+            except RecursionError:  # JSON text within JSON text, which no one parse sees the depth of
+                self._skip(f"{place}: {TOO_DEEP}")
 
     def entries(self, files: Sequence[Path]) -> Iterator[Entry]:
         """One for each answer to learn from. A turn that several records repeat counts once."""
         known: set[int] | None = set() if self.glancing else None
-        for place, record, (_, turns, faults, refusal), user in self.records(files):
-            if refusal:
-                self.tally.left_out[refusal] += 1
+        for place, record, reading in self.records(files):
+            if reading.refusal:
+                self.tally.left_out[reading.refusal] += 1
                 continue
-            places = [len(turns) - 1] if turns[-1].role == "assistant" else []
+            turns = reading.turns
+            answers = [len(turns) - 1] if turns[-1].role == "assistant" else []
             if self._has_earlier_answers(turns):
                 known = self._calls(files) if known is None else known
-                places[:0] = _new_turns(turns, known)
+                answers[:0] = _new_turns(turns, known)
             if turns[-1].role != "assistant" and self.options.unanswered:
-                places.append(len(turns))
-            for end in places:
-                if fault := end < len(turns) and (faults.get(end) or exclusions.by_answer(turns[end])):
+                answers.append(len(turns))
+            for position in answers:
+                is_logged = position < len(turns)
+                fault = reading.faults.get(position) or (is_logged and exclusions.by_answer(turns[position]))
+                if fault:
                     self.tally.left_out[fault] += 1
-                elif conversation := self._conversation(place, [*turns, Message("assistant", "")][: end + 1]):
-                    yield Entry(conversation, user, place, end < len(turns) - 1, self._stamp(place, record))
+                    continue
+                conversation = self._conversation(place, [*turns, Message("assistant", "")][: position + 1])
+                if conversation is None:
+                    continue
+                if reading.temperature is not None:
+                    self.tally.temperatures[reading.temperature] += 1
+                yield Entry(conversation, reading.user, place, position < len(turns) - 1, self._stamp(place, record))
 
     def finish(self) -> None:
         tally = self.tally
@@ -112,17 +128,21 @@ class LogReader:
     def _rows(self, path: Path) -> Iterator[Row]:
         is_table = kind_of(path) == "csv"
         for place, row in rows_of(path, partial(is_header, options=self.options)):
-            yield f"{path}, {place}", with_turns_unpacked(row, self.options) if is_table and type(row) is dict else row
+            yield Row(f"{path}, {place}", record_of(row, self.options) if is_table and type(row) is dict else row)
 
     def _logged(self, place: str, record: Any) -> Logged:
         if isinstance(record, ValueError):
             raise record
+        if isinstance(record, Totals):
+            return Logged(place, record, left_out(exclusions.TOTALS))
         separator = self.options.part_separator
-        source = Source(record, (self.chat.part_separator if self.chat else "\n") if separator is None else separator)
+        if separator is None:
+            separator = self.chat.part_separator if self.chat else "\n"
+        source = Source(record, separator, self.options.verbatim)
         reading = read_record(source, self.options)
         if reading.refusal:
-            return Logged(place, record, reading, None)
-        turns, user = reading.turns, user_of(source, self.options)
+            return Logged(place, record, reading)
+        turns = reading.turns
         earlier = self._has_earlier_answers(turns)
         if turns[-1].role != "assistant" and not (earlier or self.options.unanswered):
             raise ValueError(f"the last message is the {turns[-1].role}'s; {NO_ANSWER}")
@@ -132,10 +152,12 @@ class LogReader:
                 "set corpus.turns to last"
             )
         self.tally.note(reading.form, source.unread(), plain=len(turns) == 1)
-        return Logged(place, record, reading, user)
+        return Logged(place, record, reading)
 
     def _stamp(self, place: str, record: dict[str, Any]) -> float | None:
-        if (stamp := stamp_of(keys := keys_of(record))) is None and is_dated(keys):
+        keys = keys_of(record)
+        stamp = stamp_of(keys)
+        if stamp is None and is_dated(keys):
             self.tally.odd_stamp = self.tally.odd_stamp or place
         return stamp
 
@@ -147,7 +169,8 @@ class LogReader:
         reader = LogReader(self.options.model_copy(update={"skip_share": 1.0}), self.chat)
         chats = (logged.reading.turns for logged in reader.records(files) if logged.reading.turns)
         asked = (turns[:-1] for turns in chats if turns[-1].role == "assistant")
-        return {digest(Conversation(tuple(t for t in turns if t.role != PREFILL), "").request) for turns in asked}
+        without_prefills = (tuple(turn for turn in turns if turn.role != PREFILL) for turns in asked)
+        return {digest(Conversation(context, "").request) for context in without_prefills}
 
     def _conversation(self, place: str, turns: Sequence[Message]) -> Conversation | None:
         try:
@@ -159,7 +182,8 @@ class LogReader:
 
     def _checked(self, chat: ChatFormat, conversation: Conversation) -> Conversation:
         context, answer = conversation
-        if (roles := tuple(turn.role for turn in context)) not in self._accepted_roles:
+        roles = tuple(turn.role for turn in context)
+        if roles not in self._accepted_roles:
             chat.prompt(context)
             self._accepted_roles.add(roles)
         if roles == (RAW,) and answer.rstrip().endswith(chat.end_token):
@@ -176,14 +200,14 @@ class LogReader:
 
 
 def _new_turns(turns: Sequence[Message], known: set[int]) -> Iterator[int]:
-    """The places of the earlier answers that are not `known`, which they then are."""
-    places = (place for place, turn in enumerate(turns[:-1]) if turn.role == "assistant")
-    for place, request in zip(places, earlier_requests(Conversation(tuple(turns[:-1]), ""), 0), strict=True):
-        answer = digest(f"{request} {turns[place].gist}")
+    """The positions of the earlier answers that are not `known`, which they then are."""
+    positions = (position for position, turn in enumerate(turns[:-1]) if turn.role == "assistant")
+    for position, request in zip(positions, earlier_requests(Conversation(tuple(turns[:-1]), ""), 0), strict=True):
+        answer = digest(f"{request} {turns[position].gist}")
         # A greeting before any request is part of the prompt.
-        if request not in known and answer not in known and any(turn.role == "user" for turn in turns[:place]):
+        if request not in known and answer not in known and any(turn.role == "user" for turn in turns[:position]):
             known.add(answer)
-            yield place
+            yield position
 
 
 def _expanded_size(turns: Sequence[Message]) -> int:
@@ -194,7 +218,8 @@ def _expanded_size(turns: Sequence[Message]) -> int:
 def first_records(options: Corpus, count: int = 1000, chat: ChatFormat | None = None) -> list[Conversation]:
     """A quick look at the training logs, without splitting them."""
     reader = LogReader(options, chat, glancing=True)
-    if records := [entry.conversation for entry in islice(reader.entries(reader.files().train), count)]:
+    records = [entry.conversation for entry in islice(reader.entries(reader.files().train), count)]
+    if records:
         return records
     reader.finish()
     raise VocabxError(f"{options.path} holds no records; add some requests with their answers")

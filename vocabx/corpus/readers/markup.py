@@ -2,7 +2,8 @@
 
 import re
 
-from vocabx.corpus.readers.turns import ROLES, Turn
+from vocabx.corpus.readers.messages import ROLES
+from vocabx.corpus.readers.parts import Turn
 
 _STARTS = r"\s*(?:<s>|<bos>|<\|begin_of_text\|>)?\s*"
 _ENDS = r"\s*(?:</s>|<eos>|<\|endoftext\|>|<\|end_of_text\|>)?\s*"
@@ -20,8 +21,9 @@ def is_marked_up(text: str) -> bool:
 
 
 def marked_up_turns(text: str) -> list[Turn]:
-    """None unless `text` opens as a chat."""
-    if not (opening := OPENING.match(text)):
+    """Empty unless `text` opens as a chat."""
+    opening = OPENING.match(text)
+    if not opening:
         return []
     before, between, after = next(markup for markup in MARKUPS if markup[0] == opening[1])
     turns = []

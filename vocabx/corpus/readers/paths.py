@@ -31,11 +31,15 @@ class LogFiles(NamedTuple):
 
     @property
     def splits(self) -> dict[str, Sequence[Path]]:
-        return {split: files for split, files in zip(self._fields, self[:3], strict=False) if files or split == "train"}
+        named = {"train": self.train, "test": self.test, "validation": self.validation}
+        return {split: files for split, files in named.items() if files or split == "train"}
 
     def without(self, passed_over: Container[Path]) -> "LogFiles":
-        train, test, validation = ([file for file in files if file not in passed_over] for files in self[:3])
-        return LogFiles(train, test, validation, [*self.others, *(f for f in self.doubtful if f in passed_over)])
+        def kept(files: Sequence[Path]) -> list[Path]:
+            return [file for file in files if file not in passed_over]
+
+        others = [*self.others, *(file for file in self.doubtful if file in passed_over)]
+        return LogFiles(kept(self.train), kept(self.test), kept(self.validation), others)
 
 
 def kind_of(path: Path) -> str:
@@ -47,18 +51,23 @@ def log_files(corpus: Path) -> LogFiles:
         return LogFiles([corpus])
     if not corpus.is_dir():
         matches = sorted(filter(Path.is_file, map(Path, glob.glob(str(corpus), recursive=True))))  # noqa: PTH207
-        if not (files := _logs(matches) or matches):
+        files = _logs(matches) or matches
+        if not files:
             raise VocabxError(f"{corpus} does not exist; name a log file, a folder of them, or a glob that has some")
         return LogFiles(files, others=sorted({*matches} - {*files}))
     found = [path for path in corpus.iterdir() if not path.name.startswith(".")]
-    if not (files := _logs(found)):
+    files = _logs(found)
+    if not files:
         inside = (path for path in corpus.rglob("*") if path.is_file())
         found = [path for path in inside if not any(part.startswith(".") for part in path.relative_to(corpus).parts)]
         files = _logs(found)
-    train, test, validation = ([f for f in files if _split_of(f, corpus) == split] for split in LogFiles._fields[:3])
-    if not train:
+    splits: dict[str, list[Path]] = {"train": [], "test": [], "validation": []}
+    for file in files:
+        splits[_split_of(file, corpus)].append(file)
+    if not splits["train"]:
         raise NoLogsError(f"{corpus} holds no .jsonl, .json, .csv or .parquet file to train on; add one, or name one")
-    return LogFiles(train, test, validation, sorted({*found} - {*files}), doubtful_among(files))
+    others = sorted({*found} - {*files})
+    return LogFiles(splits["train"], splits["test"], splits["validation"], others, doubtful_among(files))
 
 
 def doubtful_among(files: Collection[Path]) -> frozenset[Path]:
@@ -73,7 +82,8 @@ def stored_suffix(path: Path) -> str:
 
 def _split_of(path: Path, corpus: Path) -> str:
     names = _part(path, "stem"), *(part.lower() for part in path.relative_to(corpus).parts[:-1])
-    return next((found.lastgroup or "" for name in names if (found := SPLIT_NAME.fullmatch(name))), "train")
+    matches = filter(None, map(SPLIT_NAME.fullmatch, names))
+    return next((match.lastgroup or "" for match in matches), "train")
 
 
 def _logs(paths: Iterable[Path]) -> list[Path]:

@@ -9,15 +9,16 @@ from unicodedata import normalize
 from vocabx.common.errors import VocabxError
 from vocabx.config.sections.corpus import Corpus
 from vocabx.corpus.conversation import Message
-from vocabx.corpus.readers.containers import rows_of
-from vocabx.corpus.readers.shapes import is_header, read_record
+from vocabx.corpus.readers.containers import Totals, rows_of
+from vocabx.corpus.readers.records import read_record
+from vocabx.corpus.readers.shapes import is_header
 from vocabx.corpus.readers.source import Source, plain_key
 
 MAX_CHOICES = 50
 MAX_QUESTIONS = 100_000
 BELEBELE = ("flores_passage", "question", *(f"mc_answer{n}" for n in range(1, 5)), "correct_answer_num")
 SIB = ("text", "category")
-OWN = ("question", "choices", "answer")
+WITH_CHOICES = ("question", "choices", "answer")
 
 
 class Question(NamedTuple):
@@ -31,6 +32,8 @@ def read_questions(path: Path) -> list[Question]:
         raise VocabxError(f"evaluate.choices: there is no file {path}")
     questions = []
     for place, record in islice(rows_of(path, _is_header), MAX_QUESTIONS + 1):
+        if isinstance(record, Totals):
+            continue
         try:
             questions.append(_question(record))
         except ValueError as error:
@@ -45,7 +48,8 @@ def read_questions(path: Path) -> list[Question]:
         )
     spellings = dict[str, str]()
     for label in labels:
-        if (twin := spellings.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)) != label:
+        twin = spellings.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)
+        if twin != label:
             raise VocabxError(
                 f"{path} has the labels {twin!a} and {label!a}, which differ only in letter case, Unicode form or a "
                 "full stop; unify them"
@@ -58,7 +62,10 @@ def read_questions(path: Path) -> list[Question]:
 
 
 def _is_header(names: Collection[str]) -> bool:
-    return any(set(keys) <= set(names) for keys in (BELEBELE, OWN)) or is_header(names, Corpus())
+    columns = set(map(plain_key, names))
+    return any(columns.issuperset(map(plain_key, keys)) for keys in (BELEBELE, WITH_CHOICES)) or is_header(
+        names, Corpus()
+    )
 
 
 def _question(record: Any) -> Question:
@@ -76,13 +83,14 @@ def _question(record: Any) -> Question:
         if not isinstance(listed, list) or not 2 <= len(listed) <= MAX_CHOICES:
             raise ValueError(f'"choices" must be a list of 2 to {MAX_CHOICES} texts')
         question, answer = _texts(source, ("question", "answer"))
-        if answer not in (own := tuple(source.cell(choice, "a choice").strip() for choice in listed)):
+        offered = tuple(source.cell(choice, "a choice").strip() for choice in listed)
+        if answer not in offered:
             raise ValueError(f'"answer" is {answer!r}, which is not among the choices; give the right one\'s text')
-        return Question((Message("user", question),), own, answer)
+        return Question((Message("user", question),), offered, answer)
     if "category" in fields and "text" in fields:
         text, category = _texts(source, SIB)
         return Question((Message("system", ""), Message("user", text)), (), category)  # the labels go in later
-    *context, last = read_record(source, Corpus()).turns or [Message("user", "")]
+    *context, last = read_record(source, Corpus(label="class")).turns or [Message("user", "")]
     if not context or last.role != "assistant" or not last.content.strip():
         raise ValueError("the record needs both a question and an answer")
     return Question(tuple(context), (), last.content.strip())
@@ -90,6 +98,7 @@ def _question(record: Any) -> Question:
 
 def _texts(source: Source, keys: Collection[str]) -> list[str]:
     texts = {key: source.cell(source.keys.get(plain_key(key), ""), f'"{key}"').strip() for key in keys}
-    if empty := [key for key, text in texts.items() if not text]:
+    empty = [key for key, text in texts.items() if not text]
+    if empty:
         raise ValueError(f'"{empty[0]}" is missing or empty')
     return list(texts.values())

@@ -1,26 +1,30 @@
 """One logged record while it is read: its keys in any spelling, and which of its text has been taken."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from vocabx.corpus.readers.containers import parse_json, require_unicode
+from vocabx.corpus.readers.cells import NullWord, parse_cell, require_unicode
 
-Keys = Mapping[str, Any]
-# What says how a call went, and not what was said in it. These match keys as `plain_key` spells them.
+Keys = Mapping[str, Any]  # an object's, as `plain_key` spells them
+# What says how a call went, and not what was said in it.
 BOOKKEEPING = re.compile(
     r".*(time|timestamp|edat)|error.*|stop(sequences?)?|(tool|function)(choice|call)|usage.*|.*logprobs|.*headers"
     r"|hiddenparams|modelmapinformation|statusfields|responseformat|cachecontrol|safety.*|useragent|rejected"
+    r"|responsemetadata|cachepoint|.*contenttype|identity"
 )
 # So does a single word under one of these.
 TAGS = re.compile(
-    r".*(id|ids|hash|signature|fingerprint|url|date|version|reason|provider|tier|effort|alias)|role|from|type|object"
-    r"|name|model(name|group)?|created|status|level|method|calltype|apibase|endpoint|environment|cachekey|enduser"
+    r".*(id|ids|hash|signature|fingerprint|url|date|version|reason|provider|tier|effort|alias|type)|role|from|object"
+    r"|name|model(name|group)?|created|status|level|method|apibase|endpoint|environment|cachekey|enduser|user"
+    r"|operation|region|accepted|approved|train"
 )
 WORDS = re.compile(r"[^\W\d_]")
+OPENS_OBJECT = re.compile(r'\s*"?[\[{]')
 
 
 @lru_cache(maxsize=4096)
@@ -31,7 +35,9 @@ def plain_key(key: str) -> str:
 
 def keys_of(value: Any) -> Keys:
     """Those that hold something; none unless `value` is an object."""
-    return {plain_key(key): own for key, own in value.items() if own is not None} if isinstance(value, dict) else {}
+    if not isinstance(value, dict):
+        return {}
+    return {plain_key(key): member for key, member in value.items() if not _is_missing(member)}
 
 
 def first_of(keys: Keys, *names: str) -> Any:
@@ -43,45 +49,48 @@ def first_of(keys: Keys, *names: str) -> Any:
 class Source:
     """Every fault is a ValueError that names the cause."""
 
-    def __init__(self, record: Any, separator: str = "\n") -> None:
+    def __init__(self, record: Any, separator: str = "\n", verbatim: str = "neither") -> None:
         if not isinstance(record, dict):
             raise ValueError("the record is not a JSON object; write one object for each request")
-        self.record, self.keys = record, keys_of(record)
+        self.record = record
+        self.keys = keys_of(record)
         self.separator = separator  # between the text parts of a request
+        self._verbatim = verbatim
         self._taken: set[str | int] = set()  # texts, and the identities of whole lists and objects
-        self._cells: dict[str, Any] = {}
+        self._parsed: dict[str, Any] = {}
 
-    def column(self, path: str) -> Any:
-        """A key, or a path of keys and list positions with dots between."""
-        value: Any = self.record
-        rest = path.strip()
-        while rest:
-            keys, (step, _, further) = keys_of(value), rest.partition(".")
-            if isinstance(value, dict) and (rest in value or plain_key(rest) in keys):
-                return value[rest] if rest in value else keys[plain_key(rest)]
-            if isinstance(value, list) and re.fullmatch(r"-?\d+", step) and -len(value) <= int(step) < len(value):
-                value = value[int(step)]
-            else:
-                value = keys.get(plain_key(step))
-            value, rest = self.unpacked(value, step) if further and value else value, further
-        return value
+    def is_verbatim(self, role: str) -> bool:
+        """Whether `corpus.verbatim` says that this role's side is text, whatever it looks like."""
+        return self._verbatim in ("both", "answer" if role == "assistant" else "prompt")
 
     def unpacked(self, value: Any, name: str) -> Any:
-        """A table holds lists and objects as JSON text."""
+        """A table holds lists and objects as text."""
         if not isinstance(value, str):
             return value
-        try:
-            return self._cells[value] if value in self._cells else self._cells.setdefault(value, parse_json(value))
-        except ValueError as error:
-            raise ValueError(f'"{name}" is {error}') from None
+        if value not in self._parsed:
+            try:
+                self._parsed[value] = parse_cell(value)
+            except ValueError as error:
+                raise ValueError(f'"{name}" is {error}') from None
+        return self.perhaps_unpacked(self._parsed[value])  # some exports encode JSON text once more
 
     def perhaps_unpacked(self, value: Any) -> Any:
-        if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        """The list or object that `value` spells, or else `value`."""
+        if isinstance(value, str) and OPENS_OBJECT.match(value):
             with suppress(ValueError):
-                return self.unpacked(value, "")
+                inner = self.unpacked(value, "")
+                return inner if isinstance(inner, dict | list) else value
         return value
 
+    def keys_in(self, value: Any) -> Keys:
+        return keys_of(self.perhaps_unpacked(value))
+
     def text(self, value: Any, name: str) -> str:
+        if isinstance(value, NullWord):
+            raise ValueError(
+                f"{name} is {value}, which a table may hold for a missing value, but which can also be said; set "
+                "corpus.null_cells to missing or to text"
+            )
         if not isinstance(value, str):
             raise ValueError(f"{name} is {'missing' if value is None else 'not text'}; make it a string or text parts")
         self._taken.add(value)
@@ -98,6 +107,16 @@ class Source:
         self._taken.add(value if isinstance(value, str) else id(value))
         return value
 
+    def walk(self, value: Any) -> Iterator[tuple[str, Any]]:
+        """`value` and all within it, JSON text included, outermost first. Each has its dotted path."""
+        waiting = [("", value)]
+        for path, node in waiting:
+            inner = self.perhaps_unpacked(node)
+            yield path.removeprefix("."), inner
+            if isinstance(inner, dict | list):
+                members = inner.items() if isinstance(inner, dict) else enumerate(inner)
+                waiting += ((f"{path}.{step}", member) for step, member in members)
+
     def unread(self) -> Iterator[str]:
         """The paths of the text that nothing has taken, without list positions."""
         waiting: list[tuple[str, Any]] = [("", self.record)]
@@ -105,17 +124,23 @@ class Source:
             if (value if isinstance(value, str) else id(value)) in self._taken:
                 continue
             if isinstance(value, dict):
-                waiting += ((f"{path}.{key}", own) for key, own in value.items() if _may_be_text(key, own))
+                waiting += ((f"{path}.{key}", member) for key, member in value.items() if _may_be_text(key, member))
             elif isinstance(value, list):
-                waiting += ((path, own) for own in value)
-            elif isinstance(value, str) and value in self._cells:
-                waiting.append((path, self._cells[value]))
+                waiting += ((path, member) for member in value)
+            elif isinstance(value, str) and value in self._parsed:
+                waiting.append((path, self._parsed[value]))
             elif isinstance(value, str) and WORDS.search(value) and value.lower() not in ("true", "false"):
                 yield path[1:]
 
 
+def _is_missing(value: Any) -> bool:
+    """pandas has NaN for a missing value."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
 def _may_be_text(key: str, value: Any) -> bool:
-    return not _is_bookkeeping(key, isinstance(value, str) and " " not in value.strip())
+    words = value if isinstance(value, list) else [value]
+    return not _is_bookkeeping(key, all(isinstance(word, str) and " " not in word.strip() for word in words))
 
 
 @lru_cache(maxsize=4096)

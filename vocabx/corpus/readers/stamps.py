@@ -6,7 +6,7 @@ from math import isfinite
 
 from vocabx.corpus.readers.source import Keys, first_of, keys_of
 
-STAMPS = ("timestamp", "@timestamp", "starttime", "createdat", "created", "time", "date")
+STAMPS = ("timestamp", "@timestamp", "starttime", "starttimeunixnano", "createdat", "created", "time", "date")
 DATES = tuple(name for name in STAMPS if name != "time")
 EARLIEST_NUMBER = 1e9  # September 2001; a smaller number is more likely a duration
 LATEST_SECONDS = 1e11  # a larger one is in thousandths, or finer
@@ -17,7 +17,8 @@ def stamp_of(keys: Keys) -> float | None:
     value = first_of(keys, *STAMPS) or keys_of(keys.get("response")).get("created")
     for parse in (float, datetime.fromisoformat) if value else ():  # many a number would pass for a date too
         with suppress(ValueError, OverflowError):
-            if seconds := _seconds(parse(str(value).strip())):
+            seconds = _seconds(parse(str(value).strip()))
+            if seconds:
                 return seconds
     return None
 

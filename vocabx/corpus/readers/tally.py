@@ -21,6 +21,12 @@ class Tally:
     left_out: Counter[str] = field(default_factory=Counter)  # by reason
     unread: dict[str, None] = field(default_factory=dict)  # keys that hold text, in the order found
     passed_over: Iterable[Path] = ()
+    temperatures: Counter[float] = field(default_factory=Counter)  # of the answers whose record gives one
+
+    @property
+    def temperature(self) -> float:
+        """The commonest, and of several the lowest. 0 if no record gives one."""
+        return min(self.temperatures, key=lambda value: (-self.temperatures[value], value), default=0.0)
 
     def note(self, form: str, unread: Iterable[str], *, plain: bool) -> None:
         self.forms[form] += 1
@@ -29,7 +35,8 @@ class Tally:
             self.unread[key] = None
 
     def notes(self) -> Iterator[str]:
-        if files := sorted(map(str, self.passed_over)):
+        files = sorted(map(str, self.passed_over))
+        if files:
             yield f"Passed over {_some(files)}: not a log of requests by name or first record. To read one, name it."
         if self.left_out:
             yield f"Left out: {', '.join(f'{count:,} {reason}' for reason, count in self.left_out.most_common())}."

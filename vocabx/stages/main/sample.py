@@ -12,17 +12,21 @@ from vocabx.stages.project import Project
 
 def run(project: Project, *, test: Path | None = None) -> None:
     """The result is cached under the hash that the fingerprint stage took, so it must hold just those logs."""
-    layout, corpus = project.layout, Path(project.params.corpus.path).expanduser()
+    layout = project.layout
+    corpus = Path(project.params.corpus.path).expanduser()
+    files = log_files(corpus)
     if not layout.log_sizes.is_file():
-        _write(project, log_files(corpus), test)
+        _write(project, files, test)
         return
-    sizes, hashed = read_json(layout.log_sizes), read_json(layout.fingerprints / "logs.json")
-    if sizes_of(files := log_files(corpus)) == sizes:
+    sizes = read_json(layout.log_sizes)
+    hashed = read_json(layout.fingerprints / "logs.json")
+    if sizes_of(files) == sizes:
         _write(project, files, test)
         if digests_of(sizes_of(files)) == hashed:
             return
     with scratch_in(layout.splits.parent) as scratch:
-        if digests_of(sizes_of(files := as_they_were(sizes, Path(scratch)))) != hashed:
+        files = as_they_were(sizes, Path(scratch))
+        if digests_of(sizes_of(files)) != hashed:
             raise OSError(f"{corpus} was rewritten during the run; run again")
         _write(project, files, test)
 
