@@ -89,13 +89,14 @@ def test_rulers_are_passed_over_and_a_last_row_of_totals_is_counted(last, tmp_pa
 )
 def test_a_table_in_one_json_object_may_be_longer_than_a_record(table, indent, tmp_path, monkeypatch):
     assert reading(tmp_path, json.dumps(table, indent=indent), "log.json") == (PAIRS, {})
-    monkeypatch.setattr(containers, "MAX_RECORD_CHARACTERS", 50)
+    monkeypatch.setattr(containers, "MAX_RECORD_CHARACTERS", 64)
     assert reading(tmp_path, json.dumps(table, indent=indent), "log.json") == (PAIRS, {})
 
 
-def test_records_whose_sides_are_alike_are_no_table(tmp_path):
-    line = json.dumps({"input": ["a", "b"], "output": ["A", "B"]}) + "\n"
-    assert reading(tmp_path, line * 2, "log.jsonl") == ([('["a", "b"]', '["A", "B"]')] * 2, {})
+@pytest.mark.parametrize("side", [["a", "b"], {"1": "a", "2": "b"}])
+def test_records_whose_sides_are_alike_are_no_table(side, tmp_path):
+    line = json.dumps({"input": side, "output": side}) + "\n"
+    assert reading(tmp_path, line * 2, "log.jsonl") == ([(json.dumps(side), json.dumps(side))] * 2, {})
 
 
 def test_turns_that_numpy_printed(tmp_path):

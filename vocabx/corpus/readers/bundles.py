@@ -37,7 +37,7 @@ def _labelled_columns(value: dict[str, Any], is_header: IsHeader) -> Records:
     """The same, from a frame whose index is not numbers."""
     columns = {name: cells for name, cells in value.items() if isinstance(cells, dict)}
     labels = list(next(iter(columns.values()), ()))
-    if len(labels) < 2 or any(cells.keys() != set(labels) for cells in columns.values()):
+    if len(columns) < 2 or len(labels) < 2 or any(cells.keys() != set(labels) for cells in columns.values()):
         return None
     if SIDE_KEYS.intersection(labels) or is_header(labels) or not is_header(columns):
         return None
@@ -110,6 +110,6 @@ def _otlp_export(value: dict[str, Any], is_header: IsHeader) -> Records:
     return [{"attributes": [], **span} for scope in scopes for span in listed(scope, "spans") if isinstance(span, dict)]
 
 
-BUNDLES = (_numbered_columns, _split_table, _page, _langfuse_trace, _otlp_export)
+BUNDLES = (_split_table, _page, _langfuse_trace, _otlp_export)
 # On one line of several, these would more likely be a single record.
-WHOLE_FILE_BUNDLES = (_labelled_columns, _listed_columns, _labelled_rows)
+WHOLE_FILE_BUNDLES = (_numbered_columns, _labelled_columns, _listed_columns, _labelled_rows)

@@ -65,6 +65,8 @@ def _is_envelope(node: Any) -> bool:
     if isinstance(node, list):
         return are_messages(node) or (are_parts(node) and any("type" in keys_of(part) for part in node))
     keys = keys_of(node)
+    if not keys:
+        return False
     if is_message(node) or TELLTALES & keys.keys() or COUNT_KEYS & keys_of(keys.get("usage")).keys():
         return True
     is_call = keys.get("type") == "function" and "id" in keys and "arguments" in keys_of(keys.get("function"))

@@ -143,7 +143,7 @@ def _read_message(source: Source, keys: Keys, name: str, default_role: str | Non
     if content is None and ROLES[role] == "assistant":
         content = ""
     content_name = f'the "content" of {name}'
-    if isinstance(content, list) and content is keys.get("parts"):
+    if isinstance(content, list) and content == keys.get("parts"):
         turns = read_parts(source, content, ROLES[role], content_name)
     elif ROLES[role] == "tool" and not are_parts(content):
         turns = [Turn("tool", [source.cell(content, content_name)])]

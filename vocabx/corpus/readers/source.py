@@ -42,8 +42,14 @@ def keys_of(value: Any) -> Keys:
 
 def first_of(keys: Keys, *names: str) -> Any:
     """In a table the columns of other forms are there too, but empty."""
-    present = [keys[name] for name in names if name in keys]
-    return next(filter(None, present), present[0] if present else None)
+    empty = None
+    for name in names:
+        value = keys.get(name)
+        if value:
+            return value
+        if empty is None:
+            empty = value
+    return empty
 
 
 class Source:

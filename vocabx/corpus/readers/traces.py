@@ -92,6 +92,8 @@ def _bedrock(source: Source) -> Call | None:
 def _opentelemetry(source: Source) -> Call | None:
     """A span in the GenAI conventions, old or new, or in those of OpenInference or Vercel's AI SDK."""
     tree = _attribute_tree(source)
+    if not tree and "attributes" not in source.keys:
+        return None
     is_span = bool(source.keys.keys() & {"spanid", "context.spanid"}) or "spanid" in keys_of(source.keys.get("context"))
     is_bare_span = is_span and "attributes" in source.keys and not source.keys.keys() & {"input", "messages", "prompt"}
 
