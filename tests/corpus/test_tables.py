@@ -78,7 +78,7 @@ def test_rulers_are_passed_over_and_a_last_row_of_totals_is_counted(last, tmp_pa
     "table",
     [
         forms.by_column(ROWS),
-        forms.by_column(ROWS) | {"note": {"1": "checked"}, "exported": "today"},
+        forms.by_column(ROWS) | {"note": {"1": "checked"}, "export": {"day": "Monday"}},
         {"prompt": {"a": "Desk?", "b": "Floor?"}, "completion": {"a": "Post.", "b": "Third."}},
         {"prompt": ["Desk?", "Floor?"], "completion": ["Post.", "Third."]},
         dict(zip("01", ROWS, strict=True)),

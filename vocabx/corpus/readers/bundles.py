@@ -26,10 +26,11 @@ def records_in(value: Any, is_header: IsHeader, *, is_whole_file: bool) -> Recor
 
 def _numbered_columns(value: dict[str, Any], is_header: IsHeader) -> Records:
     """pandas' default: `{"prompt": {"0": ...}, "completion": {"0": ...}}`."""
-    columns = {name: cells for name, cells in value.items() if isinstance(cells, dict)}
-    labels = list(dict.fromkeys(label for cells in columns.values() for label in cells))
-    if not labels or not all(label.isdecimal() for label in labels) or not is_header(columns):
+    objects = {name: cells for name, cells in value.items() if isinstance(cells, dict)}
+    columns = {name: cells for name, cells in objects.items() if any(map(str.isdecimal, cells))}
+    if not columns or not is_header(columns):
         return None
+    labels = dict.fromkeys(label for cells in columns.values() for label in cells)
     return [{name: cells.get(label) for name, cells in columns.items()} for label in labels]
 
 
