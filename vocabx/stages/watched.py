@@ -33,7 +33,7 @@ WATCHED: dict[str, list[str]] = {
         "serve.max_answer_tokens",
     ],
     "serve-benchmark": ["serve", "model.served"],
-    "report": ["model", "protect", "promote", "serve", "select.new_tokens", "finetune.objective"],
+    "report": ["model", "protect", "promote", "prices", "serve", "select.new_tokens", "finetune.objective"],
     # The studies
     "load": ["load", "serve", "corpus.unanswered"],
     "inits": [
