@@ -76,7 +76,7 @@ def test_an_unedited_project_ends_as_a_new_one_starts(version, tmp_path, capsys)
     upgrade(layout)
     assert_follows(project, TEMPLATE)
     assert load_params(layout.params) == params
-    assert "finetune.objective" in written_settings(layout.params)
+    assert {"finetune.objective", "select.risk_weight"} <= written_settings(layout.params).keys()
     assert "kept your" not in capsys.readouterr().out
     assert (layout.locks / "before-format-6/dvc.yaml").read_bytes() == old_pipeline
     assert command("git", "ls-files", "--others", "stages", cwd=project).stdout == ""

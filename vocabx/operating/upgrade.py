@@ -12,6 +12,7 @@ from vocabx.common.git import git
 from vocabx.config.layout import Layout
 from vocabx.config.params import FORMAT
 from vocabx.config.settings import (
+    ALWAYS_SHOWN,
     SECTIONS,
     editing,
     flattened,
@@ -41,7 +42,7 @@ def upgrade(layout: Layout) -> None:
             print(note)
         print(f"Upgraded this project to format {FORMAT}. Review and commit it; the old YAML files are in {backup}.")
         sys.stdout.flush()  # before DVC, which writes to the same stream
-    _write_interpolated_params(layout)
+    _write_keys_for_dvc(layout)
 
 
 def _back_up(layout: Layout) -> Path:
@@ -132,9 +133,9 @@ def _add_to_git(root: Path, names: list[str]) -> None:
         git(root, "add", "--", *names, check=False)
 
 
-def _write_interpolated_params(layout: Layout) -> None:
-    """DVC cannot read a pipeline that names, as `${finetune.objective}`, a key that is not in params.yaml."""
-    named = set(re.findall(r"\$\{(\w+\.\w+)\}", _text(layout.pipeline)))
+def _write_keys_for_dvc(layout: Layout) -> None:
+    """A key must stand in params.yaml for dvc.yaml to name it, as `${finetune.objective}`, or a sweep to set it."""
+    named = {*ALWAYS_SHOWN, *re.findall(r"\$\{(\w+\.\w+)\}", _text(layout.pipeline))}
     missing = named - written_settings(layout.params).keys()
     values = flattened(load_params(layout.params), *SECTIONS)
     save_settings(layout.params, {key: value for key, value in values.items() if key in missing})
