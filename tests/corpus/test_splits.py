@@ -13,7 +13,7 @@ from vocabx.corpus.conversation import Conversation, Message
 from vocabx.corpus.readers.logs import LogReader
 from vocabx.corpus.shards import require_enough_sources, write_splits
 from vocabx.corpus.splits import Splits
-from vocabx.vocabulary.text import count_vouchers
+from vocabx.vocabulary.text import count_sources
 
 
 @pytest.fixture
@@ -117,12 +117,12 @@ def test_counting_in_one_pass_never_finds_more_users_than_there_are(shard_megaby
     assert (len(parts) > 1) == (shard_megabytes < 1)
     assert len(whole) == whole["conversation"].n_unique() == splits.size("train")
     assert whole.filter(pl.col("voucher") >= 0)["voucher"].is_sorted()
-    assert sum(count_vouchers(part["voucher"].to_numpy()) for part in parts) == 40
+    assert sum(count_sources(part["voucher"].to_numpy()) for part in parts) == 40
     draw = random.Random(0)
     for _ in range(20):
         holders = whole[sorted(draw.sample(range(len(whole)), 30))]  # the records in which some phrase stands
         users = {Conversation.from_json(text).answer for text in holders["conversation"]}
-        counted = count_vouchers(holders["voucher"].to_numpy())
+        counted = count_sources(holders["voucher"].to_numpy())
         assert counted == len(users) if len(parts) == 1 else counted <= len(users)
 
 
