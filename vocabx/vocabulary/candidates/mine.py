@@ -101,7 +101,7 @@ def write_mined(base: Base, splits: Splits, protect: Protect, miners: Mine, min_
     forks = miners.forks and not isinstance(splits, Taught)
     # One shard of several cannot tell what recurs over the whole, so there any repeat is proposed.
     min_records_in_shard = min_records if len(mined.shard_files) == 1 else min(min_records, 2)
-    miner_names = [name for name in MINERS if getattr(miners, name)]
+    miner_names = [name for name in MINERS if name in miners.kinds]
     job = _Job(words, miner_names, min_records_in_shard, protection.numbers, forks)
     _mine_macros(job, mined).write_parquet(folder / "macros.parquet")
 
