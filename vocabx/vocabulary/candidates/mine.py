@@ -4,7 +4,7 @@ A macro candidate is a run of words. A subword candidate is a run of base tokens
 column `items` holds the run's ids.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -77,7 +77,7 @@ class _WordCounts(NamedTuple):
 
 class _Job(NamedTuple):
     words: pl.DataFrame
-    miners: list[str]
+    miners: Sequence[str]
     min_records: int
     protect_numbers: bool
     mark_forks: bool
