@@ -15,10 +15,10 @@ from vocabx.config.settings import load_params
 from vocabx.evaluation.timing import race, replies_of
 from vocabx.model.decoder import Decoder
 from vocabx.research.ubtree.drafter import Drafter
-from vocabx.research.ubtree.recipes import train_selector
-from vocabx.research.ubtree.speed import DraftingEngine, identical, speedup, tokens_per_round
-from vocabx.research.ubtree.stages.draft import entrant
-from vocabx.research.ubtree.tree import Shape
+from vocabx.research.ubtree.speed import DraftingEngine, percent_identical, speedup, tokens_per_round
+from vocabx.research.ubtree.stages.draft import load_side
+from vocabx.research.ubtree.training import train_selector
+from vocabx.research.ubtree.tree import TreeShape
 from vocabx.serving.exchange import Reply, Request, Side
 from vocabx.stages.project import Project
 
@@ -48,7 +48,8 @@ class PromptLookup:
         return list(map(self._reply, requests))
 
     def _reply(self, request: Request) -> Reply:
-        clock, ids = Clock(), torch.tensor([request.ids], device=self.target.device)
+        clock = Clock()
+        ids = torch.tensor([request.ids], device=self.target.device)
         [whole] = self.target.model.generate(
             ids,
             attention_mask=torch.ones_like(ids),
@@ -57,9 +58,15 @@ class PromptLookup:
             do_sample=False,
             streamer=clock,
         )
-        written, (started, read, *later) = whole[len(request.ids) :].tolist(), clock.times
-        seconds, text = clock.times[-1] - started, self.target.codec.text(written)
-        return Reply(text, written=len(written), seconds=seconds, prefill_seconds=read - started, rounds=len(later))
+        answer_ids = whole[len(request.ids) :].tolist()
+        started, first_token_at, *later_rounds = clock.times
+        return Reply(
+            self.target.codec.text(answer_ids),
+            written=len(answer_ids),
+            seconds=clock.times[-1] - started,
+            prefill_seconds=first_token_at - started,
+            rounds=len(later_rounds),
+        )
 
 
 def compare(title: str, ways: Mapping[str, Side], count: int) -> None:
@@ -67,8 +74,8 @@ def compare(title: str, ways: Mapping[str, Side], count: int) -> None:
     answers = {name: replies_of(rounds) for name, rounds in race(ways, count).items()}
     plain = next(iter(answers.values()))
     rows = [
-        (name, f"{tokens_per_round(own):.2f}", f"{speedup(own, plain):.2f}", identical(own, plain))
-        for name, own in answers.items()
+        (name, f"{tokens_per_round(replies):.2f}", f"{speedup(replies, plain):.2f}", percent_identical(replies, plain))
+        for name, replies in answers.items()
     ]
     print_table(pl.DataFrame(rows, [title, "tokens a round", "speed-up", "identical, %"], orient="row"))
 
@@ -79,31 +86,32 @@ def main() -> None:
     parser.add_argument("--side", choices=SIDES, default=CONTROL)
     parser.add_argument("--requests", type=int, default=20, help="for each table")
     options = parser.parse_args()
-    layout, count = Layout(options.project), options.requests
+    layout = Layout(options.project)
     project = Project(load_params(layout.params), layout)
-    target, stored, requests = entrant(project, options.side, None)
-    ubtree, greedy = replace(stored, lookup=False), layout.draft_paths(options.side).greedy
-    cold = train_selector(target, stored.proposer, greedy, stored.shortlist, project.params.draft)
+    target, stored, requests = load_side(project, options.side, None)
+    ubtree = replace(stored, lookup=False)
+    greedy_answers = layout.draft_paths(options.side).greedy
+    greedy_selector = train_selector(target, stored.proposer, greedy_answers, stored.shortlist, project.params.draft)
 
-    def ways(own: Sequence[Request], drafters: Mapping[str, Drafter], temperature: float = 0.0) -> dict[str, Side]:
-        engines = {
-            name: DraftingEngine(target, each, temperature) for name, each in {"plain": None, **drafters}.items()
+    def ways(subset: Sequence[Request], drafters: Mapping[str, Drafter], temperature: float = 0.0) -> dict[str, Side]:
+        with_plain = {"plain": None, **drafters}
+        return {
+            name: Side(DraftingEngine(target, drafter, temperature), subset) for name, drafter in with_plain.items()
         }
-        return {name: Side(engine, own) for name, engine in engines.items()}
 
     parts = {
-        "the proposer as a chain": replace(ubtree, selector=None, shape=Shape(stored.shape.nodes, 1)),
+        "the proposer as a chain": replace(ubtree, selector=None, shape=TreeShape(stored.shape.nodes, 1)),
         "a tree without the selector": replace(ubtree, selector=None),
         "UBTree": ubtree,
         "UBTree with lookup": replace(ubtree, lookup=True),
     }
-    selectors = {"selector from hot answers": ubtree, "from greedy ones": replace(ubtree, selector=cold)}
+    selectors = {"selector from sampled answers": ubtree, "from greedy ones": replace(ubtree, selector=greedy_selector)}
     longest = sorted(requests, key=lambda request: -len(request.ids))
     print(f"The tree has {stored.shape.nodes} nodes.\n")
-    for title, own in (("greedy", requests), ("the longest prompts", longest)):
-        rival = {"transformers' prompt lookup": Side(PromptLookup(target), own)}
-        compare(title, ways(own, parts) | rival, min(count, len(own)))
-    compare("temperature 1", ways(requests, selectors, 1.0), min(count, len(requests)))
+    for title, subset in (("greedy", requests), ("the longest prompts", longest)):
+        rival = {"transformers' prompt lookup": Side(PromptLookup(target), subset)}
+        compare(title, ways(subset, parts) | rival, min(options.requests, len(subset)))
+    compare("temperature 1", ways(requests, selectors, 1.0), min(options.requests, len(requests)))
 
 
 if __name__ == "__main__":

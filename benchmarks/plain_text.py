@@ -35,31 +35,37 @@ WINDOW_BYTES = 256  # summing over splits takes a step for each token of the lon
 
 
 def side_settings(params: Params, batches: Sequence[int], records: Sequence[int] | None) -> Iterator[dict[str, object]]:
-    """The replayed text is a share of the records that the vocabulary reads."""
-    recipe = params.finetune
-    for side, batch in enumerate(batches):
+    """For the control, and then for the adapted side. The replayed text is a share of what the latter reads."""
+    config = params.finetune
+    for index, batch_size in enumerate(batches):
         if records:
-            times = records[side] / records[1]
-            reading = {"sample.finetune_records": records[side]}
+            relative_length = records[index] / records[1]
+            length = {"sample.finetune_records": records[index]}
         else:
-            times = 1 + side
-            reading = {"finetune.epochs": (1 + side) * recipe.epochs}
-        yield {**reading, "finetune.batch_size": batch, "finetune.replay_share": recipe.replay_share / times}
+            relative_length = 1 + index
+            length = {"finetune.epochs": (1 + index) * config.epochs}
+        replay_share = config.replay_share / relative_length
+        yield {**length, "finetune.batch_size": batch_size, "finetune.replay_share": replay_share}
 
 
 def compare(project: Project, known: Sequence[Conversation], options: argparse.Namespace) -> None:
     texts = first_bytes(project.splits.conversations(project.params.serve.split), options.scored_bytes)
-    weights, rows, summed = weights_folder(project.params.model.name), [], {}
+    weights = weights_folder(project.params.model.name)
     untouched = answer_bits(load_model(weights), Codec(weights), known)
     select.run(project)
+    rows = []
+    summed = {}
     sides = side_settings(project.params, options.batches, options.records)
     for side, settings in zip((CONTROL, ADAPTED), sides, strict=True):
         change(project, settings)
-        started, folder = time.perf_counter(), project.layout.models / side
+        started = time.perf_counter()
         if side == ADAPTED:
             resize.run(project)
         fine_tune.run(project, side)
-        model, codec, seconds = load_model(folder), Codec(folder), round(time.perf_counter() - started)
+        seconds = round(time.perf_counter() - started)
+        folder = project.layout.models / side
+        model = load_model(folder)
+        codec = Codec(folder)
         summed[side] = summed_bits(model, folder, texts)
         row = {"": side, "seconds": seconds, "tokens": sum(len(answer) for _, answer in codec.examples(texts))}
         row["bits per byte"] = f"{per_byte(answer_bits(model, codec, texts), texts):.3f}"
@@ -67,6 +73,10 @@ def compare(project: Project, known: Sequence[Conversation], options: argparse.N
         row["against the control"] = shown(excess(summed[side], summed[CONTROL]))
         rows.append(row | {"known language": shown(excess(answer_bits(model, codec, known), untouched))})
         print_table(pl.DataFrame(rows))
+
+
+def write_windows(log: Path, file: Path) -> Path:
+    return write_log(file, ({"text": text} for text in short_texts(log, WINDOW_BYTES)))
 
 
 def main() -> None:
@@ -84,10 +94,8 @@ def main() -> None:
     known = first_bytes((Conversation((), text) for text in texts), 30_000)
     settings = PLAIN_TEXT | PLAIN_TRIAL | {"sample.validation_share": 0.05} | parse_settings(options.set)
     with tempfile.TemporaryDirectory() as scratch:
-        train, test = (
-            write_log(Path(scratch, name), ({"text": own} for own in short_texts(options.corpus / file, WINDOW_BYTES)))
-            for name, file in (("train.jsonl", "train.jsonl.gz"), ("test.jsonl", "test.jsonl.gz"))
-        )
+        train = write_windows(options.corpus / "train.jsonl.gz", Path(scratch, "train.jsonl"))
+        test = write_windows(options.corpus / "test.jsonl.gz", Path(scratch, "test.jsonl"))
         with counted(train, options.model, test, settings) as project:
             compare(project, known, options)
 

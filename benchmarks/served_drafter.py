@@ -25,22 +25,35 @@ def main(
     threads: int = -1,
     at_once: list[int] = [1, 16],  # noqa: B006
 ) -> None:
-    layout, test, rows = Layout(project), LoadTest(Load(rounds=rounds), 1, None), []
+    layout = Layout(project)
+    test = LoadTest(Load(rounds=rounds), 1, None)
+    rows = []
     with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
-        sides = {side: contender_of(layout, side, program, threads, Path(scratch)) for side in SIDES}
+        contenders = {side: contender_of(layout, side, program, threads, Path(scratch)) for side in SIDES}
+        contenders[DRAFTING] = contenders[ADAPTED]
         drafter = export_drafter(layout.draft_paths(ADAPTED).drafter, layout.models / ADAPTED, Path(scratch))
-        ways = {side: (own, list[str]()) for side, own in sides.items()}
-        ways[DRAFTING] = sides[ADAPTED], drafting_arguments(drafter)
         for concurrency in at_once:
-            race = test.race({name: (own, test.level(own, concurrency, more)) for name, (own, more) in ways.items()})
-            plain = [reply.text for reply in replies_of(race.rounds[ADAPTED])]
-            for name, rival in (ADAPTED, CONTROL), (DRAFTING, ADAPTED):
-                gain, texts = race.gain(name, rival), [reply.text for reply in replies_of(race.rounds[name])]
-                rates = " against ".join(f"{race.levels[own].requests_per_second:.2f}" for own in (name, rival))
-                same = f"{sum(map(str.__eq__, texts, plain))} of {len(plain)}"
-                shown = "{:.2f} ({:.2f}–{:.2f})".format(gain.ratio, *gain.interval)
-                rows.append((concurrency, f"{name} against {rival}", rates, shown, same))
-            print_table(pl.DataFrame(rows, ["at once", "pair", "a second", "gain", "as adapted"], orient="row"))
+            entrants = {}
+            for name, contender in contenders.items():
+                arguments = drafting_arguments(drafter) if name == DRAFTING else []
+                entrants[name] = contender, test.level(contender, concurrency, arguments)
+            race = test.race(entrants)
+            plain_replies = replies_of(race.rounds[ADAPTED])
+            for name, rival in ((ADAPTED, CONTROL), (DRAFTING, ADAPTED)):
+                rates = " against ".join(f"{race.levels[side].requests_per_second:.2f}" for side in (name, rival))
+                gain = race.gain(name, rival)
+                pairs = zip(replies_of(race.rounds[name]), plain_replies, strict=True)
+                num_same = sum(reply.text == plain.text for reply, plain in pairs)
+                rows.append(
+                    {
+                        "at once": concurrency,
+                        "pair": f"{name} against {rival}",
+                        "a second": rates,
+                        "gain": "{:.2f} ({:.2f}–{:.2f})".format(gain.ratio, *gain.interval),
+                        "as adapted": f"{num_same} of {len(plain_replies)}",
+                    }
+                )
+            print_table(pl.DataFrame(rows))
 
 
 if __name__ == "__main__":

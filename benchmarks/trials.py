@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from transformers import PreTrainedModel
 
@@ -19,28 +19,34 @@ from vocabx.training.finetune import train
 from vocabx.training.packing import Example
 
 
+class Trained(NamedTuple):
+    model: PreTrainedModel
+    seconds: float
+
+
 def change(project: Project, settings: Mapping[str, object]) -> Project:
     project.params = changed(project.params, settings)
     return project
 
 
-def trained(
-    folder: Path, examples: Sequence[Example], new_ids: Sequence[int], recipe: Finetune
-) -> tuple[PreTrainedModel, float]:
-    """The model, and the seconds that its training took."""
-    model, started = load_model(folder), time.perf_counter()
-    list(train(model, examples, new_ids, recipe))
-    return model, time.perf_counter() - started
+def trained(folder: Path, examples: Sequence[Example], new_ids: Sequence[int], config: Finetune) -> Trained:
+    model = load_model(folder)
+    started = time.perf_counter()
+    list(train(model, examples, new_ids, config))
+    return Trained(model, time.perf_counter() - started)
 
 
 def short_texts(log: Path, size: int = WINDOW_BYTES) -> list[str]:
     """A log of chats gives its users' text."""
-    texts = (own.context[-1].content if own.context else own.answer for own in read_log(log))
+    texts = (
+        conversation.context[-1].content if conversation.context else conversation.answer
+        for conversation in read_log(log)
+    )
     return [part.strip() for text in texts for part in windows(text, size) if part.strip()]
 
 
-def shown(more: Excess) -> str:
-    return "{:+.1f}% ({:+.1f}…{:+.1f})".format(more.percent, *more.interval)
+def shown(excess: Excess) -> str:
+    return "{:+.1f}% ({:+.1f}…{:+.1f})".format(excess.percent, *excess.interval)
 
 
 def write_log(path: Path, records: Iterable[Any]) -> Path:

@@ -1,10 +1,12 @@
-"""What works without a project: building the vocabulary alone, and answering with a finished model."""
+"""What works without a project: building the vocabulary alone, and answering with a finished model.
+
+Much is imported late, so that `import vocabx` is quick, and so that research is loaded only for those who ask for it.
+"""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import Location, write_files
@@ -18,9 +20,18 @@ from vocabx.vocabulary.prediction import Outlook, Prediction
 if TYPE_CHECKING:
     import polars as pl
 
+    from vocabx.vocabulary.selection.methods import Method
+
 
 BUDGETS = (250, 2000, 8000)
 MAX_TOKENS = 1024
+MAX_TEMPERATURE = 100
+MAX_SEED = 2**32
+
+
+class Comparison(NamedTuple):
+    table: "pl.DataFrame"  # a row for each method and budget, for a model that learns from labels
+    outlook: Outlook  # for a project as `vocabx init` would make it
 
 
 def build(
@@ -39,13 +50,13 @@ def build(
     need it. Bad input raises `VocabxError` and leaves `out` as it was.
     """
     target = Path(out).expanduser()
-    _require_own_folder(target)
-    # Imported late, so that `import vocabx` is quick.
+    _require_replaceable(target)
     from vocabx.stages.main import select
     from vocabx.stages.scratch import counted
 
     with counted(corpus, model, test, settings or {}, probe) as project:
-        prediction, layout = select.run(project), project.layout
+        prediction = select.run(project, methods=_selection_methods(probe))
+        layout = project.layout
         write_files([layout.vocabulary, layout.new_tokens, *layout.tokenizer.iterdir()], target)
         if not (layout.tokenizer / ANSWER_TOKENIZER).exists():
             (target / ANSWER_TOKENIZER).unlink(missing_ok=True)  # of an earlier build
@@ -68,32 +79,25 @@ def generate(
     Its `drafter` makes the same answer come sooner. With `plain`, `prompt` is text to continue, not a request. The
     last model stays loaded for the next call. A byte adapter's tokens are bytes. Bad input raises `VocabxError`.
     """
-    for name, value, low, high in (
-        ("max_tokens", max_tokens, 1, inf),
-        ("temperature", temperature, 0, 100),
-        ("seed", seed, 0, 2**32),
-    ):
-        if not low <= value <= high:
-            raise VocabxError(f"{name} is {value}; give a number from {low} {'up' if high == inf else f'to {high}'}")
-    if plain and system:
-        raise VocabxError("plain text has no system prompt; leave out one of the two")
-    try:
-        (prompt + (system or "")).encode()
-    except UnicodeEncodeError:
-        raise VocabxError("the prompt is not valid UTF-8; convert it") from None
-    turns = (*([Message("system", system)] if system else []), Message("user", prompt))
-    conversation = Conversation((), prompt) if plain else Conversation(turns, "")
-    if is_byte_adapter(folder := Path(model).expanduser()):
+    _check_sampling(max_tokens, temperature, seed)
+    conversation = _conversation(prompt, system, plain)
+    folder = Path(model).expanduser()
+    if is_byte_adapter(folder):
         if drafter is not None:
             raise VocabxError(f"{folder} is a byte adapter, which takes no drafter; leave that out")
         from vocabx.research.kazbyte import writer
 
         return writer.answer(folder.resolve(), conversation, max_tokens, temperature, seed)
-    folder = weights_folder(os.fspath(model)).resolve()
-    from vocabx.research.ubtree.answer import answer
 
-    own = None if drafter is None else Path(drafter).expanduser().resolve()
-    return answer(folder, own, conversation, max_tokens, temperature, seed)
+    weights = weights_folder(os.fspath(model)).resolve()
+    if drafter is not None:
+        from vocabx.research.ubtree.answer import answer
+
+        return answer(weights, Path(drafter).expanduser().resolve(), conversation, max_tokens, temperature, seed)
+
+    from vocabx.serving import streaming
+
+    return streaming.answer(weights, conversation, max_tokens, temperature, seed)
 
 
 def is_byte_adapter(folder: Path) -> bool:
@@ -107,13 +111,14 @@ def comparison(
     budgets: Sequence[int],
     settings: Mapping[str, object],
     probe: Location | None = None,
-) -> tuple["pl.DataFrame", Outlook]:
+) -> Comparison:
     """Without `budgets`: the `select.new_tokens` of `settings` if it has one, or else `BUDGETS`."""
     if "select.method" in settings:
         raise VocabxError("compare runs every method; leave out select.method")
-    given = [make_params(settings).select.new_tokens] if "select.new_tokens" in settings else []
-    budgets = sorted({*budgets, *given} or BUDGETS)
-    make_params({**settings, "select.new_tokens": budgets[-1]})
+    if "select.new_tokens" in settings:
+        budgets = [*budgets, make_params(settings).select.new_tokens]
+    budgets = sorted(set(budgets or BUDGETS))
+    make_params({**settings, "select.new_tokens": budgets[-1]})  # refuses too large a budget before any work
     from vocabx.operating.outlook import outlook
     from vocabx.stages.main.select import problem_of
     from vocabx.stages.scratch import counted
@@ -121,11 +126,44 @@ def comparison(
 
     with counted(corpus, model, test, {**settings, "select.new_tokens": budgets[0]}, probe) as project:
         problem = problem_of(project)
-        table = with_gaps(problem, compare(problem, budgets, project.params.serve.split))
-        return table, outlook(project, problem, settings)
+        table = compare(problem, budgets, project.params.serve.split, methods=_selection_methods(probe))
+        return Comparison(with_gaps(problem, table), outlook(project, problem, settings))
 
 
-def _require_own_folder(target: Path) -> None:
+def _selection_methods(probe: Location | None) -> Mapping[str, "Method"]:
+    if probe is None:
+        from vocabx.vocabulary.selection.methods import METHODS
+
+        return METHODS
+    from vocabx.research.fragmend.selection import all_methods
+
+    return all_methods(Path(probe).expanduser())
+
+
+def _check_sampling(max_tokens: int, temperature: float, seed: int) -> None:
+    # Each is written so that NaN fails it.
+    if not max_tokens >= 1:
+        raise VocabxError(f"max_tokens is {max_tokens}; give a number from 1 up")
+    if not 0 <= temperature <= MAX_TEMPERATURE:
+        raise VocabxError(f"temperature is {temperature}; give a number from 0 to {MAX_TEMPERATURE}")
+    if not 0 <= seed <= MAX_SEED:
+        raise VocabxError(f"seed is {seed}; give a number from 0 to {MAX_SEED}")
+
+
+def _conversation(prompt: str, system: str | None, plain: bool) -> Conversation:
+    if plain and system:
+        raise VocabxError("plain text has no system prompt; leave out one of the two")
+    try:
+        (prompt + (system or "")).encode()
+    except UnicodeEncodeError:
+        raise VocabxError("the prompt is not valid UTF-8; convert it") from None
+    if plain:
+        return Conversation((), prompt)
+    system_turns = [Message("system", system)] if system else []
+    return Conversation((*system_turns, Message("user", prompt)), "")
+
+
+def _require_replaceable(target: Path) -> None:
     if target.exists() and not target.is_dir():
         raise VocabxError(f"{target} is a file; name a folder for the tokenizer")
     if (target / "tokenizer.json").exists() and not (target / "vocabulary.json").exists():

@@ -17,15 +17,16 @@ from tests import samples, tiny
 from vocabx.config.sections.research import Bytes
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.model.load import load_model
-from vocabx.research.kazbyte import ngram, recipes
+from vocabx.research.kazbyte import ngram, training
 from vocabx.research.kazbyte.alignment import alignment_loss, imitation_loss
-from vocabx.research.kazbyte.folder import Record, save_adapter
-from vocabx.research.kazbyte.old_tokens import OldTokens
-from vocabx.research.kazbyte.scores import byte_bits, positions
-from vocabx.research.kazbyte.spelling import TOKEN_ENDS, Speller
-from vocabx.research.kazbyte.symbols import END, START, SYMBOLS, Batch, Text, plan
+from vocabx.research.kazbyte.base_tokens import BaseTokens
+from vocabx.research.kazbyte.folder import save_adapter
+from vocabx.research.kazbyte.schedule import plan_steps
+from vocabx.research.kazbyte.scores import byte_bits, count_patches
+from vocabx.research.kazbyte.spelling import TOKEN_COMPLETE, Speller
+from vocabx.research.kazbyte.symbols import END, NUM_SYMBOLS, START, Batch, Text
 from vocabx.research.kazbyte.utf8 import allowed_after
-from vocabx.research.kazbyte.writer import Writer, _loaded
+from vocabx.research.kazbyte.writer import Writer, load_for_generation
 from vocabx.tokenizer.base import Base
 from vocabx.training.checkpoint import Checkpoint
 
@@ -40,7 +41,7 @@ TASK = [Text.of(Conversation((Message("user", text),), "иә")) for text in samp
 
 @pytest.fixture(scope="module", params=[True, False], ids=["spelling", "states"])
 def patcher(request):
-    trained = recipes.train_patcher(NEW[:100], KNOWN, OPTIONS.model_copy(update={"spelling": request.param}), CPU)
+    trained = training.train_patcher(NEW[:100], KNOWN, OPTIONS.model_copy(update={"spelling": request.param}), CPU)
     trained.fit_threshold(NEW[100:], OPTIONS.patch_length, OPTIONS.batch_bytes)
     return trained
 
@@ -52,20 +53,19 @@ def smol(tmp_path_factory):
 
 def fresh(patcher, folder, options=OPTIONS):
     options = options.model_copy(update={"spelling": patcher.whole_words})
-    return recipes.new_model(patcher, load_model(folder), OldTokens(Base(str(folder))), options)
+    return training.new_model(patcher, load_model(folder), BaseTokens(Base(str(folder))), options)
 
 
 def shaken(model):
     """So that no layer is silent, and every path carries something."""
     torch.manual_seed(1)
-    for weight in (*model.adapter.parameters(), *model.attention.values()):
+    for weight in (*model.adapter.parameters(), *model.attention_weights.values()):
         weight.data += 0.1 * torch.randn_like(weight)
     return model
 
 
 def saved(model, base, folder):
-    options = OPTIONS.model_copy(update={"spelling": model.adapter.spelling})
-    save_adapter(model, Record.of(str(base), options, attention=True), folder)
+    save_adapter(model, str(base), folder, with_attention=True)
     return folder
 
 
@@ -99,20 +99,25 @@ def test_predictions_do_depend_on_the_body(noisy):
 
 def test_the_threshold_gives_the_patch_length_that_was_asked(patcher):
     texts = [Conversation((), text.answer.decode()) for text in NEW[100:]]
-    size, own = sum(len(text.answer) for text in NEW[100:]), deepcopy(patcher)
+    num_bytes = sum(len(text.answer) for text in NEW[100:])
+    refitted = deepcopy(patcher)
     for length in (2, 4, 8):
-        own.fit_threshold(NEW[100:], length, 600)
-        assert size / positions(own, texts) == pytest.approx(length, rel=0.1)
+        refitted.fit_threshold(NEW[100:], length, 600)
+        assert num_bytes / count_patches(refitted, texts) == pytest.approx(length, rel=0.1)
 
 
 def weights(model):
     parts = {"patcher": model.patcher, "adapter": model.adapter, "base": model.base}
-    return {f"{part}.{name}": w.clone() for part, own in parts.items() for name, w in own.state_dict().items()}
+    return {
+        f"{part}.{name}": weight.clone()
+        for part, module in parts.items()
+        for name, weight in module.state_dict().items()
+    }
 
 
 def run_stage(stage, model, options=OPTIONS, checkpoint=None):
     texts = {"a": (NEW, KNOWN), "b": (NEW,), "c": (TASK,)}[stage]
-    getattr(recipes, f"stage_{stage}")(model, *texts, options, checkpoint)
+    getattr(training, f"stage_{stage}")(model, *texts, options, checkpoint)
 
 
 @pytest.mark.parametrize(
@@ -128,13 +133,14 @@ def run_stage(stage, model, options=OPTIONS, checkpoint=None):
 )
 def test_each_stage_changes_just_the_weights_that_it_should(patcher, smol, stage, settings):
     options = OPTIONS.model_copy(update=settings)
-    before = weights(model := shaken(fresh(patcher, smol, options)))
+    model = shaken(fresh(patcher, smol, options))
+    before = weights(model)
     run_stage(stage, model, options)
-    own = {name for name in before if name.startswith("adapter.") and name != "adapter.scale"}
+    adapter = {name for name in before if name.startswith("adapter.") and name != "adapter.scale"}
     attention = {name for name in before if ".self_attn." in name}
     assert len(attention) == 8
     changed = {name for name, weight in weights(model).items() if not weight.equal(before[name])}
-    assert changed == {"a": own, "b": attention, "c": own | attention}[stage]
+    assert changed == {"a": adapter, "b": attention, "c": adapter | attention}[stage]
 
 
 @pytest.mark.parametrize("stage", "abc")
@@ -155,18 +161,22 @@ def test_a_killed_stage_resumes_to_the_same_weights(patcher, smol, stage, tmp_pa
 
 
 def test_the_plan_mixes_the_languages_and_stops_at_the_epochs():
-    assert [step.known for step in plan(NEW, KNOWN, 0.75, 8, OPTIONS, "a")].count(True) == 2
-    assert {text for step in plan(NEW, KNOWN, 0, 8, OPTIONS, "a") for text in step.texts} <= set(KNOWN)
-    seen = Counter(text for step in plan(NEW, (), 1, 10**6, OPTIONS, "b") for text in step.texts)
+    assert [step.known for step in plan_steps(NEW, KNOWN, 0.75, 8, OPTIONS, "a")].count(True) == 2
+    assert {text for step in plan_steps(NEW, KNOWN, 0, 8, OPTIONS, "a") for text in step.texts} <= set(KNOWN)
+    seen = Counter(text for step in plan_steps(NEW, (), 1, 10**6, OPTIONS, "b") for text in step.texts)
     assert seen == Counter(NEW * 3)
 
 
 def test_stage_a_reads_text_that_the_patcher_has_not(smol, monkeypatch):
     read = []
-    monkeypatch.setattr(recipes, "_fit", lambda *given: read.append({t for step in given[3] for t in step.texts}))
+
+    def note_texts(name, model, trainables, steps, *_):
+        read.append({text for step in steps for text in step.texts})
+
+    monkeypatch.setattr(training, "_train", note_texts)
     for share, apart in (0.1, True), (0.0, False):
         options = OPTIONS.model_copy(update={"fresh_share": share})
-        recipes.stage_a(fresh(recipes.train_patcher(NEW, KNOWN, options, CPU), smol), NEW, KNOWN, options)
+        training.stage_a(fresh(training.train_patcher(NEW, KNOWN, options, CPU), smol), NEW, KNOWN, options)
         assert (read[-1] & read[-2] <= set(KNOWN)) == apart
 
 
@@ -176,73 +186,80 @@ def test_a_warm_start_predicts_as_the_patcher_does(patcher, smol):
 
 
 @pytest.mark.parametrize("patcher", [False], indirect=True)
-def test_alignment_is_perfect_just_when_the_body_reads_the_old_rows(patcher, smol):
-    model, batch = fresh(patcher, smol), Batch.of([Text(b"", b"1 2 3"), Text(b"", b"45")], CPU)
+def test_alignment_is_perfect_just_when_the_body_reads_the_bases_rows(patcher, smol):
+    model = fresh(patcher, smol)
+    batch = Batch.of([Text(b"", b"1 2 3"), Text(b"", b"45")], CPU)
     assert imitation_loss(model, batch) > 1e-3
     model.adapter.scale.zero_()
     assert imitation_loss(model, batch) < 1e-8
-    assert alignment_loss(model, batch, model.patches(batch, batch.real & (batch.symbols != ord(" ")))) > 1e-3
+    assert alignment_loss(model, batch, model.encode(batch, batch.mask & (batch.symbols != ord(" ")))) > 1e-3
 
 
 @pytest.mark.parametrize("patcher", [True], indirect=True)
 def test_a_spelling_body_reads_and_predicts_as_under_its_own_tokenizer(patcher, smol):
     model = fresh(deepcopy(patcher), smol)
-    *_, last = words = [own for own in model.old_tokens.ids if re.fullmatch(b" [a-z]{5,}", own)][:4]
+    words = [token for token in model.base_tokens.ids if re.fullmatch(b" [a-z]{5,}", token)][:4]
+    last = words[-1]
     text = b"".join(words)
     model.patcher.threshold.fill_(1e-6)
     batch = Batch.of([Text(b"", text[1:])], CPU)
-    assert model.patcher.ends(batch.symbols, {})[0].tolist() == [symbol == ord(" ") for symbol in text]
+    assert model.patcher.patch_ends(batch.symbols, {})[0].tolist() == [symbol == ord(" ") for symbol in text]
 
-    batch, ids = Batch.of([Text(b"", text)], CPU), model.old_tokens.split(text)[0]
+    batch = Batch.of([Text(b"", text)], CPU)
+    ids = model.base_tokens.tokenize(text).ids
     ends = torch.tensor([[True, False, *(symbol == ord(" ") for symbol in text[1:])]])
     assert len(ids) == 5
-    patches = model.patches(batch, ends)
+    patches = model.encode(batch, ends)
     assert alignment_loss(model, batch, patches) < 1e-4
-    chances = model.base(torch.tensor([ids])).logits[0, 3].softmax(-1, dtype=torch.float32)
+    probs = model.base(torch.tensor([ids])).logits[0, 3].softmax(-1, dtype=torch.float32)
 
-    def opening(start):
-        return sum(float(chances[n]) for spelling, n in model.old_tokens.ids.items() if spelling.startswith(start))
+    def prefix_prob(prefix):
+        return sum(float(probs[index]) for token, index in model.base_tokens.ids.items() if token.startswith(prefix))
 
-    priors = model._priors(batch, patches)[0]
-    assert priors[-len(last), last[1]] == pytest.approx(opening(last[:2]) / opening(b" "), rel=0.02)
-    assert priors[-1, TOKEN_ENDS] == pytest.approx(float(chances[ids[-1]]) / opening(last), rel=0.02)
+    priors = model.priors(batch, patches)[0]
+    assert priors[-len(last), last[1]] == pytest.approx(prefix_prob(last[:2]) / prefix_prob(b" "), rel=0.02)
+    assert priors[-1, TOKEN_COMPLETE] == pytest.approx(float(probs[ids[-1]]) / prefix_prob(last), rel=0.02)
 
 
-@given(opening=st.text("the rs", max_size=4).map(str.encode) | st.binary(max_size=2))
-def test_a_prior_holds_the_chances_of_the_tokens_that_go_on(smol, opening):
-    speller = Speller(old := OldTokens(Base(str(smol))))
-    logits = 4 * torch.randn(2, max(old.ids.values()) + 3, generator=torch.Generator().manual_seed(0))
-    expected = torch.zeros(SYMBOLS, dtype=torch.double)
-    for spelling, token in old.ids.items():
-        if spelling.startswith(opening):
-            expected[[*spelling, TOKEN_ENDS][len(opening)]] += logits[1, token].double().exp()
-    expected[TOKEN_ENDS] += not expected.any()
-    [prior] = speller.priors(speller.summed(logits), torch.tensor([1]), [opening])
+@given(prefix=st.text("the rs", max_size=4).map(str.encode) | st.binary(max_size=2))
+def test_a_prior_holds_the_probabilities_of_the_tokens_that_go_on(smol, prefix):
+    base_tokens = BaseTokens(Base(str(smol)))
+    speller = Speller(base_tokens)
+    logits = 4 * torch.randn(2, max(base_tokens.ids.values()) + 3, generator=torch.Generator().manual_seed(0))
+    expected = torch.zeros(NUM_SYMBOLS, dtype=torch.double)
+    for spelling, token in base_tokens.ids.items():
+        if spelling.startswith(prefix):
+            expected[[*spelling, TOKEN_COMPLETE][len(prefix)]] += logits[1, token].double().exp()
+    expected[TOKEN_COMPLETE] += not expected.any()
+    [prior] = speller.priors(speller.cumulative_probs(logits), torch.tensor([1]), [prefix])
     torch.testing.assert_close(prior, (expected / expected.sum()).float(), atol=0.01, rtol=0)
 
 
 @given(text=st.text(max_size=20))
-def test_the_longest_old_token_is_found(smol, text):
-    old, spelling = OldTokens(Base(str(smol))), f"the printer{text}".encode()
+def test_the_longest_base_token_is_found(smol, text):
+    base_tokens = BaseTokens(Base(str(smol)))
+    spelling = f"the printer{text}".encode()
     for end in range(len(spelling) + 1):
-        found = (old.ids[spelling[start:end]] for start in range(end) if spelling[start:end] in old.ids)
-        assert old.longest_ending(spelling, end) == next(found, old.start_id)
+        found = (base_tokens.ids[spelling[start:end]] for start in range(end) if spelling[start:end] in base_tokens.ids)
+        assert base_tokens.longest_ending_at(spelling, end) == next(found, base_tokens.start_id)
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 @pytest.mark.slow
 def test_cached_generation_equals_the_full_pass(patcher, family, tmp_path):
     base = tiny.write_model(family, tmp_path / "base", **({"sliding_window": 5} if family == "gemma3" else {}))
-    model, text = shaken(fresh(patcher, base)), NEW[110].answer + NEW[111].answer
+    model = shaken(fresh(patcher, base))
+    text = NEW[110].answer + NEW[111].answer
     batch = Batch.of([Text(b"", text)], CPU)
-    full, ends = model.logits(batch)[0], model.patches(batch).ends[0]
-    stored = _loaded(saved(model, base, tmp_path), None)
+    full = model.logits(batch)[0]
+    ends = model.encode(batch).ends[0]
+    stored = load_for_generation(saved(model, base, tmp_path))
     for prompt in (0, 17):
-        writer = Writer(*stored, len(text))
-        for place in range(prompt, len(text) + 1):
-            logits = writer.read(text[len(writer.text) : place])
-            torch.testing.assert_close(logits, full[place], atol=2e-4, rtol=0)
-            assert writer.cache.length == ends[: place + 1].sum()
+        writer = Writer(stored, len(text))
+        for position in range(prompt, len(text) + 1):
+            logits = writer.read(text[len(writer.text) : position])
+            torch.testing.assert_close(logits, full[position], atol=2e-4, rtol=0)
+            assert writer.cache.length == ends[: position + 1].sum()
     assert 5 < writer.cache.length < len(text) / 2
 
 
@@ -279,7 +296,8 @@ def test_greedy_generation_writes_what_the_full_pass_prefers(patcher, smol, tmp_
 
 def test_bad_adapters_and_requests_are_refused(adapter, smol, tmp_path):
     def refusal(change, prompt="a", **options):
-        shutil.rmtree(folder := tmp_path / "copy", ignore_errors=True)
+        folder = tmp_path / "copy"
+        shutil.rmtree(folder, ignore_errors=True)
         record = json.loads((shutil.copytree(adapter, folder) / "adapter.json").read_bytes())
         (folder / "adapter.json").write_text(json.dumps(record | change))
         with pytest.raises(vocabx.VocabxError) as raised:
@@ -296,18 +314,20 @@ def test_bad_adapters_and_requests_are_refused(adapter, smol, tmp_path):
     assert "the model has 1,024" in refusal({}, prompt="q7#" * 3000)
 
 
-def slow_chance(seen, run):
+def slow_probability(seen, run):
     """Kneser-Ney as the textbook has it."""
-    counts, chance = {7: Counter(seen)}, 1 / SYMBOLS
+    counts = {7: Counter(seen)}
+    prob = 1 / NUM_SYMBOLS
     for order in range(6, 0, -1):
         counts[order] = Counter(longer[1:] for longer in counts[order + 1])
     for order in range(1, 8):
-        discounts = [0, *ngram._discounts(np.array(list(counts[order].values())))]
-        after = {own[-1]: count for own, count in counts[order].items() if own[:-1] == run[7 - order : -1]}
+        discounts = [0, *ngram.discounts_by_count(np.array(list(counts[order].values())))]
+        after = {gram[-1]: count for gram, count in counts[order].items() if gram[:-1] == run[7 - order : -1]}
         if after:
-            own, freed = after.get(run[-1], 0), sum(discounts[min(count, 3)] for count in after.values())
-            chance = (own - discounts[min(own, 3)] + freed * chance) / sum(after.values())
-    return chance
+            count = after.get(run[-1], 0)
+            freed = sum(discounts[min(other_count, 3)] for other_count in after.values())
+            prob = (count - discounts[min(count, 3)] + freed * prob) / sum(after.values())
+    return prob
 
 
 def test_the_ngram_is_kneser_ney_and_sums_to_one():
@@ -315,8 +335,9 @@ def test_the_ngram_is_kneser_ney_and_sums_to_one():
         rows = [(*[START] * 6, *text.answer, END) for text in texts]
         return [row[start : start + 7] for row in rows for start in range(len(row) - 6)]
 
-    seen, asked = ngram.runs_of(NEW[:30]), ngram.runs_of([NEW[50], KNOWN[0]])
-    expected = [slow_chance(runs(NEW[:30]), run) for run in runs([NEW[50], KNOWN[0]])]
-    assert ngram.chances(seen, asked) == pytest.approx(expected)
+    seen = ngram.packed_ngrams(NEW[:30])
+    asked = ngram.packed_ngrams([NEW[50], KNOWN[0]])
+    expected = [slow_probability(runs(NEW[:30]), run) for run in runs([NEW[50], KNOWN[0]])]
+    assert ngram.probabilities(seen, asked) == pytest.approx(expected)
     for run in asked[::9]:
-        assert ngram.chances(seen, (run >> 9 << 9) + np.arange(SYMBOLS)).sum() == pytest.approx(1)
+        assert ngram.probabilities(seen, (run >> 9 << 9) + np.arange(NUM_SYMBOLS)).sum() == pytest.approx(1)

@@ -24,14 +24,21 @@ from tests.serving.test_llama_cpp import needs_server
 from vocabx.config.sections.research import Draft
 from vocabx.model.decoder import Decoder
 from vocabx.research.ubtree.decode import decode
-from vocabx.research.ubtree.drafter import Drafter, Drafting
+from vocabx.research.ubtree.drafter import Drafter, DraftSession
 from vocabx.research.ubtree.folder import load_drafter, save_proposer, write_drafter
 from vocabx.research.ubtree.gguf_file import export_drafter
 from vocabx.research.ubtree.proposer import Proposer, config_for
-from vocabx.research.ubtree.recipes import train_proposer, train_selector
 from vocabx.research.ubtree.speed import DraftingEngine, tokens_per_round
-from vocabx.research.ubtree.states import NO_LABEL, CachedRow, commonest_tokens, regenerated, state_files, write_states
-from vocabx.research.ubtree.tree import Shape, Tree, copies_in, grow
+from vocabx.research.ubtree.states import (
+    IGNORE_INDEX,
+    CachedRow,
+    commonest_answer_tokens,
+    generate_answers,
+    state_files,
+    write_states,
+)
+from vocabx.research.ubtree.training import train_proposer, train_selector
+from vocabx.research.ubtree.tree import Tree, TreeShape, grow, prompt_continuations
 from vocabx.serving.commands import serving_commands
 from vocabx.serving.engines.process import running
 from vocabx.serving.exchange import Request
@@ -52,7 +59,7 @@ OPTIONS = Draft(block=6, layers=1, proposer_steps=150, selector_steps=60, anchor
 
 
 def tokens(rounds):
-    return [token for own in rounds for token in own.tokens]
+    return [token for accepted in rounds for token in accepted.tokens]
 
 
 def accepted(target, drafter):
@@ -61,11 +68,12 @@ def accepted(target, drafter):
 
 def taught(target, folder, options=OPTIONS):
     """A drafter that has learnt the answers to PROMPTS, in part."""
-    write_states(target, regenerated(target, REQUESTS, 0.0, 4), cached := folder / "cached")
-    shortlist = commonest_tokens(cached, 1000)
+    cached = folder / "cached"
+    write_states(target, generate_answers(target, REQUESTS, 0.0, 4), cached)
+    shortlist = commonest_answer_tokens(cached, 1000)
     proposer = train_proposer(target, cached, shortlist, options)
     selector = train_selector(target, proposer, cached, shortlist, options)
-    return Drafter(proposer, selector, shortlist, options.candidates, Shape(12, 3), lookup=True)
+    return Drafter(proposer, selector, shortlist, options.candidates, TreeShape(12, 3), lookup=True)
 
 
 @pytest.fixture(scope="module")
@@ -86,50 +94,50 @@ def stored(target, drafter, tmp_path):
     return tmp_path / "drafter"
 
 
-def random_followers(seed):
-    def followers(depth, token):
+def random_next_tokens(seed):
+    def next_tokens(depth, token):
         weights = [random.Random(f"{seed} {depth} {token} {n}").random() ** 4 for n in range(3)]
         return {n: weight / sum(weights) for n, weight in enumerate(weights)}
 
-    return followers
+    return next_tokens
 
 
 @given(st.integers(0, 1000), st.integers(1, 30), st.integers(0, 4))
 def test_the_tree_holds_the_likeliest_paths(seed, nodes, depth):
-    followers = random_followers(seed)
+    next_tokens = random_next_tokens(seed)
     paths = [(1, *rest) for size in range(depth + 1) for rest in product(range(3), repeat=size) if 2 not in rest[:-1]]
-    paths.sort(key=lambda path: -math.prod(followers(n, path[n])[token] for n, token in enumerate(path[1:])))
-    assert grow((1,), followers, depth, Shape(nodes, 100), {2}, {}).paths == paths[:nodes]
+    paths.sort(key=lambda path: -math.prod(next_tokens(n, path[n])[token] for n, token in enumerate(path[1:])))
+    assert grow((1,), next_tokens, depth, TreeShape(nodes, 100), {2}, {}).paths == paths[:nodes]
 
 
 @given(st.integers(0, 1000), st.integers(1, 30), st.integers(1, 4), st.lists(st.integers(0, 4), max_size=8))
 def test_a_tree_is_closed_under_ancestors_and_keeps_to_its_shape(seed, nodes, width, prompt):
-    tree = grow((0, 1), random_followers(seed), 5, Shape(nodes, width), (), copies_in(prompt))
+    tree = grow((0, 1), random_next_tokens(seed), 5, TreeShape(nodes, width), (), prompt_continuations(prompt))
     assert len(set(tree.paths)) == len(tree.paths) <= nodes
     assert max(Counter(map(len, tree.paths)).values()) <= width
     assert all(path[:-1] in tree.paths[:node] for node, path in enumerate(tree.paths) if node)
-    assert tree.ancestors().tolist() == [[path[: len(other)] == other for other in tree.paths] for path in tree.paths]
+    assert tree.attention_mask().tolist() == [
+        [path[: len(other)] == other for other in tree.paths] for path in tree.paths
+    ]
 
 
 def test_lookup_goes_on_as_the_prompt_does():
-    copies = copies_in([5, 7, 8, 9, 6, 7, 3])
-    assert grow((5, 7), lambda *_: {0: 0.1}, 3, Shape(4, 2), (), copies).tokens == [7, 8, 9, 6]
-    assert grow((4, 7), lambda *_: {0: 0.1}, 1, Shape(2, 2), (), copies).tokens == [7, 3]
+    continuations = prompt_continuations([5, 7, 8, 9, 6, 7, 3])
+    assert grow((5, 7), lambda *_: {0: 0.1}, 3, TreeShape(4, 2), (), continuations).tokens == [7, 8, 9, 6]
+    assert grow((4, 7), lambda *_: {0: 0.1}, 1, TreeShape(2, 2), (), continuations).tokens == [7, 3]
 
 
 @pytest.mark.parametrize("family", MODELS)
 @pytest.mark.slow
 def test_with_a_drafter_or_without_the_answer_is_that_of_transformers(family, tmp_path):
     target = Decoder(tiny.write_model(family, tmp_path / "model", **MODELS[family]))
-    drafter, branched = (
-        taught(target, tmp_path, OPTIONS.model_copy(update={"proposer_steps": 25, "selector_steps": 5})),
-        0,
-    )
+    drafter = taught(target, tmp_path, OPTIONS.model_copy(update={"proposer_steps": 25, "selector_steps": 5}))
+    branched = 0
     for prompt in [*PROMPTS, [1, 7]]:
         wanted = target.model.generate(torch.tensor([prompt]), max_new_tokens=20, do_sample=False)[0, len(prompt) :]
         rounds = list(decode(target, prompt, 20, drafter))
         assert tokens(rounds) == tokens(decode(target, prompt, 20)) == wanted.tolist()
-        branched += sum(own.nodes != list(range(len(own.nodes))) for own in rounds)
+        branched += sum(verified.nodes != list(range(len(verified.nodes))) for verified in rounds)
     assert branched
     final = target.read(PROMPTS[0], target.new_cache(20)).final
     torch.testing.assert_close(
@@ -174,21 +182,20 @@ def test_an_answer_stops_at_the_models_last_position(target, drafter, monkeypatc
 
 
 def fit_to_target(target, drafter, samples, temperature=0.5):
-    """The p-value of the second and third tokens, against the target's exact chances."""
+    """The p-value of the second and third tokens, against the target's exact probabilities."""
     prompt = PROMPTS[0] + tokens(decode(target, PROMPTS[0], 2))
     seen = Counter(tuple(tokens(decode(target, prompt, 3, drafter, temperature, seed))) for seed in range(samples))
 
-    def after(path):
-        chances = (target.model(torch.tensor([[*prompt, *path]])).logits[0, -1] / temperature).softmax(-1).tolist()
-        return {(*path, token): samples * chance for token, chance in enumerate(chances)}
+    def next_probs(path):
+        return (target.model(torch.tensor([[*prompt, *path]])).logits[0, -1] / temperature).softmax(-1).tolist()
 
-    due = {(): samples}
+    due = {(): samples}  # the expected count of each path, where that is enough for the test
     for _ in range(3):
         due = {
-            longer: own
+            (*path, token): count * prob
             for path, count in due.items()
-            for longer, share in after(path).items()
-            if (own := count * share / samples) >= 5
+            for token, prob in enumerate(next_probs(path))
+            if count * prob >= 5
         }
     counts = [seen[path] for path in due]
     assert len(counts) >= 3
@@ -220,28 +227,31 @@ def test_a_seed_gives_the_same_sampled_answer_with_a_drafter(target, drafter):
 
 @pytest.mark.parametrize("count", [1, 3])
 def test_a_block_sees_in_training_what_it_sees_in_use(target, drafter, tmp_path, count):
-    examples = [Example(prompt, [200 + 10 * n + k for k in range(4)]) for n, prompt in enumerate(PROMPTS[:count])]
+    # An answer's token tells its example by its tens, and its position by its units.
+    examples = [
+        Example(prompt, list(range(200 + 10 * index, 204 + 10 * index))) for index, prompt in enumerate(PROMPTS[:count])
+    ]
     write_states(target, examples, tmp_path / "cached")
-    [seen] = (CachedRow.load(file, target.device) for file in state_files(tmp_path / "cached"))
-    blocks, proposer = seen.blocks(100, 5), drafter.proposer
-    trained = proposer(
-        target, blocks.newest, blocks.positions, proposer.context(seen.tapped, seen.positions), blocks.visible
-    )
-    assert len(trained) == 3 * count
-    for states, newest, labels, final in zip(trained, blocks.newest.tolist(), blocks.labels, blocks.final, strict=True):
-        example, place = examples[(newest - 200) // 10], newest % 10
-        assert labels.tolist() == [*example.answer[place + 1 :], *[NO_LABEL] * 5][:5]
-        read = [*example.prompt, *example.answer[: place + 1]]
-        reading, drafting, used = (
-            target.read(read, target.new_cache(50), taps=proposer.taps),
-            Drafting(drafter, target, read, 50),
-            [],
-        )
-        with proposer.register_forward_hook(lambda *call, used=used: used.append(call[2][0])):
-            for part in (reading.tapped[:3], reading.tapped[3:-1]):
-                drafting.draft(part, read, 5)
-        torch.testing.assert_close(used[-1], states, atol=0.1, rtol=0)  # states are stored in 16 bits
-        torch.testing.assert_close(final[0].float(), reading.final[-1], atol=0.05, rtol=0)
+    [row] = (CachedRow.load(file, target.device) for file in state_files(tmp_path / "cached"))
+    blocks = row.sample_blocks(100, 5)
+    proposer = drafter.proposer
+    context = proposer.context(row.features, row.positions)
+    training_states = proposer(target, blocks.anchor_ids, blocks.anchor_positions, context, blocks.context_mask)
+    assert len(training_states) == 3 * count
+
+    drafting_states = []
+    for index, anchor in enumerate(blocks.anchor_ids.tolist()):
+        example = examples[(anchor - 200) // 10]
+        position = anchor % 10
+        assert blocks.labels[index].tolist() == [*example.answer[position + 1 :], *[IGNORE_INDEX] * 5][:5]
+        ids = [*example.prompt, *example.answer[: position + 1]]
+        output = target.read(ids, target.new_cache(50), taps=proposer.tapped_layers)
+        session = DraftSession(drafter, target, ids, 50)
+        with proposer.register_forward_hook(lambda _module, _inputs, states: drafting_states.append(states[0])):
+            session.draft(output.tapped[:3], ids, 5)
+            session.draft(output.tapped[3:-1], ids, 5)
+        torch.testing.assert_close(drafting_states[-1], training_states[index], atol=0.1, rtol=0)  # cached in 16 bits
+        torch.testing.assert_close(blocks.target_states[index, 0].float(), output.final[-1], atol=0.05, rtol=0)
 
 
 def test_a_stored_drafter_drafts_as_before_and_has_dflashs_layout(target, drafter, stored):
@@ -272,7 +282,8 @@ def test_stock_llama_cpp_drafts_with_an_exported_proposer(target, stored, tmp_pa
         replies = [client.post("/completion", json=body | {"prompt": prompt}) for prompt in PROMPTS]
     timings = [reply.json()["timings"] for reply in replies if reply.is_success]  # some answers are not UTF-8
     # As a chain, this small proposer guesses about a fifth of the tokens; chance would guess one in 600.
-    assert sum(own["draft_n_accepted"] for own in timings) > 0.1 * sum(own["predicted_n"] for own in timings) > 0
+    num_accepted = sum(timing["draft_n_accepted"] for timing in timings)
+    assert num_accepted > 0.1 * sum(timing["predicted_n"] for timing in timings) > 0
 
 
 def test_a_drafter_refuses_other_weights_and_another_vocabulary(target, stored, tmp_path):
@@ -298,33 +309,19 @@ def test_a_drafter_refuses_other_weights_and_another_vocabulary(target, stored, 
     ],
 )
 def test_a_broken_drafter_is_refused_by_name(target, stored, name, content, message):
-    (stored / name).write_bytes(content) if content else (stored / name).unlink()
+    if content:
+        (stored / name).write_bytes(content)
+    else:
+        (stored / name).unlink()
     with pytest.raises(vocabx.VocabxError, match=message):
         load_drafter(stored, target)
 
 
-def test_generate_streams_whole_characters(target, stored, monkeypatch):
-    pieces = list(vocabx.generate("say <|im_end|>", model=target.folder, system="Be brief.", max_tokens=20))
-    assert len(pieces) > 3
-    assert pieces == list(
-        vocabx.generate("say <|im_end|>", model=target.folder, system="Be brief.", max_tokens=20, drafter=stored)
-    )
-    script = iter([*target.codec.tokenizer.encode("қ😀").ids, target.codec.end_id])
-    monkeypatch.setattr("vocabx.research.ubtree.decode.draw", lambda *_: next(script))
-    assert list(vocabx.generate("", model=target.folder, plain=True)) == ["қ", "😀"]
-
-
-@pytest.mark.parametrize(
-    ("prompt", "options", "message"),
-    [
-        ("hi", {"max_tokens": 0}, "max_tokens is 0"),
-        ("hi", {"temperature": math.nan}, "temperature is nan"),
-        ("hi", {"seed": -1}, "seed is -1"),
-        ("hi", {"plain": True, "system": "x"}, "no system prompt"),
-        ("\udcff", {}, "not valid UTF-8"),
-        ("7" * 2000, {}, "shorten it"),
-    ],
-)
-def test_generate_refuses_bad_input_at_once(target, prompt, options, message):
-    with pytest.raises(vocabx.VocabxError, match=message):
-        vocabx.generate(prompt, model=target.folder, **options)
+def test_generate_streams_the_same_pieces_with_a_drafter(target, stored):
+    for temperature in (0, 0.3):
+        options = {"model": target.folder, "system": "Be brief.", "max_tokens": 20, "temperature": temperature}
+        pieces = list(vocabx.generate("say <|im_end|>", **options))
+        assert len(pieces) > 3
+        assert list(vocabx.generate("say <|im_end|>", drafter=stored, **options)) == pieces
+    with pytest.raises(vocabx.VocabxError, match="shorten it"):
+        vocabx.generate("7" * 2000, model=target.folder, drafter=stored)

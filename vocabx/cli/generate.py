@@ -1,7 +1,7 @@
 """`vocabx generate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -29,13 +29,23 @@ def generate(
 
     layout = Layout()
     if model is None:
-        if not (own := layout.models / ADAPTED).is_dir():
-            raise VocabxError(f"there is no model at {own}; run `vocabx run fine-tune`, or give --model")
-        model = str(own)
+        adapted = layout.models / ADAPTED
+        if not adapted.is_dir():
+            raise VocabxError(f"there is no model at {adapted}; run `vocabx run fine-tune`, or give --model")
+        model = str(adapted)
     if system is None and not plain:
         splits = layout.byte_texts / "task" if api.is_byte_adapter(Path(model)) else layout.splits
         system = Splits(splits).usual_system_prompt()
-    drawing: dict[str, Any] = {"max_tokens": max_tokens, "temperature": temperature, "seed": seed}
-    for piece in api.generate(prompt, model=model, drafter=drafter, system=system, plain=plain, **drawing):
+    pieces = api.generate(
+        prompt,
+        model=model,
+        drafter=drafter,
+        system=system,
+        plain=plain,
+        max_tokens=max_tokens,
+        temperature=temperature,
+        seed=seed,
+    )
+    for piece in pieces:
         print(piece, end="", flush=True)
     print()

@@ -41,10 +41,12 @@ def compare(
 
     out = out.expanduser()
     out.mkdir(parents=True, exist_ok=True)
-    comparison, outlook = api.comparison(corpus, model, test, budgets or [], parse_settings(settings or ()), probe)
-    with replacing(out / "compare.csv") as temporary:
-        comparison.write_csv(temporary)
-    plot_comparison(comparison, out / "compare.svg")
-    tables.show_comparison(comparison)
-    tables.show_outlook(outlook)
+    comparison = api.comparison(corpus, model, test, budgets or [], parse_settings(settings or ()), probe)
+    with replacing(out / "compare.csv") as file:
+        comparison.table.write_csv(file)
+    plot_comparison(comparison.table, out / "compare.svg")
+    # The outlook leads: the table's cuts are larger, and do not apply to a model that must keep its answers.
+    tables.show_outlook(comparison.outlook)
+    print()
+    tables.show_comparison(comparison.table)
     print(f"Wrote {out / 'compare.csv'} and {out / 'compare.svg'}")

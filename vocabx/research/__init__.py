@@ -1,1 +1,1 @@
-"""Published methods that stand apart from the product: FragMend, KazByte and UBTree."""
+"""Published methods beside the product: FragMend, UBTree and KazByte. They use the main path, which imports none."""

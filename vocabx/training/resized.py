@@ -1,29 +1,28 @@
 """From a base model, a new tokenizer and training records to a model folder whose rows match."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
 import torch
+from transformers import PreTrainedModel
 
 from vocabx.common.files import write_files
 from vocabx.config.params import Params
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.excerpts import first_bytes
-from vocabx.model.controls import checked
-from vocabx.model.load import is_tied
-from vocabx.model.probe import Sighting, prober_of
+from vocabx.model.load import is_tied, load_model
 from vocabx.model.resize import resize_model
-from vocabx.model.rows import focus, mixtures, rebuilt, state
-from vocabx.model.rows.start import Rows, Start
+from vocabx.model.rows import focus, mixtures, state
+from vocabx.model.rows.start import InitContext, Initialiser
 from vocabx.model.weights import weights_folder
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.codec import Codec
 from vocabx.tokenizer.origins import base_pieces
 from vocabx.training import row_distill
 
-# The values of `resize.init`.
-INITS: dict[str, Callable[[Start], Rows]] = {
+# The values of `resize.init`, but for those that research adds.
+INITS: dict[str, Initialiser] = {
     "random": mixtures.random,
     "mean": mixtures.mean,
     "weighted": mixtures.weighted,
@@ -31,11 +30,8 @@ INITS: dict[str, Callable[[Start], Rows]] = {
     "focus": focus.focus,
     "state": state.state,
     "distill": row_distill.distill,
-    "tokens2words": rebuilt.tokens2words,
-    "fragmend": rebuilt.fragmend,
 }
-PROBING = ("tokens2words", "fragmend")
-READ_BYTES = 8_000_000  # of training text, for the initialisers that read any
+MAX_TRAINING_BYTES = 8_000_000  # for the initialisers that read text
 
 
 def write_resized(
@@ -44,26 +40,38 @@ def write_resized(
     folder: Path,
     params: Params,
     conversations: Iterable[Conversation] = (),
-    sightings: Sequence[Sighting] = (),
+    *,
+    inits: Mapping[str, Initialiser] = INITS,
 ) -> None:
     """Write the base model with the vocabulary in `tokenizer_folder`."""
-    codec, prober = Codec(tokenizer_folder), prober_of(base, params.probe)
-    if params.resize.init in PROBING and params.probe.mapped == "auto":
-        prober, _ = checked(prober, base, params.probe)
-    if untie := params.unties and is_tied(prober.model):
-        head = prober.model.get_output_embeddings()
-        head.weight = torch.nn.Parameter(head.weight.clone(), requires_grad=False)
-    rows = len(prober.model.get_input_embeddings().weight)
-    pieces = [[piece for piece in own if piece < rows] for own in base_pieces(base, codec.tokenizer)]
+    codec = Codec(tokenizer_folder)
+    weights = weights_folder(base.name)
+    model = load_model(weights)
+    untie = params.unties and is_tied(model)
+    if untie:
+        _untie_head(model)
+
+    # A tokenizer may hold special tokens that its model has no row for.
+    num_rows = len(model.get_input_embeddings().weight)
+    pieces = [[piece for piece in ids if piece < num_rows] for ids in base_pieces(base, codec.tokenizer)]
 
     @cache
-    def read() -> list[list[int]]:
-        return [prompt + answer for prompt, answer in codec.examples(first_bytes(conversations, READ_BYTES))]
+    def training_ids() -> list[list[int]]:
+        examples = codec.examples(first_bytes(conversations, MAX_TRAINING_BYTES))
+        return [prompt + answer for prompt, answer in examples]
 
-    start = Start(prober, pieces, read, params.resize, sightings)
-    started = INITS[params.resize.init if start.new_ids else "mean"](start)
-    own = base.tokenizer.get_vocab()
-    moved = {own[token]: number for token, number in codec.tokenizer.get_vocab().items() if token in own}
-    spare: list[list[int]] = [[]] * (-len(pieces) % params.resize.row_multiple)  # each is the mean of all rows
-    resize_model(weights_folder(base.name), pieces + spare, moved, started, folder, untie=untie)
+    context = InitContext(base, model, pieces, training_ids, params.resize)
+    initialise = inits[params.resize.init] if context.new_ids else mixtures.mean
+    new_rows = initialise(context)
+
+    base_vocab = base.tokenizer.get_vocab()
+    new_vocab = codec.tokenizer.get_vocab()
+    new_id_of = {base_vocab[token]: new_id for token, new_id in new_vocab.items() if token in base_vocab}
+    padding: list[list[int]] = [[]] * (-len(pieces) % params.resize.row_multiple)  # each gets the mean of all rows
+    resize_model(weights, pieces + padding, new_id_of, new_rows, folder, untie=untie)
     write_files(tokenizer_folder.iterdir(), folder)
+
+
+def _untie_head(model: PreTrainedModel) -> None:
+    head = model.get_output_embeddings()
+    head.weight = torch.nn.Parameter(head.weight.clone(), requires_grad=False)

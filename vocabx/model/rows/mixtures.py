@@ -1,4 +1,4 @@
-"""Rows that need neither text nor a forward pass."""
+"""Initialisers that need neither text nor a forward pass."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -6,50 +6,64 @@ from collections.abc import Callable, Sequence
 import torch
 
 from vocabx.model.load import is_tied
-from vocabx.model.rows.start import Rows, Start
+from vocabx.model.rows.start import InitContext, Rows
 
 DECAY = 0.5  # of a piece's weight, with each step away from the end that counts most
 
 
-def random(start: Start) -> Rows:
-    """Normal, with each column's own mean and spread."""
+def random(context: InitContext) -> Rows:
+    """Normal, with each column's mean and standard deviation."""
     generator = torch.Generator().manual_seed(0)
 
-    def drawn(table: torch.Tensor) -> torch.Tensor:
-        spread, centre = torch.std_mean(table.float(), dim=0)
-        return centre + spread * torch.randn(len(start.new_ids), len(centre), generator=generator)
+    def sample_like(table: torch.Tensor) -> torch.Tensor:
+        column_std, column_mean = torch.std_mean(table.float(), dim=0)
+        return column_mean + column_std * torch.randn(len(context.new_ids), table.shape[1], generator=generator)
 
-    inputs = drawn(start.tables.input)
-    return Rows(inputs, inputs if is_tied(start.prober.model) else drawn(start.tables.output))
-
-
-def mean(start: Start) -> Rows:
-    return Rows(*(_mixed(start, table, lambda own: [1.0] * len(own)) for table in start.tables))
+    input_rows = sample_like(context.base_rows.input)
+    output_rows = input_rows if is_tied(context.model) else sample_like(context.base_rows.output)
+    return Rows(input_rows, output_rows)
 
 
-def weighted(start: Start) -> Rows:
+def mean(context: InitContext) -> Rows:
+    def equal_weights(pieces: Sequence[int]) -> list[float]:
+        return [1.0] * len(pieces)
+
+    return Rows(
+        _weighted_means(context.base_rows.input, context.new_pieces, equal_weights),
+        _weighted_means(context.base_rows.output, context.new_pieces, equal_weights),
+    )
+
+
+def weighted(context: InitContext) -> Rows:
     """The last piece counts most for the input row, and the first for the output row.
 
     A piece also counts less the more new tokens hold it, so tokens that differ in one word start well apart.
     """
-    holders = Counter(piece for number in start.new_ids for piece in set(start.pieces[number]))
+    tokens_holding = Counter(piece for pieces in context.new_pieces for piece in set(pieces))
 
-    def from_first(own: Sequence[int]) -> list[float]:
-        return [DECAY**place / holders[piece] for place, piece in enumerate(own)]
+    def favouring_first(pieces: Sequence[int]) -> list[float]:
+        return [DECAY**position / tokens_holding[piece] for position, piece in enumerate(pieces)]
 
-    inputs = _mixed(start, start.tables.input, lambda own: from_first(own[::-1])[::-1])
-    return start.rows(inputs, _mixed(start, start.tables.output, from_first))
+    def favouring_last(pieces: Sequence[int]) -> list[float]:
+        return favouring_first(pieces[::-1])[::-1]
 
-
-def ends(start: Start) -> Rows:
-    """Written as its first piece, so that it starts as likely as that is."""
-    firsts = start.tables.output[[start.pieces[number][0] for number in start.new_ids]].float()
-    return start.rows(weighted(start).input, firsts)
+    input_rows = _weighted_means(context.base_rows.input, context.new_pieces, favouring_last)
+    output_rows = _weighted_means(context.base_rows.output, context.new_pieces, favouring_first)
+    return context.averaged_if_tied(Rows(input_rows, output_rows))
 
 
-def _mixed(start: Start, table: torch.Tensor, weigh: Callable[[Sequence[int]], list[float]]) -> torch.Tensor:
-    rows = torch.empty(len(start.new_ids), table.shape[1])
-    for row, number in enumerate(start.new_ids):
-        weights = torch.tensor(weigh(own := list(start.pieces[number])))
-        rows[row] = weights / weights.sum() @ table[own].float()
+def ends(context: InitContext) -> Rows:
+    """The output row is the first piece's, so that the token starts as likely as that is."""
+    first_pieces = [pieces[0] for pieces in context.new_pieces]
+    output_rows = context.base_rows.output[first_pieces].float()
+    return context.averaged_if_tied(Rows(weighted(context).input, output_rows))
+
+
+def _weighted_means(
+    table: torch.Tensor, pieces_by_token: Sequence[list[int]], weights_of: Callable[[Sequence[int]], list[float]]
+) -> torch.Tensor:
+    rows = torch.empty(len(pieces_by_token), table.shape[1])
+    for index, pieces in enumerate(pieces_by_token):
+        weights = torch.tensor(weights_of(pieces))
+        rows[index] = weights / weights.sum() @ table[pieces].float()
     return rows

@@ -1,4 +1,4 @@
-"""What an initialiser is given, and what it gives back."""
+"""What an initialiser of new tokens' rows is given, and what it gives back."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,38 +6,54 @@ from functools import cached_property
 from typing import NamedTuple
 
 import torch
+from transformers import PreTrainedModel
 
 from vocabx.config.sections.training import Resize
 from vocabx.model.load import is_tied
-from vocabx.model.probe import Prober, Sighting
+from vocabx.tokenizer.base import Base
+from vocabx.tokenizer.codec import Codec
 
 
 class Rows(NamedTuple):
-    """One row for each token, in 32 bits on the CPU. For a tied model the two are equal."""
+    """Rows of the embedding and of the head, one for each token, on the CPU. For a tied model the two are equal."""
 
     input: torch.Tensor
     output: torch.Tensor
 
 
 @dataclass
-class Start:
-    prober: Prober  # holds the base model
+class InitContext:
+    base: Base
+    model: PreTrainedModel  # the base's
     pieces: Sequence[Sequence[int]]  # the base ids behind each id of the new vocabulary
-    read: Callable[[], list[list[int]]]  # training records, in the new vocabulary
+    training_ids: Callable[[], list[list[int]]]  # training records in the new vocabulary, read only if asked for
     options: Resize
-    sightings: Sequence[Sighting] = ()  # what the probe stage found
 
     @cached_property
     def new_ids(self) -> list[int]:
-        """The tokens that need a start."""
-        return [number for number, own in enumerate(self.pieces) if len(own) > 1]
+        """The tokens that need a row."""
+        return [token for token, pieces in enumerate(self.pieces) if len(pieces) > 1]
 
     @cached_property
-    def tables(self) -> Rows:
-        """The base's."""
-        model = self.prober.model
-        return Rows(*(end.weight.cpu() for end in (model.get_input_embeddings(), model.get_output_embeddings())))
+    def new_pieces(self) -> list[list[int]]:
+        """The base ids behind each of them."""
+        return [list(self.pieces[token]) for token in self.new_ids]
 
-    def rows(self, inputs: torch.Tensor, outputs: torch.Tensor) -> Rows:
-        """Where one row must serve both ends, it is the mean of the two."""
-        return Rows(*[(inputs + outputs) / 2] * 2) if is_tied(self.prober.model) else Rows(inputs, outputs)
+    @cached_property
+    def start_id(self) -> int:
+        """The base token that plain text starts from."""
+        return Codec(self.base.folder).start_id
+
+    @cached_property
+    def base_rows(self) -> Rows:
+        return Rows(self.model.get_input_embeddings().weight.cpu(), self.model.get_output_embeddings().weight.cpu())
+
+    def averaged_if_tied(self, rows: Rows) -> Rows:
+        """In a tied model one row must serve both ends."""
+        if not is_tied(self.model):
+            return rows
+        shared = (rows.input + rows.output) / 2
+        return Rows(shared, shared)
+
+
+Initialiser = Callable[[InitContext], Rows]  # gives 32-bit rows for `new_ids`

@@ -1,1 +1,1 @@
-"""KazByte: a byte interface around a pretrained body."""
+"""KazByte: a byte interface around a pretrained body, which is the base model without its embedding and head."""

@@ -6,8 +6,10 @@ import torch
 from torch import nn
 
 from vocabx.research.kazbyte.local import Encoder, Memory, new_head
-from vocabx.research.kazbyte.spelling import MAY_END
-from vocabx.research.kazbyte.symbols import START, Batch, Text, grouped
+from vocabx.research.kazbyte.symbols import NUM_SYMBOLS, START, Batch, Text, batches_of
+
+IS_ASCII_ALNUM = torch.tensor([chr(symbol).isascii() and chr(symbol).isalnum() for symbol in range(NUM_SYMBOLS)])
+MIN_ENTROPY_GAP = 1e-3  # nats by which two entropies must differ to be told apart
 
 
 class Patcher(nn.Module):
@@ -15,10 +17,11 @@ class Patcher(nn.Module):
 
     threshold: torch.Tensor  # in nats
 
-    def __init__(self, width: int, layers: int, whole_words: bool) -> None:
+    def __init__(self, width: int, num_layers: int, whole_words: bool) -> None:
         super().__init__()
         self.whole_words = whole_words
-        self.encoder, self.head = Encoder(width, layers), new_head(width)
+        self.encoder = Encoder(width, num_layers)
+        self.head = new_head(width)
         self.register_buffer("threshold", torch.zeros(()))
 
     @property
@@ -33,22 +36,28 @@ class Patcher(nn.Module):
 
     @torch.no_grad()
     def entropies(self, symbols: torch.Tensor, memory: Memory) -> torch.Tensor:
-        """Of what follows each place, or 0 where no patch may end. In 32 bits: training and generation cut alike."""
+        """Of the next symbol, or 0 where no patch may end. In 32 bits, so that training and generation cut alike."""
+        self.eval()
         with torch.autocast(self.device.type, enabled=False), torch.backends.cudnn.flags(True, allow_tf32=False):
-            entropies = torch.as_tensor(torch.special.entr(self.eval()(symbols, memory).softmax(-1)).sum(-1))
-        return entropies * MAY_END.to(self.device)[symbols] if self.whole_words else entropies
+            probs = self(symbols, memory).softmax(-1)
+            entropies: torch.Tensor = torch.special.entr(probs).sum(-1)
+        if self.whole_words:
+            return entropies.masked_fill(IS_ASCII_ALNUM.to(self.device)[symbols], 0)
+        return entropies
 
-    def ends(self, symbols: torch.Tensor, memory: Memory) -> torch.Tensor:
-        """Whether a patch ends at each place, which no later byte can change. START is a patch of its own."""
+    def patch_ends(self, symbols: torch.Tensor, memory: Memory) -> torch.Tensor:
+        """Whether a patch ends at each position, which no later byte can change. START is a patch of its own."""
         return (self.entropies(symbols, memory) > self.threshold) | (symbols == START)
 
     def fit_threshold(self, texts: Sequence[Text], patch_length: float, batch_bytes: int) -> None:
         """So that `texts` take one position of the body for every `patch_length` bytes."""
-        batches = (Batch.of([texts[n] for n in group], self.device) for group in grouped(texts, batch_bytes))
-        entropies = torch.cat([self.entropies(b.symbols, {})[b.real & (b.symbols != START)] for b in batches])
-        cuts = max(0, int(len(entropies) / patch_length) - len(texts))
-        # Halfway between two values, so that a common opening never stands on the threshold itself.
-        falling = entropies.sort(descending=True).values
-        lower = falling[min(cuts, len(falling) - 1)]
-        higher = falling[falling > lower + 1e-3]
-        self.threshold.fill_((lower + higher[-1]) / 2 if len(higher) else lower + 1e-3)
+        entropies = []
+        for batch in batches_of(texts, batch_bytes, self.device):
+            is_byte = batch.mask & (batch.symbols != START)
+            entropies.append(self.entropies(batch.symbols, {})[is_byte])
+        descending = torch.cat(entropies).sort(descending=True).values
+        num_cuts = max(0, int(len(descending) / patch_length) - len(texts))  # each START takes a position too
+        # Halfway between two values, so that a common prefix never stands on the threshold itself.
+        below = descending[min(num_cuts, len(descending) - 1)]
+        above = descending[descending > below + MIN_ENTROPY_GAP]
+        self.threshold.fill_((below + above[-1]) / 2 if len(above) else below + MIN_ENTROPY_GAP)

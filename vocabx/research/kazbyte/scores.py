@@ -12,7 +12,7 @@ from vocabx.corpus.conversation import Conversation
 from vocabx.model.load import mixed_precision
 from vocabx.research.kazbyte.model import ByteModel
 from vocabx.research.kazbyte.patcher import Patcher
-from vocabx.research.kazbyte.symbols import Batch, Text, grouped
+from vocabx.research.kazbyte.symbols import Batch, Text, batches_of, group_by_length
 
 BATCH_BYTES = 4096
 
@@ -20,18 +20,20 @@ BATCH_BYTES = 4096
 @torch.no_grad()
 def byte_bits(model: ByteModel | Patcher, conversations: Sequence[Conversation]) -> Floats:
     """What each answer and its end take."""
-    (model.adapter if isinstance(model, ByteModel) else model).eval()
-    texts, nats = [Text.of(own) for own in conversations], np.zeros(len(conversations))
-    for group in grouped(texts, BATCH_BYTES):
-        batch = Batch.of([texts[number] for number in group], model.device)
+    module_with_dropout = model.adapter if isinstance(model, ByteModel) else model
+    module_with_dropout.eval()
+    texts = [Text.of(conversation) for conversation in conversations]
+    nats = np.zeros(len(texts))
+    for indices in group_by_length(texts, BATCH_BYTES):
+        batch = Batch.of([texts[index] for index in indices], model.device)
         with mixed_precision(model.device):
             logits = model.logits(batch)
-        nats[group] = cross_entropy(logits.float().mT, batch.labels, reduction="none").sum(1).cpu().numpy()
+        nats[indices] = cross_entropy(logits.float().mT, batch.labels, reduction="none").sum(1).cpu().numpy()
     return nats / math.log(2)
 
 
-def positions(patcher: Patcher, conversations: Sequence[Conversation]) -> int:
-    """How many the body takes to read them."""
-    texts = [Text.of(own) for own in conversations]
-    batches = (Batch.of([texts[number] for number in group], patcher.device) for group in grouped(texts, BATCH_BYTES))
-    return sum(int(patcher.ends(batch.symbols, {})[batch.real].sum()) for batch in batches)
+def count_patches(patcher: Patcher, conversations: Sequence[Conversation]) -> int:
+    """The positions that the body takes to read them."""
+    texts = [Text.of(conversation) for conversation in conversations]
+    batches = batches_of(texts, BATCH_BYTES, patcher.device)
+    return sum(int(patcher.patch_ends(batch.symbols, {})[batch.mask].sum()) for batch in batches)

@@ -4,13 +4,13 @@ from functools import cache
 
 import torch
 
-from vocabx.research.kazbyte.symbols import END, SYMBOLS
+from vocabx.research.kazbyte.symbols import END, NUM_SYMBOLS
 
 
-def character_of(spelling: bytes) -> str | None:
+def character_of(encoded: bytes) -> str | None:
     """None until the bytes are a whole character."""
     try:
-        return spelling.decode()
+        return encoded.decode()
     except UnicodeDecodeError:
         return None
 
@@ -18,7 +18,7 @@ def character_of(spelling: bytes) -> str | None:
 @cache
 def allowed_after(pending: bytes) -> torch.Tensor:
     """`pending` is the start of a character, or empty between two."""
-    allowed = torch.zeros(SYMBOLS, dtype=torch.bool)
+    allowed = torch.zeros(NUM_SYMBOLS, dtype=torch.bool)
     allowed[:256] = torch.tensor([_can_finish(pending + bytes([byte])) for byte in range(256)])
     allowed[END] = not pending
     return allowed

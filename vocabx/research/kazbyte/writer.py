@@ -1,9 +1,10 @@
-"""Write a byte at a time. The local networks keep their memory, and the body its keys and values."""
+"""Generate a byte at a time. The local networks keep their memory, and the body its keys and values."""
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain, compress
+from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -12,82 +13,118 @@ from vocabx.corpus.conversation import Conversation
 from vocabx.model.decoder import Decoder
 from vocabx.model.load import load_model
 from vocabx.model.sampling import draw
-from vocabx.research.kazbyte.folder import base_of, load_adapter
+from vocabx.research.kazbyte.folder import base_folder_of, load_adapter
 from vocabx.research.kazbyte.local import Memory
-from vocabx.research.kazbyte.model import ByteModel, require_room
-from vocabx.research.kazbyte.spelling import openings_of, spans_of
+from vocabx.research.kazbyte.model import ByteModel, require_positions
+from vocabx.research.kazbyte.spelling import spans_of, unread_prefixes
 from vocabx.research.kazbyte.symbols import END, START, Text
 from vocabx.research.kazbyte.utf8 import allowed_after, character_of
 
 
-class Writer:
-    """One text. `body` is the model's own base, set up for decoding."""
+class LoadedAdapter(NamedTuple):
+    model: ByteModel
+    body: Decoder  # the model's own base, set up for decoding
 
-    def __init__(self, model: ByteModel, body: Decoder, max_bytes: int) -> None:
-        self.model, self.body, self.text = model, body, b""
+
+class Writer:
+    """The state of one text."""
+
+    def __init__(self, loaded: LoadedAdapter, max_bytes: int) -> None:
+        self.model = loaded.model
+        self.body = loaded.body
+        self.text = b""
         self.memory: Memory = {}
-        self.settled, self.summed = 0, torch.empty(0)  # if it spells: the bytes that it has read, and its chances
-        self.final = torch.zeros((1, model.base.get_input_embeddings().embedding_dim), device=model.device)
-        self.cache = body.new_cache(min(1 + max_bytes, body.config.max_position_embeddings))
+        self.cache = self.body.new_cache(min(1 + max_bytes, self.body.config.max_position_embeddings))
+        body_width = self.model.base.get_input_embeddings().embedding_dim
+        self.last_body_state = torch.zeros((1, body_width), device=self.model.device)
+        # Only with spelling:
+        self.bytes_read = 0  # by the body
+        self.last_cumulative_probs = torch.empty(0)
 
     @property
     def is_full(self) -> bool:
         return bool(self.cache.length >= self.body.config.max_position_embeddings)
 
+    @torch.inference_mode()
     def read(self, more: bytes) -> torch.Tensor:
         """Logits of the symbol after `more`. The first call reads START too."""
-        model, adapter, opening = self.model, self.model.adapter, [] if self.cache.length else [START]
+        model = self.model
+        adapter = model.adapter
+        is_first_call = self.cache.length == 0
+        symbols = torch.tensor([[START, *more] if is_first_call else [*more]], device=model.device)
         self.text += more
-        symbols = torch.tensor([[*opening, *more]], device=model.device)
-        places = range(len(self.text) + 1 - symbols.shape[1], len(self.text) + 1)
-        rows = model.rows(symbols.new_tensor([[model.old_tokens.longest_ending(self.text, end) for end in places]]))
-        states, ends = adapter.encode(symbols, rows.float(), self.memory), model.patcher.ends(symbols, self.memory)
-        final, before, priors = self.final, self.settled, None  # row 0 is for the bytes before a patch ends here
-        if count := int(ends.sum()):
-            require_room(model.base, self.cache.length + count)
-            read = self._word_rows(places, ends) if adapter.spelling else rows[ends]
-            final = torch.cat((final, self.body.read(adapter.patch_vectors(states[ends], read), self.cache).final))
-            self.cache.keep(range(count))
-        self.final, patches = final[-1:], ends.cumsum(1)
-        if adapter.spelling:
-            summed = model.summed_chances(final) if count else self.summed  # the head is not read for each byte
-            openings, self.summed = list(openings_of(self.text, ends[0].tolist(), places[0], before)), summed[-1:]
-            priors = model.speller.priors(summed, patches[0], openings)[None]
-        return adapter.decode(states, adapter.guidance(final)[patches], priors, self.memory)[0, -1]
+        positions = range(len(self.text) + 1 - symbols.shape[1], len(self.text) + 1)
+        longest_ids = [model.base_tokens.longest_ending_at(self.text, position) for position in positions]
+        token_rows = model.embed(symbols.new_tensor([longest_ids]))
+        encoder_states = adapter.encode(symbols, token_rows.float(), self.memory)
+        ends = model.patcher.patch_ends(symbols, self.memory)
+        is_patch_end = ends[0].tolist()
+        prefixes = unread_prefixes(self.text, is_patch_end, positions[0], self.bytes_read)  # before that moves
 
-    def _word_rows(self, places: range, ends: torch.Tensor) -> torch.Tensor:
-        spans = spans_of(self.text, list(compress(places, ends[0].tolist())), self.settled)
-        self.settled += sum(map(len, spans))
+        # Index 0 is the last patch of the earlier calls, which guides the bytes before a patch ends in this one.
+        patch_indices = ends.cumsum(1)
+        body_states = self.last_body_state
+        if any(is_patch_end):
+            end_positions = list(compress(positions, is_patch_end))
+            patch_rows = self._spelled_rows(end_positions) if adapter.spelling else token_rows[ends]
+            new_states = self._run_body(adapter.patch_embeddings(encoder_states[ends], patch_rows))
+            body_states = torch.cat((body_states, new_states))
+            self.last_body_state = body_states[-1:]
+
+        priors = None
+        if adapter.spelling:
+            # The body's head runs for each patch, not for each byte.
+            cumulative_probs = model.cumulative_probs(body_states) if any(is_patch_end) else self.last_cumulative_probs
+            self.last_cumulative_probs = cumulative_probs[-1:]
+            priors = model.speller.priors(cumulative_probs, patch_indices[0], list(prefixes))[None]
+        guidance = adapter.guidance(body_states)[patch_indices]
+        return adapter.decode(encoder_states, guidance, priors, self.memory)[0, -1]
+
+    def _spelled_rows(self, end_positions: list[int]) -> torch.Tensor:
+        spans = spans_of(self.text, end_positions, self.bytes_read)
+        self.bytes_read += sum(map(len, spans))
         return self.model.speller.rows(self.model.base.get_input_embeddings(), spans)
 
+    def _run_body(self, embeddings: torch.Tensor) -> torch.Tensor:
+        require_positions(self.model.base, self.cache.length + len(embeddings))
+        states = self.body.read(embeddings, self.cache).final
+        self.cache.keep(range(len(embeddings)))
+        return states
 
-@lru_cache(maxsize=1)
-def _loaded(folder: Path, _file_times: object) -> tuple[ByteModel, Decoder]:
-    model = load_adapter(folder, load_model(weights := base_of(folder), serving=True))
-    return model, Decoder(weights, model.base)
+
+def load_for_generation(folder: Path) -> LoadedAdapter:
+    weights = base_folder_of(folder)
+    model = load_adapter(folder, load_model(weights, serving=True))
+    return LoadedAdapter(model, Decoder(weights, model.base))
 
 
 def answer(folder: Path, conversation: Conversation, max_bytes: int, temperature: float, seed: int) -> Iterator[str]:
     """Whole characters, going on from the conversation's answer. Bad input is refused before the first is asked for."""
-    pieces = _written(*_loaded(folder, file_times(folder)), Text.of(conversation).whole, max_bytes, temperature, seed)
-    return filter(None, chain([next(pieces)], pieces))
+    prompt = Text.of(conversation).whole
+    writer = Writer(_cached_adapter(folder, file_times(folder)), len(prompt) + max_bytes)
+    logits = writer.read(prompt)
+    return _characters(writer, logits, max_bytes, temperature, seed)
 
 
-@torch.inference_mode()
-def _written(
-    model: ByteModel, body: Decoder, prompt: bytes, max_bytes: int, temperature: float, seed: int
-) -> Iterator[str]:
-    writer, generator = Writer(model, body, len(prompt) + max_bytes), torch.Generator().manual_seed(seed)
-    logits, pending = writer.read(prompt), b""
-    yield ""
-    for left in reversed(range(max_bytes)):
-        symbol = int(draw(logits.cpu().masked_fill(~allowed_after(pending), -torch.inf), temperature, generator))
+@lru_cache(maxsize=1)
+def _cached_adapter(folder: Path, _file_times: object) -> LoadedAdapter:
+    return load_for_generation(folder)
+
+
+def _characters(writer: Writer, logits: torch.Tensor, max_bytes: int, temperature: float, seed: int) -> Iterator[str]:
+    """A byte that would break UTF-8 is never drawn."""
+    generator = torch.Generator().manual_seed(seed)
+    pending = b""  # the start of a character
+    for num_written in range(1, max_bytes + 1):
+        valid_logits = logits.cpu().masked_fill(~allowed_after(pending), -torch.inf)
+        symbol = int(draw(valid_logits, temperature, generator))
         if symbol == END:
             return
         pending += bytes([symbol])
-        if character := character_of(pending):
+        character = character_of(pending)
+        if character:
             pending = b""
             yield character
-        if not left or writer.is_full:
+        if num_written == max_bytes or writer.is_full:
             return
         logits = writer.read(bytes([symbol]))

@@ -1,34 +1,29 @@
-"""Text in, and streamed text out."""
+"""Stream an answer that a drafter speeds up."""
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain
 from pathlib import Path
-
-from tokenizers.decoders import DecodeStream
 
 from vocabx.common.files import file_times
 from vocabx.corpus.conversation import Conversation
-from vocabx.model.decoder import Decoder
 from vocabx.research.ubtree.decode import decode
 from vocabx.research.ubtree.drafter import Drafter
 from vocabx.research.ubtree.folder import load_drafter
+from vocabx.serving.streaming import cached_decoder, prompt_ids, text_pieces, tokens_that_fit
 
 
 def answer(
-    model: Path, drafter: Path | None, conversation: Conversation, max_tokens: int, temperature: float, seed: int
+    model: Path, drafter_folder: Path, conversation: Conversation, max_tokens: int, temperature: float, seed: int
 ) -> Iterator[str]:
-    """The answer goes on from the conversation's. Bad input is refused before the first piece is asked for."""
-    target, own = _loaded(model, drafter, (file_times(model), drafter and file_times(drafter)))
-    [(prompt, _)] = target.codec.examples([conversation])
-    prompt += target.codec.reader.encode(conversation.answer, add_special_tokens=False).ids
-    rounds = decode(target, prompt, max_tokens, own, temperature, seed)
-    tokens = (token for each in chain([next(rounds)], rounds) for token in each.tokens if token not in target.end_ids)
-    stream = DecodeStream(skip_special_tokens=False)  # which holds back half a character
-    return filter(None, (stream.step(target.codec.tokenizer, token) for token in tokens))
+    """The same pieces as `vocabx.serving.streaming.answer` gives. Bad input is refused as early."""
+    target = cached_decoder(model)
+    drafter = _cached_drafter(model, drafter_folder, (file_times(model), file_times(drafter_folder)))
+    prompt = prompt_ids(target, conversation)
+    max_tokens = tokens_that_fit(target, prompt, max_tokens)
+    rounds = decode(target, prompt, max_tokens, drafter, temperature, seed)
+    return text_pieces(target, (token for accepted in rounds for token in accepted.tokens))
 
 
 @lru_cache(maxsize=1)
-def _loaded(model: Path, drafter: Path | None, _file_times: object) -> tuple[Decoder, Drafter | None]:
-    target = Decoder(model)
-    return target, load_drafter(drafter, target) if drafter else None
+def _cached_drafter(model: Path, folder: Path, _file_times: object) -> Drafter:
+    return load_drafter(folder, cached_decoder(model))

@@ -1,18 +1,20 @@
-"""The decoding loop. Plain decoding is the same loop, on trees of one node."""
+"""The decoding loop. Without a drafter it runs on trees of one node, so that timings differ by the drafter alone."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 
-from vocabx.common.errors import VocabxError
 from vocabx.model.decoder import Decoder
 from vocabx.model.sampling import draw
-from vocabx.research.ubtree.drafter import Drafter, Drafting
+from vocabx.research.ubtree.drafter import Drafter, DraftSession
 from vocabx.research.ubtree.tree import Tree
+from vocabx.serving.streaming import tokens_that_fit
 
 
 class Round(NamedTuple):
+    """What one forward pass of the target writes."""
+
     tokens: list[int]
     nodes: list[int]  # where in the tree each was chosen
 
@@ -26,35 +28,39 @@ def decode(
     temperature: float = 0.0,
     seed: int = 0,
 ) -> Iterator[Round]:
-    """What each pass of the target writes, starting with the one that reads the prompt. The end token is included."""
-    if (room := target.config.max_position_embeddings - len(prompt)) < 1:
-        raise VocabxError(
-            f"the prompt takes {len(prompt):,} tokens, and the model has {len(prompt) + room:,} positions; shorten it"
-        )
-    limit, generator = len(prompt) + min(max_tokens, room), torch.Generator(target.device).manual_seed(seed)
+    """The rounds of one answer, starting with the pass that reads the prompt. The end token is included."""
+    max_length = len(prompt) + tokens_that_fit(target, prompt, max_tokens)
+    generator = torch.Generator(target.device).manual_seed(seed)
+    tapped_layers = drafter.proposer.tapped_layers if drafter else ()
+    cache = target.new_cache(max_length + (drafter.shape.nodes if drafter else 0))
+    session = DraftSession(drafter, target, prompt, max_length) if drafter else None
 
-    def chooser(final: torch.Tensor) -> Callable[[int], int]:
-        logits = target.logits(final)
-        return lambda node: int(draw(logits[node], temperature, generator))
-
-    taps = drafter.proposer.taps if drafter else ()
-    cache = target.new_cache(limit + (drafter.shape.nodes if drafter else 0))
-    drafting = drafter and Drafting(drafter, target, prompt, limit)
-    final, tapped = target.read(prompt, cache, taps=taps)
+    prefill = target.read(prompt, cache, taps=tapped_layers)
     cache.keep(range(len(prompt)))
-    written = [*prompt, chooser(final[-1:])(0)]
-    yield Round(written[-1:], [0])
-    while len(written) < limit and written[-1] not in target.end_ids:
-        depth = limit - len(written) - 1  # the walk writes one token beyond its last node
-        tree = drafting.draft(tapped, written, depth) if drafting else Tree([(written[-1],)])
-        final, tapped = target.read(tree.tokens, cache, tree.ancestors(), taps)
-        nodes, tokens = [], []
-        for node, token in tree.walk(chooser(final)):
-            nodes.append(node)
-            tokens.append(token)
-            if token in target.end_ids:
-                break
-        cache.keep(nodes)
-        tapped = tapped[nodes]
-        written += tokens
-        yield Round(tokens, nodes)
+    features = prefill.tapped
+    first_token = int(draw(target.logits(prefill.final[-1:])[0], temperature, generator))
+    ids = [*prompt, first_token]
+    yield Round([first_token], [0])
+
+    while len(ids) < max_length and ids[-1] not in target.end_ids:
+        max_depth = max_length - len(ids) - 1  # the walk writes one token beyond its last node
+        tree = session.draft(features, ids, max_depth) if session else Tree([(ids[-1],)])
+        output = target.read(tree.tokens, cache, tree.attention_mask(), tapped_layers)
+        accepted = _verify(target, tree, target.logits(output.final), temperature, generator)
+        cache.keep(accepted.nodes)
+        features = output.tapped[accepted.nodes]
+        ids += accepted.tokens
+        yield accepted
+
+
+def _verify(target: Decoder, tree: Tree, logits: torch.Tensor, temperature: float, generator: torch.Generator) -> Round:
+    def choose(node: int) -> int:
+        return int(draw(logits[node], temperature, generator))
+
+    accepted = Round([], [])
+    for node, token in tree.walk(choose):
+        accepted.tokens.append(token)
+        accepted.nodes.append(node)
+        if token in target.end_ids:
+            break
+    return accepted

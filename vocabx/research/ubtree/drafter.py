@@ -7,9 +7,11 @@ import torch
 
 from vocabx.model.cache import Cache
 from vocabx.model.decoder import Decoder
-from vocabx.research.ubtree.proposer import Proposer
+from vocabx.research.ubtree.proposer import KeysValues, Proposer
 from vocabx.research.ubtree.selector import Selector
-from vocabx.research.ubtree.tree import Followers, Shape, Tree, copies_in, grow
+from vocabx.research.ubtree.tree import NextTokens, Tree, TreeShape, grow, prompt_continuations
+
+UNPAIRED = -1  # the row of scores that does not depend on the token before
 
 
 @dataclass(frozen=True)
@@ -18,43 +20,64 @@ class Drafter:
     selector: Selector | None  # None: the proposer's scores alone
     shortlist: torch.Tensor  # the tokens that it may draft, besides those of the prompt
     candidates: int  # at each depth
-    shape: Shape
+    shape: TreeShape
     lookup: bool  # whether continuations from the prompt join the tree
 
 
-class Drafting:
-    def __init__(self, drafter: Drafter, target: Decoder, prompt: Sequence[int], capacity: int) -> None:
-        self.drafter, self.target = drafter, target
-        self.cache = Cache(drafter.proposer.config, capacity, drafter.proposer.norm.weight)
-        self.ids = torch.cat((drafter.shortlist, drafter.shortlist.new_tensor(prompt))).unique()
-        self.rows = target.rows[self.ids].float()
-        self.copies = copies_in(prompt) if drafter.lookup else {}
+class DraftSession:
+    def __init__(self, drafter: Drafter, target: Decoder, prompt: Sequence[int], max_length: int) -> None:
+        self.drafter = drafter
+        self.target = target
+        self.cache = Cache(drafter.proposer.config, max_length, drafter.proposer.norm.weight)
+        self.draftable_ids = torch.cat((drafter.shortlist, drafter.shortlist.new_tensor(prompt))).unique()
+        self.head_rows = target.rows[self.draftable_ids].float()
+        self.continuations = prompt_continuations(prompt) if drafter.lookup else {}
 
-    def draft(self, tapped: torch.Tensor, written: Sequence[int], depth: int) -> Tree:
-        """The tree below the last `written` token. `tapped` is for the places kept since the last call."""
-        proposer, cache = self.drafter.proposer, self.cache
-        positions = torch.arange(cache.length, cache.length + len(tapped), device=tapped.device)
-        context = [cache.update(*entries, layer) for layer, entries in enumerate(proposer.context(tapped, positions))]
-        cache.keep(range(len(tapped)))
-        [states] = proposer(self.target, self.ids.new_tensor(written[-1:]), positions[-1:] + 1, context)
-        followers, depth = self._followers(states, written[-1]), min(depth, len(states))
-        return grow(tuple(written[-2:]), followers, depth, self.drafter.shape, self.target.end_ids, self.copies)
+    def draft(self, features: torch.Tensor, ids: Sequence[int], max_depth: int) -> Tree:
+        """The tree below the last of `ids`. `features` are the target's, at the positions kept since the last call."""
+        context = self._extend_context(features)
+        root = self.draftable_ids.new_tensor([ids[-1]])
+        root_position = self.draftable_ids.new_tensor([self.cache.length])
+        [states] = self.drafter.proposer(self.target, root, root_position, context)
+        next_tokens = self._next_tokens(states, ids[-1])
+        depth = min(max_depth, len(states))
+        return grow(tuple(ids[-2:]), next_tokens, depth, self.drafter.shape, self.target.end_ids, self.continuations)
 
-    def _followers(self, states: torch.Tensor, root: int) -> Followers:
+    def _extend_context(self, features: torch.Tensor) -> list[KeysValues]:
+        positions = torch.arange(self.cache.length, self.cache.length + len(features), device=features.device)
+        new_entries = self.drafter.proposer.context(features, positions)
+        context = [KeysValues(*self.cache.update(*entries, layer)) for layer, entries in enumerate(new_entries)]
+        self.cache.keep(range(len(features)))
+        return context
+
+    def _next_tokens(self, states: torch.Tensor, root: int) -> NextTokens:
         """All pairs are scored at once. After a token that was no candidate, the proposer's own scores stand."""
-        logits, slots = (self.rows @ states.T).T.topk(min(self.drafter.candidates, len(self.ids)))
-        ids, scores, before = self.ids[slots], logits[:, None], [dict[int, int]()] * len(states)
-        if selector := self.drafter.selector:
-            tokens, places = torch.cat((torch.full_like(ids[:1], root), ids)).unique(return_inverse=True)
-            embedded = self.target.embed(tokens).float()
-            pairs = selector(states, logits, selector.phi(embedded)[places[:-1]], selector.psi(embedded)[places[1:]])
-            scores = torch.cat((pairs, scores), dim=1)
-            before = [{token: slot for slot, token in enumerate(own)} for own in tokens[places[:-1]].tolist()]
-        chances, slots = scores.softmax(-1).topk(min(self.drafter.shape.width, ids.shape[1]))
-        after, chances = ids[:, None].expand_as(scores).gather(2, slots).cpu(), chances.cpu()
+        num_candidates = min(self.drafter.candidates, len(self.draftable_ids))
+        logits, indices = (self.head_rows @ states.T).T.topk(num_candidates)
+        candidates = self.draftable_ids[indices]  # (depth, candidate)
+        scores = logits[:, None]  # (depth, previous token, candidate)
+        row_after: list[dict[int, int]] = [{} for _ in states]  # at each depth, the row for each previous token
+        if self.drafter.selector:
+            with_root = torch.cat((torch.full_like(candidates[:1], root), candidates))
+            scores = torch.cat((self._pair_scores(self.drafter.selector, states, logits, with_root), scores), dim=1)
+            row_after = [{token: row for row, token in enumerate(tokens)} for tokens in with_root[:-1].tolist()]
 
-        def followers(depth: int, token: int) -> dict[int, float]:
-            place = depth, before[depth].get(token, -1)
-            return dict(zip(after[place].tolist(), chances[place].tolist(), strict=True))
+        top_probs, top_indices = scores.softmax(-1).topk(min(self.drafter.shape.width, num_candidates))
+        top_ids = candidates[:, None].expand_as(scores).gather(2, top_indices).cpu()
+        top_probs = top_probs.cpu()
 
-        return followers
+        def next_tokens(depth: int, previous: int) -> dict[int, float]:
+            row = row_after[depth].get(previous, UNPAIRED)
+            return dict(zip(top_ids[depth, row].tolist(), top_probs[depth, row].tolist(), strict=True))
+
+        return next_tokens
+
+    def _pair_scores(
+        self, selector: Selector, states: torch.Tensor, logits: torch.Tensor, with_root: torch.Tensor
+    ) -> torch.Tensor:
+        """`with_root` holds the root, and then each depth's candidates. A token that recurs is embedded once."""
+        distinct_ids, indices = with_root.unique(return_inverse=True)
+        embeddings = self.target.embed(distinct_ids).float()
+        previous = selector.phi(embeddings)[indices[:-1]]
+        candidates = selector.psi(embeddings)[indices[1:]]
+        return torch.as_tensor(selector(states, logits, previous, candidates))

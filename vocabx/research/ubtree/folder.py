@@ -16,13 +16,16 @@ from vocabx.model.packed_linear import pack_linear_layers
 from vocabx.research.ubtree.drafter import Drafter
 from vocabx.research.ubtree.proposer import Proposer
 from vocabx.research.ubtree.selector import Selector
-from vocabx.research.ubtree.tree import Shape
+from vocabx.research.ubtree.tree import TreeShape
 
-RECORD, PROPOSER, SELECTOR, SHORTLIST = "drafter.json", "proposer", "selector.safetensors", "shortlist.safetensors"
+CONFIG = "drafter.json"
+PROPOSER = "proposer"
+SELECTOR = "selector.safetensors"
+SHORTLIST = "shortlist.safetensors"
 
 
-class Record(Versioned):
-    target: dict[str, str]
+class DrafterConfig(Versioned):
+    target: dict[str, str]  # digests of its weights and vocabulary
     candidates: PositiveInt
     nodes: PositiveInt
     width: PositiveInt
@@ -34,10 +37,14 @@ def save_proposer(proposer: Proposer, shortlist: torch.Tensor, folder: Path) -> 
     save_file({"ids": shortlist}, folder / SHORTLIST)
 
 
-def load_proposer(folder: Path, device: torch.device) -> tuple[Proposer, torch.Tensor]:
+def load_proposer(folder: Path, device: torch.device) -> Proposer:
     proposer = Proposer.load(folder / PROPOSER, device)
     pack_linear_layers(proposer)
-    return proposer, load_file(folder / SHORTLIST, str(device))["ids"]
+    return proposer
+
+
+def load_shortlist(folder: Path, device: torch.device) -> torch.Tensor:
+    return load_file(folder / SHORTLIST, str(device))["ids"]
 
 
 def load_selector(file: Path, proposer: Proposer) -> Selector:
@@ -46,31 +53,39 @@ def load_selector(file: Path, proposer: Proposer) -> Selector:
     return selector.to(proposer.norm.weight.device).requires_grad_(False)
 
 
-def write_drafter(drafter: Drafter, model: Path, proposer: Path, selector: Path, folder: Path) -> None:
-    """`proposer` is what `save_proposer` wrote, and `selector` the file of that part."""
-    shutil.copytree(proposer, folder, dirs_exist_ok=True)
-    shutil.copyfile(selector, folder / SELECTOR)
-    sizes = {"candidates": drafter.candidates, **drafter.shape._asdict()}
-    write_json(folder / RECORD, Record(target=identity_of(model), lookup=drafter.lookup, **sizes))
+def write_drafter(drafter: Drafter, model: Path, proposer_folder: Path, selector_file: Path, folder: Path) -> None:
+    """`proposer_folder` is what `save_proposer` wrote."""
+    shutil.copytree(proposer_folder, folder, dirs_exist_ok=True)
+    shutil.copyfile(selector_file, folder / SELECTOR)
+    config = DrafterConfig(
+        target=identity_of(model),
+        candidates=drafter.candidates,
+        nodes=drafter.shape.nodes,
+        width=drafter.shape.width,
+        lookup=drafter.lookup,
+    )
+    write_json(folder / CONFIG, config)
 
 
-def record_of(folder: Path, model: Path) -> Record:
+def read_config(folder: Path, model: Path) -> DrafterConfig:
     """Refuses a drafter that was trained for another model."""
-    if not (folder / RECORD).is_file():
+    if not (folder / CONFIG).is_file():
         raise VocabxError(f"there is no drafter at {folder}; `vocabx run draft` writes them into models/drafters")
-    record = read_stored(Record, folder / RECORD)
+    config = read_stored(DrafterConfig, folder / CONFIG)
     for part, digest in identity_of(model).items():
-        if record.target.get(part) != digest:
+        if config.target.get(part) != digest:
             raise VocabxError(
                 f"the drafter {folder} was not trained for the {part} of {model}; name its own model, "
                 "or train a new one with `vocabx run draft`"
             )
-    return record
+    return config
 
 
 def load_drafter(folder: Path, target: Decoder) -> Drafter:
-    record = record_of(folder, target.folder)
+    config = read_config(folder, target.folder)
     with reading_weights(folder):
-        proposer, shortlist = load_proposer(folder, target.device)
+        proposer = load_proposer(folder, target.device)
+        shortlist = load_shortlist(folder, target.device)
         selector = load_selector(folder / SELECTOR, proposer)
-    return Drafter(proposer, selector, shortlist, record.candidates, Shape(record.nodes, record.width), record.lookup)
+    shape = TreeShape(config.nodes, config.width)
+    return Drafter(proposer, selector, shortlist, config.candidates, shape, config.lookup)

@@ -11,57 +11,82 @@ from vocabx.research.ubtree.decode import decode
 from vocabx.research.ubtree.drafter import Drafter
 from vocabx.serving.exchange import Reply, Request, Side
 
-SMALLEST_TREE = 4
+MIN_NODES = 4
 
 
 @dataclass(frozen=True)
 class DraftingEngine:
-    """vocabx's own decoding loop, one request at a time."""
+    """UBTree's decoding loop, one request at a time."""
 
     target: Decoder
     drafter: Drafter | None = None
     temperature: float = 0.0
 
     def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:
-        return list(map(self._reply, requests))
+        return [self._reply(request) for request in requests]
 
     def _reply(self, request: Request) -> Reply:
+        seed = sum(request.ids)  # the same for every drafter, so that all sample the same answer
         started = time.perf_counter()
-        rounds = decode(self.target, request.ids, request.max_tokens, self.drafter, self.temperature, sum(request.ids))
-        first, prefill = next(rounds), time.perf_counter() - started
-        others, seconds = list(rounds), time.perf_counter() - started
-        ids = [token for own in (first, *others) for token in own.tokens]
-        text, ended = self.target.codec.text(ids), ids[-1] in self.target.end_ids
-        return Reply(text, len(request.ids), len(ids), ended, seconds, prefill, rounds=len(others))
+        rounds = decode(self.target, request.ids, request.max_tokens, self.drafter, self.temperature, seed)
+        prefill = next(rounds)
+        prefill_seconds = time.perf_counter() - started
+        later_rounds = list(rounds)
+        seconds = time.perf_counter() - started
+        ids = [token for accepted in (prefill, *later_rounds) for token in accepted.tokens]
+        return Reply(
+            text=self.target.codec.text(ids),
+            read=len(request.ids),
+            written=len(ids),
+            ended=ids[-1] in self.target.end_ids,
+            seconds=seconds,
+            prefill_seconds=prefill_seconds,
+            rounds=len(later_rounds),
+        )
 
 
 def tokens_per_round(replies: Sequence[Reply]) -> float:
+    return _decoded_tokens(replies) / max(1, _rounds(replies))
+
+
+def speedup(replies: Sequence[Reply], plain_replies: Sequence[Reply]) -> float:
+    """In tokens a second, once the prompt is read."""
+    return _seconds_per_token(plain_replies) / _seconds_per_token(replies)
+
+
+def percent_identical(replies: Sequence[Reply], plain_replies: Sequence[Reply]) -> float:
+    pairs = zip(replies, plain_replies, strict=True)
+    return 100 * fmean((reply.text, reply.written) == (plain.text, plain.written) for reply, plain in pairs)
+
+
+def with_fastest_tree(target: Decoder, drafter: Drafter, requests: Sequence[Request]) -> Drafter:
+    """Times the drafter's own number of nodes, and its halves."""
+    sizes = [drafter.shape.nodes]
+    while sizes[0] // 2 >= MIN_NODES:
+        sizes.insert(0, sizes[0] // 2)
+    drafters = {str(size): replace(drafter, shape=drafter.shape._replace(nodes=size)) for size in sizes}
+    sides = {size: Side(DraftingEngine(target, sized), requests) for size, sized in drafters.items()}
+    seconds = {}
+    for size, timed_rounds in race(sides, len(requests)).items():
+        replies = replies_of(timed_rounds)
+        seconds[size] = _decode_seconds(replies)
+        milliseconds = 1000 * seconds[size] / max(1, _rounds(replies))
+        print(f"{size:>4} nodes: {tokens_per_round(replies):.2f} tokens and {milliseconds:.0f} ms a round")
+    return drafters[min(seconds, key=lambda size: seconds[size])]
+
+
+def _decoded_tokens(replies: Sequence[Reply]) -> int:
     """The first token comes with the prompt's pass, so it does not count."""
-    return sum(reply.written - 1 for reply in replies) / max(1, sum(reply.rounds for reply in replies))
+    return sum(reply.written - 1 for reply in replies)
 
 
-def decode_seconds(replies: Sequence[Reply]) -> float:
+def _rounds(replies: Sequence[Reply]) -> int:
+    return sum(reply.rounds for reply in replies)
+
+
+def _decode_seconds(replies: Sequence[Reply]) -> float:
     return sum(reply.seconds - reply.prefill_seconds for reply in replies)
 
 
-def speedup(replies: Sequence[Reply], plain: Sequence[Reply]) -> float:
-    """In tokens a second, once the prompt is read."""
-    own, rival = (decode_seconds(side) / max(1, sum(reply.written - 1 for reply in side)) for side in (replies, plain))
-    return rival / own
-
-
-def identical(replies: Sequence[Reply], plain: Sequence[Reply]) -> float:
-    return 100 * fmean((a.text, a.written) == (b.text, b.written) for a, b in zip(replies, plain, strict=True))
-
-
-def fastest_size(target: Decoder, drafter: Drafter, requests: Sequence[Request]) -> Drafter:
-    """Tries the drafter's own number of nodes, and its halves."""
-    most = drafter.shape.nodes
-    sizes = {most, *(size for halvings in range(most.bit_length()) if (size := most >> halvings) >= SMALLEST_TREE)}
-    trials = {str(size): replace(drafter, shape=drafter.shape._replace(nodes=size)) for size in sorted(sizes)}
-    raced = race({size: Side(DraftingEngine(target, trial), requests) for size, trial in trials.items()}, len(requests))
-    replies = {size: replies_of(rounds) for size, rounds in raced.items()}
-    for name, own in replies.items():
-        milliseconds = 1000 * decode_seconds(own) / max(1, sum(reply.rounds for reply in own))
-        print(f"{name:>4} nodes: {tokens_per_round(own):.2f} tokens and {milliseconds:.0f} ms a round")
-    return trials[min(replies, key=lambda size: decode_seconds(replies[size]))]
+def _seconds_per_token(replies: Sequence[Reply]) -> float:
+    return _decode_seconds(replies) / max(1, _decoded_tokens(replies))

@@ -1,8 +1,10 @@
-"""What a drafter learns from: the target's own answers and its states on them, in one file for each packed row."""
+"""What a drafter learns from: the target's own answers and its states on them, in one file for each packed row.
+
+The features take 8 bytes a token for each unit of the target's hidden size.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,101 +15,115 @@ from safetensors.torch import load_file, save_file
 from vocabx.common.progress import tracked
 from vocabx.model.decoder import Decoder
 from vocabx.model.load import attention_span, mask_for
-from vocabx.research.ubtree.proposer import taps_of
+from vocabx.research.ubtree.proposer import layers_to_tap
 from vocabx.serving.exchange import Request, by_length
 from vocabx.serving.greedy import decode_greedily
-from vocabx.training.packing import Example, pack
+from vocabx.training.packing import Example, Row, pack
 
-ROW_TOKENS = 640
-NO_LABEL = -100
+MAX_ROW_TOKENS = 640
+IGNORE_INDEX = -100
 
 
 class Blocks(NamedTuple):
-    newest: torch.Tensor
-    positions: torch.Tensor
-    visible: torch.Tensor  # the places of the row that the target has read by then
-    labels: torch.Tensor  # the tokens that follow, and NO_LABEL beyond the answer's end
-    final: torch.Tensor  # the target's state where it chose each of them
+    """A batch for the proposer. Each block starts at an anchor, which is a token of an answer."""
+
+    anchor_ids: torch.Tensor
+    anchor_positions: torch.Tensor
+    context_mask: torch.Tensor  # the tokens of the row that the target has read by then
+    labels: torch.Tensor  # the tokens that follow, and IGNORE_INDEX beyond the answer's end
+    target_states: torch.Tensor  # the target's last hidden state where it chose each of them
 
 
 @dataclass(frozen=True)
 class CachedRow:
-    """`ids`, `positions` and `tapped` are for each place of the row; the others, for each token of its answers."""
-
+    # For each token of the row:
     ids: torch.Tensor
     positions: torch.Tensor
-    tapped: torch.Tensor
-    answers: torch.Tensor
-    left: torch.Tensor  # tokens after it in its answer
-    places: torch.Tensor  # where the target chose it
-    final: torch.Tensor
-    visible: torch.Tensor
+    features: torch.Tensor
+    # For each token of its answers:
+    answer_ids: torch.Tensor
+    tokens_left: torch.Tensor  # after it in its answer
+    predicted_at: torch.Tensor  # the index in the row at which the target chose it
+    target_states: torch.Tensor  # the last hidden state there
+    context_mask: torch.Tensor  # what the target saw from there
 
     @classmethod
     def load(cls, file: Path, device: torch.device) -> "CachedRow":
         return cls(**load_file(file, str(device)))
 
-    def blocks(self, count: int, depths: int) -> Blocks:
-        """At random anchors."""
-        anchors = self.left.nonzero()[:, 0]
-        anchors = anchors[torch.randperm(len(anchors))[:count]]
-        steps = torch.arange(1, depths + 1, device=anchors.device)
-        ahead = (anchors[:, None] + steps).clamp(max=len(self.answers) - 1)
-        labels = self.answers[ahead].masked_fill(steps > self.left[anchors, None], NO_LABEL)
-        positions = self.positions[self.places[anchors]] + 1
-        return Blocks(self.answers[anchors], positions, self.visible[anchors], labels, self.final[ahead])
+    def sample_blocks(self, count: int, max_depth: int) -> Blocks:
+        possible_anchors = self.tokens_left.nonzero()[:, 0]
+        anchors = possible_anchors[torch.randperm(len(possible_anchors))[:count]]
+        offsets = torch.arange(1, max_depth + 1, device=anchors.device)
+        following = (anchors[:, None] + offsets).clamp(max=len(self.answer_ids) - 1)
+        beyond_end = offsets > self.tokens_left[anchors, None]
+        return Blocks(
+            anchor_ids=self.answer_ids[anchors],
+            anchor_positions=self.positions[self.predicted_at[anchors]] + 1,
+            context_mask=self.context_mask[anchors],
+            labels=self.answer_ids[following].masked_fill(beyond_end, IGNORE_INDEX),
+            target_states=self.target_states[following],
+        )
 
 
-def regenerated(target: Decoder, requests: Sequence[Request], temperature: float, batch_size: int) -> list[Example]:
+def generate_answers(
+    target: Decoder, requests: Sequence[Request], temperature: float, batch_size: int
+) -> list[Example]:
     """Those of the target's answers that have anything to draft, in the order of the requests."""
     torch.manual_seed(0)
-    batches, answers = by_length(requests, batch_size), dict[int, list[int]]()
+    batches = by_length(requests, batch_size)
+    answers: dict[int, list[int]] = {}
     for batch in tracked(batches, f"answering at temperature {temperature:g}", len(batches)):
-        prompts, limit = [requests[number].ids for number in batch], requests[0].max_tokens
-        decoded = decode_greedily(target.model, prompts, target.end_ids, limit, temperature)
+        prompts = [requests[index].ids for index in batch]
+        decoded = decode_greedily(target.model, prompts, target.end_ids, requests[0].max_tokens, temperature)
         answers.update(zip(batch, decoded.answers, strict=True))
-    return [Example(request.ids, answers[number]) for number, request in enumerate(requests) if answers[number][1:]]
+    return [Example(request.ids, answers[index]) for index, request in enumerate(requests) if len(answers[index]) > 1]
+
+
+def write_states(target: Decoder, examples: Sequence[Example], folder: Path) -> None:
+    folder.mkdir()
+    rows = list(pack(examples, min(MAX_ROW_TOKENS, attention_span(target.model))))
+    for index, row in enumerate(tracked(rows, "caching states", len(rows))):
+        save_file(vars(_cache_row(target, row)), folder / f"{index:06}.safetensors")
 
 
 @torch.no_grad()
-def write_states(target: Decoder, examples: Sequence[Example], folder: Path) -> None:
-    folder.mkdir()
-    left = (count for example in examples for count in reversed(range(len(example.answer))))
-    rows = list(pack(examples, min(ROW_TOKENS, attention_span(target.model))))
-    for number, row in enumerate(tracked(rows, "caching states", len(rows))):
-        mask = mask_for(target.model, row.visible)
-        reading = target.run(target.embed(row.ids.to(target.device)), row.positions, mask, taps_of(target), None)
-        final, tapped = (states.bfloat16() for states in reading)
-        in_line = row.positions <= row.positions[0, row.predicting, None]
-        cached = CachedRow(
-            ids=row.ids[0],
-            positions=row.positions[0],
-            tapped=tapped,
-            answers=row.targets,
-            left=torch.tensor(list(islice(left, len(row.targets)))),
-            places=row.predicting,
-            final=final[row.predicting],
-            visible=in_line if row.visible is None else row.visible[0, 0, row.predicting],
-        )
-        save_file(vars(cached), folder / f"{number:06}.safetensors")
+def _cache_row(target: Decoder, row: Row) -> CachedRow:
+    inputs_embeds = target.embed(row.ids.to(target.device))
+    output = target.run(inputs_embeds, row.positions, mask_for(target.model, row.visible), layers_to_tap(target), None)
+    if row.visible is None:  # one example, under a causal mask
+        context_mask = row.positions <= row.positions[0, row.predicting, None]
+    else:
+        context_mask = row.visible[0, 0, row.predicting]
+    tokens_left = [count for example in row.examples for count in reversed(range(len(example.answer)))]
+    return CachedRow(
+        ids=row.ids[0],
+        positions=row.positions[0],
+        features=output.tapped.bfloat16(),
+        answer_ids=row.targets,
+        tokens_left=torch.tensor(tokens_left),
+        predicted_at=row.predicting,
+        target_states=output.final.bfloat16()[row.predicting],
+        context_mask=context_mask,
+    )
 
 
 def state_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("*.safetensors"))
 
 
-def shuffled(folder: Path, device: torch.device) -> Iterator[CachedRow]:
+def shuffled_rows(folder: Path, device: torch.device) -> Iterator[CachedRow]:
     """Epoch after epoch, without end."""
     files = state_files(folder)
     while files:
-        yield from (CachedRow.load(files[number], device) for number in torch.randperm(len(files)).tolist())
+        for index in torch.randperm(len(files)).tolist():
+            yield CachedRow.load(files[index], device)
 
 
-def commonest_tokens(folder: Path, count: int) -> torch.Tensor:
-    """Of the answers."""
-    answers = []
+def commonest_answer_tokens(folder: Path, count: int) -> torch.Tensor:
+    answer_ids = []
     for file in state_files(folder):
         with safe_open(file, "pt") as tensors:
-            answers.append(tensors.get_tensor("answers"))
-    tokens, uses = torch.cat(answers).unique(return_counts=True)
+            answer_ids.append(tensors.get_tensor("answer_ids"))
+    tokens, uses = torch.cat(answer_ids).unique(return_counts=True)
     return torch.as_tensor(tokens[uses.argsort(descending=True, stable=True)[:count]])

@@ -7,16 +7,21 @@ from typing import NamedTuple
 
 import torch
 
-# How likely the answer is to go on as the prompt does, after one token in common and after two.
-COPY_CHANCES = {1: 0.3, 2: 0.6}
+# The probability that the answer goes on as the prompt does, by the number of tokens in common. Longest first.
+COPY_PROBS = {2: 0.6, 1: 0.3}
 Tokens = tuple[int, ...]
-# The likeliest tokens at a depth (0 follows the root) after a given token, each with its chance.
-Followers = Callable[[int, int], Mapping[int, float]]
+# From a depth (0 follows the root) and the token before, to the most probable tokens and their probabilities.
+NextTokens = Callable[[int, int], Mapping[int, float]]
 
 
-class Shape(NamedTuple):
+class TreeShape(NamedTuple):
     nodes: int  # the root included
     width: int  # most nodes at one depth
+
+
+class _Node(NamedTuple):
+    prob: float
+    path: Tokens
 
 
 @dataclass(frozen=True)
@@ -29,8 +34,8 @@ class Tree:
     def tokens(self) -> list[int]:
         return [path[-1] for path in self.paths]
 
-    def ancestors(self) -> torch.Tensor:
-        """Which nodes each one follows, itself included."""
+    def attention_mask(self) -> torch.Tensor:
+        """Each node sees its ancestors and itself."""
         rows: dict[Tokens, list[bool]] = {(): [False] * len(self.paths)}
         for node, path in enumerate(self.paths):
             rows[path] = rows[path[:-1]].copy()
@@ -38,51 +43,61 @@ class Tree:
         return torch.tensor([rows[path] for path in self.paths])
 
     def walk(self, choose: Callable[[int], int]) -> Iterator[tuple[int, int]]:
-        """Each node that the target passes, and what it chooses there. The walk ends at a choice that is no child.
+        """Each node that the target passes, and the token that it chooses there, up to a choice that is no child.
 
         The tree never sways a choice, so the tokens are exactly the target's own, greedy or sampled.
         """
-        nodes, path = {path: node for node, path in enumerate(self.paths)}, self.paths[0]
-        while path in nodes:
-            yield nodes[path], (token := choose(nodes[path]))
+        node_at = {path: node for node, path in enumerate(self.paths)}
+        path = self.paths[0]
+        while path in node_at:
+            token = choose(node_at[path])
+            yield node_at[path], token
             path += (token,)
 
 
-def copies_in(prompt: Sequence[int]) -> dict[Tokens, int]:
-    """What last followed each short run of tokens."""
-    return {tuple(prompt[end - n : end]): prompt[end] for n in COPY_CHANCES for end in range(n, len(prompt))}
+def prompt_continuations(prompt: Sequence[int]) -> dict[Tokens, int]:
+    """The token that last followed each short n-gram."""
+    return {
+        tuple(prompt[end - length : end]): prompt[end] for length in COPY_PROBS for end in range(length, len(prompt))
+    }
 
 
 def grow(
     recent: Tokens,
-    followers: Followers,
-    depth: int,
-    shape: Shape,
+    next_tokens: NextTokens,
+    max_depth: int,
+    shape: TreeShape,
     end_ids: Collection[int],
-    copies: Mapping[Tokens, int],
+    continuations: Mapping[Tokens, int],
 ) -> Tree:
-    """The likeliest nodes up to `depth` below the last of the `recent` tokens. Nothing follows an end token."""
-    best = level = [(1.0, recent[-1:])]
-    for number in range(depth):
+    """The most probable nodes below the last of the `recent` tokens. Nothing follows an end token."""
+    root = _Node(1.0, recent[-1:])
+    best = [root]
+    frontier = [root]
+    for depth in range(max_depth):
         # No child is likelier than its parent, so the best nodes are closed under ancestors, and a floor is safe.
-        floor = best[-1][0] if len(best) == shape.nodes else -math.inf
-        children = [
-            (chance * own, (*path, token))
-            for chance, path in level
-            if chance > floor and path[-1] not in end_ids
-            for token, own in _with_copy(followers(number, path[-1]), recent[:-1] + path, copies).items()
-        ]
-        level = _likeliest(children, shape.width)
-        best = _likeliest(best + level, shape.nodes)
-    return Tree([path for _, path in best])
+        min_prob = best[-1].prob if len(best) == shape.nodes else -math.inf
+        children = []
+        for parent in frontier:
+            if parent.prob <= min_prob or parent.path[-1] in end_ids:
+                continue
+            probs = _with_lookup(next_tokens(depth, parent.path[-1]), recent[:-1] + parent.path, continuations)
+            children += [_Node(parent.prob * prob, (*parent.path, token)) for token, prob in probs.items()]
+        frontier = _most_probable(children, shape.width)
+        best = _most_probable(best + frontier, shape.nodes)
+    return Tree([node.path for node in best])
 
 
-def _likeliest(nodes: list[tuple[float, Tokens]], count: int) -> list[tuple[float, Tokens]]:
-    return sorted(nodes, key=lambda node: -node[0])[:count]  # stable, so a parent wins a tie
+def _most_probable(nodes: list[_Node], count: int) -> list[_Node]:
+    return sorted(nodes, key=lambda node: -node.prob)[:count]  # stable, so a parent wins a tie
 
 
-def _with_copy(chances: Mapping[int, float], before: Tokens, copies: Mapping[Tokens, int]) -> Mapping[int, float]:
-    for length, chance in reversed(COPY_CHANCES.items()):
-        if (token := copies.get(before[-length:])) is not None:
-            return {**chances, token: 1 - (1 - chance) * (1 - chances.get(token, 0.0))}
-    return chances
+def _with_lookup(
+    probs: Mapping[int, float], history: Tokens, continuations: Mapping[Tokens, int]
+) -> Mapping[int, float]:
+    """The token that followed the end of `history` in the prompt gains probability, even if it was no candidate."""
+    for length, copy_prob in COPY_PROBS.items():
+        token = continuations.get(history[-length:])
+        if token is not None:
+            return {**probs, token: 1 - (1 - copy_prob) * (1 - probs.get(token, 0.0))}
+    return probs

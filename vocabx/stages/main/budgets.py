@@ -1,5 +1,7 @@
 """The predicted cost at caps on either side of the chosen one."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
 from vocabx.common.files import replacing
@@ -9,18 +11,26 @@ from vocabx.stages.main.select import problem_of
 from vocabx.stages.project import Project
 from vocabx.vocabulary.prediction import VocabularyReport
 from vocabx.vocabulary.selection.comparison import compare
+from vocabx.vocabulary.selection.methods import METHODS, Method
 
 FACTORS = (0.25, 0.5, 2, 4)
 
 
-def run(project: Project) -> None:
-    chosen, method = project.params.select.new_tokens, project.params.select.method
-    caps = {min(round(chosen * factor), MAX_NEW_TOKENS) for factor in FACTORS} - {chosen}
-    others = sorted(cap for cap in caps if cap > len(project.base.missing_bytes))
-    results = compare(problem_of(project), others, project.params.serve.split, [method])
-    own = read_stored(VocabularyReport, project.layout.vocabulary)
-    cuts = [*results.select("budget", "predicted_cost_cut", "new_tokens").iter_rows()] if others else []
-    cuts.append((chosen, own.predicted_cost_cut, own.new_tokens))
-    rows = [(budget, round(100 - cut, 2), tokens) for budget, cut, tokens in cuts]
-    with replacing(project.layout.budgets) as temporary:
-        pl.DataFrame(sorted(rows), schema=["budget", "cost", "new_tokens"], orient="row").write_csv(temporary)
+def run(project: Project, *, methods: Mapping[str, Method] = METHODS) -> None:
+    params = project.params
+    chosen_cap = params.select.new_tokens
+    caps = {min(round(chosen_cap * factor), MAX_NEW_TOKENS) for factor in FACTORS}
+    other_caps = sorted(cap for cap in caps if cap != chosen_cap and cap > len(project.base.missing_bytes))
+    others = compare(problem_of(project), other_caps, params.serve.split, [params.select.method], methods=methods)
+
+    chosen = read_stored(VocabularyReport, project.layout.vocabulary)
+    rows = [_row(chosen_cap, chosen.predicted_cost_cut, chosen.new_tokens)]
+    for other in others.iter_rows(named=True):
+        rows.append(_row(other["budget"], other["predicted_cost_cut"], other["new_tokens"]))
+    with replacing(project.layout.budgets) as file:
+        pl.DataFrame(rows).sort("budget").write_csv(file)
+
+
+def _row(cap: int, cost_cut: float, new_tokens: int) -> dict[str, float]:
+    """The cost is a percentage of the base vocabulary's."""
+    return {"budget": cap, "cost": round(100 - cost_cut, 2), "new_tokens": new_tokens}

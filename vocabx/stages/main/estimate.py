@@ -8,7 +8,8 @@ from vocabx.vocabulary.candidates.mine import Mined
 
 
 def run(project: Project) -> None:
-    params, layout = project.params, project.layout
-    inputs = project.learned, Mined(layout.candidates), Counts(layout.counts)
-    with replacing_folder(layout.estimates) as folder:
-        write_estimates(*inputs, params.estimate, params.select.min_records, folder)
+    params = project.params
+    mined = Mined(project.layout.candidates)
+    counts = Counts(project.layout.counts)
+    with replacing_folder(project.layout.estimates) as folder:
+        write_estimates(project.learned, mined, counts, params.estimate, params.select.min_records, folder)

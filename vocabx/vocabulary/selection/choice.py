@@ -1,6 +1,6 @@
-"""The select stage: choose a vocabulary, prune it, and predict what it saves on held-out records."""
+"""Choose a vocabulary, prune it, and predict what it saves on held-out records."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from tokenizers import Tokenizer
 
@@ -10,27 +10,29 @@ from vocabx.tokenizer.edit import Edit, reader_of, tokenizer_of
 from vocabx.tokenizer.usage import Usage, measure_usage
 from vocabx.vocabulary.cost import cut
 from vocabx.vocabulary.prediction import Prediction
-from vocabx.vocabulary.selection.methods import METHODS, PROBING
+from vocabx.vocabulary.selection.methods import METHODS, Method
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.prune import in_known_scripts, pruned
 
 
-def chosen_edit(problem: Problem) -> Edit:
-    edit = (METHODS | PROBING)[problem.options.method](problem)
+def chosen_edit(problem: Problem, methods: Mapping[str, Method] = METHODS) -> Edit:
+    edit = methods[problem.options.method](problem)
     return prune(problem, edit) if problem.options.prune else edit
 
 
-def choose(problem: Problem) -> Tokenizer:
-    return tokenizer_of(problem.base, chosen_edit(problem))
+def choose(problem: Problem, methods: Mapping[str, Method] = METHODS) -> Tokenizer:
+    return tokenizer_of(problem.base, chosen_edit(problem, methods))
 
 
 def prune(problem: Problem, edit: Edit) -> Edit:
     base = problem.base
+    words = problem.mined.words
     usage = edit.usage or _usage(problem, tokenizer_of(base, edit), problem.records())
-    copied = problem.mined.words["tokens"].filter(problem.counts.words["violations"] > 0).explode().drop_nulls()
-    kept = {base.tokens[token] for token in copied}
+    is_protected = problem.counts.words["violations"] > 0
+    protected_ids = words["tokens"].filter(is_protected).explode().drop_nulls()
+    kept = {base.tokens[token] for token in protected_ids}
     if not problem.prunes_freely:
-        kept |= in_known_scripts(base, problem.mined.words["text"])
+        kept |= in_known_scripts(base, words["text"])
     return pruned(base, edit, usage, problem.tariff, kept & set(edit.tokens))
 
 
@@ -39,27 +41,32 @@ def held_out_usage(problem: Problem, tokenizer: Tokenizer, split: str) -> Usage:
 
 
 def reader_for(problem: Problem, tokenizer: Tokenizer) -> Tokenizer | None:
-    """What splits the prompts, if `tokenizer` does not."""
-    apart = problem.write_only and tokenizer is not problem.base.tokenizer
-    return reader_of(problem.base, tokenizer) if apart else None
-
-
-def _usage(problem: Problem, tokenizer: Tokenizer, records: Iterable[Record]) -> Usage:
-    return measure_usage(tokenizer, problem.base.chat, records, reader_for(problem, tokenizer))
+    """The tokenizer that splits the prompts, if that is another."""
+    if problem.write_only and tokenizer is not problem.base.tokenizer:
+        return reader_of(problem.base, tokenizer)
+    return None
 
 
 def predict(problem: Problem, tokenizer: Tokenizer, usage: Usage, base_usage: Usage) -> Prediction:
-    base, tariff, size = problem.base, problem.tariff, tokenizer.get_vocab_size()
-    tokens, base_tokens = usage.per_request, base_usage.per_request
+    base = problem.base
+    vocab_size = tokenizer.get_vocab_size()
+    tokens = usage.per_request  # by role
+    base_tokens = base_usage.per_request
+    cost = problem.tariff.request(tokens, vocab_size)
+    base_cost = problem.tariff.request(base_tokens, base.rows)
     return Prediction(
-        predicted_cost_cut=cut(tariff.request(tokens, size), tariff.request(base_tokens, base.rows)),
+        predicted_cost_cut=cut(cost, base_cost),
         token_cut=cut(tokens.sum(), base_tokens.sum()),
         prompt_tokens=round(float(tokens[:ANSWER].sum()), 2),
         base_prompt_tokens=round(float(base_tokens[:ANSWER].sum()), 2),
         answer_tokens=round(float(tokens[ANSWER]), 2),
         base_answer_tokens=round(float(base_tokens[ANSWER]), 2),
-        vocab_size=size,
+        vocab_size=vocab_size,
         base_vocab_size=base.own_size,
         new_tokens=len(tokenizer.get_vocab().keys() - set(base.tokens[: base.own_size])),
         requests=usage.requests,
     )
+
+
+def _usage(problem: Problem, tokenizer: Tokenizer, records: Iterable[Record]) -> Usage:
+    return measure_usage(tokenizer, problem.base.chat, records, reader_for(problem, tokenizer))

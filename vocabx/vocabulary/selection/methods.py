@@ -1,9 +1,12 @@
-"""The values of `select.method`. The references ignore prices, protection and `select.min_records`, as published."""
+"""The values of `select.method`, but for those that research adds.
+
+The references ignore prices, protection and `select.min_records`, as published.
+"""
 
 from collections.abc import Callable
 
 from vocabx.tokenizer.edit import Edit
-from vocabx.vocabulary.selection import fragments, merges, search
+from vocabx.vocabulary.selection import merges, search
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.selection.references import fvt, inplace, ngrams
 
@@ -17,9 +20,3 @@ REFERENCES: dict[str, Method] = {
     "adaptivocab": ngrams.adaptivocab,
 }
 METHODS: dict[str, Method] = {"vocabx": search.select, "merges": merges.select, **REFERENCES}
-# These need the probe stage's table.
-PROBING: dict[str, Method] = {
-    "tokens2words": fragments.tokens2words,
-    "fragmend": fragments.fragmend,
-    "fragmend-priced": fragments.priced,
-}

@@ -11,7 +11,8 @@ VALIDATION_SHARE = 0.03
 
 
 def run(project: Project) -> None:
-    params, options = project.params, project.params.bytes
+    params = project.params
+    options = params.bytes
     if options.known_corpus is None:
         raise VocabxError("bytes.known_corpus is not set; name some text in a language that the model knows")
     sample = Sample(seed=params.sample.seed, test_share=params.sample.test_share, validation_share=VALIDATION_SHARE)
@@ -20,14 +21,15 @@ def run(project: Project) -> None:
         for name, path in corpora.items():
             (folder / name).mkdir()
             if path:
-                write_splits(LogReader(_options(path, params.corpus), project.base.chat), None, sample, folder / name)
+                reader = LogReader(_reading_options(path, params.corpus), project.base.chat)
+                write_splits(reader, None, sample, folder / name)
 
 
-def _options(path: str, own: Corpus) -> Corpus:
+def _reading_options(path: str, project_options: Corpus) -> Corpus:
     """The project's column names are for its own logs, and for records of no known form."""
-    plain = Corpus(path=path, skip_share=own.skip_share)
+    default_options = Corpus(path=path, skip_share=project_options.skip_share)
     try:
-        first_records(plain, 1)
+        first_records(default_options, 1)
     except VocabxError:
-        return own.model_copy(update={"path": path, "user_column": None})
-    return own if path == own.path else plain
+        return project_options.model_copy(update={"path": path, "user_column": None})
+    return project_options if path == project_options.path else default_options

@@ -1,57 +1,81 @@
 """The byte adapter on held-out text, beside the base, a 7-gram, and itself without the body."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from vocabx.common.arrays import Floats
 from vocabx.common.files import write_json
 from vocabx.config.layout import BODY, NO_BODY
+from vocabx.corpus.conversation import Conversation
 from vocabx.evaluation.likelihood import answer_bits, answer_bytes, bits_per_byte, excess, per_byte
 from vocabx.model.load import load_model
 from vocabx.model.weights import weights_folder
-from vocabx.report.results import ByteReport
+from vocabx.research.kazbyte import ngram
 from vocabx.research.kazbyte.folder import load_adapter
-from vocabx.research.kazbyte.ngram import chances, runs_of
-from vocabx.research.kazbyte.scores import byte_bits, positions
+from vocabx.research.kazbyte.report import ByteReport
+from vocabx.research.kazbyte.scores import byte_bits, count_patches
 from vocabx.research.kazbyte.stages.inputs import KNOWN, NEW, TASK, held_out, training_texts
 from vocabx.research.kazbyte.symbols import Text
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
 from vocabx.vocabulary.cost import cut
 
-NGRAM_TEXTS = 200_000  # the most windows that it counts, which bounds its memory
+MAX_NGRAM_TEXTS = 200_000  # that it counts, which bounds its memory
 
 
 def run(project: Project) -> None:
-    layout, name = project.layout, project.params.model.name
-    new, known = held_out(project, NEW), held_out(project, KNOWN)
+    layout = project.layout
+    new = held_out(project, NEW)
+    known = held_out(project, KNOWN)
     task = held_out(project, TASK) if project.params.bytes.task_corpus else []
+    weights = weights_folder(project.params.model.name)
+    codec = Codec(weights)
 
-    # All share one body, so the order matters: stage B changes it.
-    base, codec = load_model(weights := weights_folder(name)), Codec(weights)
-    bits, known_base = {"base": answer_bits(base, codec, new)}, bits_per_byte(base, codec, known)
-    with (model := load_adapter(layout.stage_a / NO_BODY, base)).first_layers(0):
-        bits["no_body"] = byte_bits(model, new)
-    bits["stage_a"] = byte_bits(load_adapter(layout.stage_a / BODY, base), new)
+    # All share one body, so the order matters: loading stage B's adapter changes it.
+    base = load_model(weights)
+    base_bits = answer_bits(base, codec, new)
+    known_base_bits_per_byte = bits_per_byte(base, codec, known)
+    no_body_model = load_adapter(layout.stage_a / NO_BODY, base)
+    with no_body_model.first_layers(0):
+        no_body_bits = byte_bits(no_body_model, new)
+    stage_a_bits = byte_bits(load_adapter(layout.stage_a / BODY, base), new)
     model = load_adapter(layout.stage_b, base)
-    own, bits["patcher"] = byte_bits(model, new), byte_bits(model.patcher, new)
-    seen, asked = runs_of(training_texts(project, NEW)[:NGRAM_TEXTS]), runs_of([Text.of(each) for each in new])
-    bits["ngram"] = -np.log2(chances(seen, asked))
+    adapter_bits = byte_bits(model, new)
+    patcher_bits = byte_bits(model.patcher, new)
 
-    patches, tokens = positions(model.patcher, new), sum(len(answer) for _, answer in codec.examples(new))
-    rivals: dict[str, Any] = {f"{rival}_bits_per_byte": per_byte(each, new) for rival, each in bits.items()}
+    num_patches = count_patches(model.patcher, new)
+    num_tokens = sum(len(answer) for _, answer in codec.examples(new))
     report = ByteReport(
         bytes=answer_bytes(new).sum(),
-        positions=patches,
-        base_positions=tokens,
-        position_cut=cut(patches, tokens),
-        bits_per_byte=per_byte(own, new),
-        against_no_body=excess(own, bits["no_body"]),
-        against_patcher=excess(own, bits["patcher"]),
-        known={"bits_per_byte": per_byte(byte_bits(model, known), known), "base_bits_per_byte": known_base},
-        **rivals,
+        positions=num_patches,
+        base_positions=num_tokens,
+        position_cut=cut(num_patches, num_tokens),
+        bits_per_byte=per_byte(adapter_bits, new),
+        base_bits_per_byte=per_byte(base_bits, new),
+        no_body_bits_per_byte=per_byte(no_body_bits, new),
+        stage_a_bits_per_byte=per_byte(stage_a_bits, new),
+        patcher_bits_per_byte=per_byte(patcher_bits, new),
+        ngram_bits_per_byte=per_byte(_ngram_bits(project, new), new),
+        against_no_body=excess(adapter_bits, no_body_bits),
+        against_patcher=excess(adapter_bits, patcher_bits),
+        known={
+            "bits_per_byte": per_byte(byte_bits(model, known), known),
+            "base_bits_per_byte": known_base_bits_per_byte,
+        },
     )
     if task:
-        before, model = per_byte(byte_bits(model, task), task), load_adapter(layout.byte_adapter, base)
-        report.task = {"bits_per_byte": per_byte(byte_bits(model, task), task), "stage_b_bits_per_byte": before}
+        stage_b_bits = byte_bits(model, task)
+        stage_c_bits = byte_bits(load_adapter(layout.byte_adapter, base), task)
+        report.task = {
+            "bits_per_byte": per_byte(stage_c_bits, task),
+            "stage_b_bits_per_byte": per_byte(stage_b_bits, task),
+        }
     write_json(layout.byte_report, report)
+
+
+def _ngram_bits(project: Project, conversations: Sequence[Conversation]) -> Floats:
+    """For each byte and end."""
+    training = ngram.packed_ngrams(training_texts(project, NEW)[:MAX_NGRAM_TEXTS])
+    queries = ngram.packed_ngrams([Text.of(conversation) for conversation in conversations])
+    return -np.log2(ngram.probabilities(training, queries))

@@ -1,0 +1,1 @@
+"""The probe stage, and the main stages again with FragMend's methods and initialisers added to their own."""
