@@ -32,7 +32,7 @@ def export_drafter(drafter: Path, model: Path, folder: Path) -> Path:
         add_tokenizer(writer, Codec(model), config.vocab_size)
         writer.add_mask_token_id(config.dflash_config["mask_token_id"])
         writer.add_uint32(f"{ARCHITECTURE}.block_size", config.block_size)
-        # llama.cpp qwen3_names a layer's output by the layer that reads it.
+        # llama.cpp names a layer's output by the layer that reads it.
         tapped_layers = [layer + 1 for layer in config.dflash_config["target_layer_ids"]]
         writer.add_array(f"{ARCHITECTURE}.target_layers", tapped_layers)
     return file
