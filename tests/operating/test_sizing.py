@@ -70,7 +70,7 @@ def test_a_new_project_has_at_most_25_keys(tmp_path, kind, size, machine):
     given |= {"model.served": True, "corpus.unanswered": True} if kind == "served" else {}
     settings = starting_settings([900] * 50_000, True, make_params(given), given, size, machine, plain=kind == "plain")
     settings |= given | {"schedule.source": "/logs"}
-    write_params(tmp_path / "params.yaml", "", settings)
+    write_params(tmp_path / "params.yaml", "Ours.", settings)
     assert len(["format", *written_settings(tmp_path / "params.yaml")]) <= 25
     assert load_params(tmp_path / "params.yaml") == make_params(settings)
 
