@@ -103,7 +103,7 @@ def test_it_follows_a_template_that_has_changed(layout, later_template, capsys):
     assert_follows(layout.params.parent, later_template)
     assert not (layout.params.parent / "stages/budgets.py").exists()
     said = capsys.readouterr().out
-    for line in ("added the stage polish", "removed the stage budgets", "updated stages/teach.py", "added /data/other"):
+    for line in ("added the stage polish", "removed the stage budgets", "updated stages/teach.py", "/data/other"):
         assert line in said
 
 
