@@ -122,7 +122,8 @@ def every_split(text, ids):
 def test_the_sum_over_splits_is_the_one_that_listing_them_gives(family, tmp_path, monkeypatch):
     monkeypatch.setattr(lattice, "MIN_SHARE", -math.inf)
     model, codec = load_model(tiny.write_model(family, tmp_path, initializer_range=0.1)), Codec(tmp_path)
-    base, ids = Base(str(tmp_path)), {}
+    base = Base(str(tmp_path))
+    ids = {}
     for token in range(base.own_size):
         ids.setdefault(base.bytes_of(token), []).append(token)
     # One long token is far likelier than its pieces, unless the model has a taste for short ones.
@@ -131,10 +132,11 @@ def test_the_sum_over_splits_is_the_one_that_listing_them_gives(family, tmp_path
     exact = []
     for prompt, (*answer, end) in codec.examples(texts):
         splits = every_split(b"".join(map(base.bytes_of, answer)), ids)
-        exact.append(-np.logaddexp2.reduce(-example_bits(model, [Example(prompt, [*own, end]) for own in splits])))
-    own, draws = answer_bits(model, codec, texts), lattice.summed_bits(model, tmp_path, texts * 100).reshape(100, 2)
-    assert (draws <= own + 0.3).all()
-    assert (own - exact).max() > 1
+        exact.append(-np.logaddexp2.reduce(-example_bits(model, [Example(prompt, [*split, end]) for split in splits])))
+    one_split = answer_bits(model, codec, texts)
+    draws = lattice.summed_bits(model, tmp_path, texts * 100).reshape(100, 2)
+    assert (draws <= one_split + 0.3).all()
+    assert (one_split - exact).max() > 1
     assert math.log2(100) - np.logaddexp2.reduce(-draws) == pytest.approx(exact, abs=0.4)
 
 
