@@ -32,12 +32,6 @@ class Mine(Section):
     kinds: list[Kind] = param(list(get_args(Kind)), "what to propose; structures are punctuated runs, as in JSON")
     forks: bool = param(True, "without a teacher, also propose the repeats that begin where answers part ways")
 
-    def __getattr__(self, kind: str) -> bool:
-        """`mine.words` says whether words are among the kinds."""
-        if kind not in get_args(Kind):
-            raise AttributeError(kind)
-        return kind in self.kinds
-
 
 class Estimate(Section):
     gains: Gains = param("auto", "exact, sample or estimator; auto is exact where that is affordable")
