@@ -18,7 +18,7 @@ from vocabx.config.sections.research import Bytes
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.model.load import load_model
 from vocabx.research.kazbyte import ngram, training
-from vocabx.research.kazbyte.alignment import alignment_loss, imitation_loss
+from vocabx.research.kazbyte.adapter import Adapter
 from vocabx.research.kazbyte.base_tokens import BaseTokens
 from vocabx.research.kazbyte.folder import save_adapter
 from vocabx.research.kazbyte.schedule import plan_steps
@@ -31,17 +31,17 @@ from vocabx.tokenizer.base import Base
 from vocabx.training.checkpoint import Checkpoint
 
 CPU = torch.device("cpu")
-OPTIONS = Bytes(
-    width=32, batch_bytes=600, patcher_steps=60, a_steps=6, b_steps=4, c_steps=4, patch_length=4, token_rows=True
-)
+OPTIONS = Bytes(width=32, batch_bytes=600, patcher_steps=60, a_steps=6, b_steps=4, c_steps=4, patch_length=4)
 NEW = [Text(b"", text.encode()) for text in samples.kazakh(120)]
 KNOWN = [Text(b"", f"the printer on floor {n} is out of paper again".encode()) for n in range(40)]
 TASK = [Text.of(Conversation((Message("user", text),), "иә")) for text in samples.kazakh(20)]
+spelling_only = pytest.mark.parametrize("patcher", [True], indirect=True)  # only that design is trained
 
 
-@pytest.fixture(scope="module", params=[True, False], ids=["spelling", "states"])
+@pytest.fixture(scope="module", params=[True, False], ids=["spelling", "first design"])
 def patcher(request):
-    trained = training.train_patcher(NEW[:100], KNOWN, OPTIONS.model_copy(update={"spelling": request.param}), CPU)
+    trained = training.train_patcher(NEW[:100], KNOWN, OPTIONS, CPU)
+    trained.whole_words = request.param
     trained.fit_threshold(NEW[100:], OPTIONS.patch_length, OPTIONS.batch_bytes)
     return trained
 
@@ -52,8 +52,13 @@ def smol(tmp_path_factory):
 
 
 def fresh(patcher, folder, options=OPTIONS):
-    options = options.model_copy(update={"spelling": patcher.whole_words})
-    return training.new_model(patcher, load_model(folder), BaseTokens(Base(str(folder))), options)
+    model = training.new_model(patcher, load_model(folder), BaseTokens(Base(str(folder))), options)
+    if not patcher.whole_words:  # as stored adapters may be
+        body_width = model.base.config.hidden_size
+        scale = model.adapter.scale.item()
+        model.adapter = Adapter(options.width, options.layers, body_width, token_rows=True, spelling=False, scale=scale)
+        model.adapter.requires_grad_(False).eval().start_from(patcher)
+    return model
 
 
 def shaken(model):
@@ -92,7 +97,7 @@ def test_no_prediction_depends_on_a_later_byte_or_on_another_text(noisy, number,
 
 def test_predictions_do_depend_on_the_body(noisy):
     batch = Batch.of(NEW[:1], CPU)
-    with noisy.first_layers(0):
+    with noisy.without_layers():
         without = noisy.logits(batch)
     assert (noisy.logits(batch) - without).abs().amax(2).min() > 0.01
 
@@ -124,13 +129,13 @@ def run_stage(stage, model, options=OPTIONS, checkpoint=None):
     ("stage", "settings"),
     [
         ("a", {}),
-        ("a", {"new_share": 0.5, "alignment": 1.0, "imitation_steps": 2}),
-        ("a", {"new_share": 0.0, "warm_start": False, "token_rows": False}),
+        ("a", {"new_share": 0.0}),
         ("b", {}),
         ("b", {"checkpointing": True}),
         ("c", {}),
     ],
 )
+@spelling_only
 def test_each_stage_changes_just_the_weights_that_it_should(patcher, smol, stage, settings):
     options = OPTIONS.model_copy(update=settings)
     model = shaken(fresh(patcher, smol, options))
@@ -144,6 +149,7 @@ def test_each_stage_changes_just_the_weights_that_it_should(patcher, smol, stage
 
 
 @pytest.mark.parametrize("stage", "abc")
+@spelling_only
 def test_a_killed_stage_resumes_to_the_same_weights(patcher, smol, stage, tmp_path, capsys):
     class Killed(Checkpoint):
         def keep(self, weights, optimizer, losses):
@@ -161,9 +167,9 @@ def test_a_killed_stage_resumes_to_the_same_weights(patcher, smol, stage, tmp_pa
 
 
 def test_the_plan_mixes_the_languages_and_stops_at_the_epochs():
-    assert [step.known for step in plan_steps(NEW, KNOWN, 0.75, 8, OPTIONS, "a")].count(True) == 2
-    assert {text for step in plan_steps(NEW, KNOWN, 0, 8, OPTIONS, "a") for text in step.texts} <= set(KNOWN)
-    seen = Counter(text for step in plan_steps(NEW, (), 1, 10**6, OPTIONS, "b") for text in step.texts)
+    assert [step[0] in KNOWN for step in plan_steps(NEW, KNOWN, 0.75, 8, OPTIONS, "a")].count(True) == 2
+    assert {text for step in plan_steps(NEW, KNOWN, 0, 8, OPTIONS, "a") for text in step} <= set(KNOWN)
+    seen = Counter(text for step in plan_steps(NEW, (), 1, 10**6, OPTIONS, "b") for text in step)
     assert seen == Counter(NEW * 3)
 
 
@@ -171,7 +177,7 @@ def test_stage_a_reads_text_that_the_patcher_has_not(smol, monkeypatch):
     read = []
 
     def note_texts(name, model, trainables, steps, *_):
-        read.append({text for step in steps for text in step.texts})
+        read.append({text for step in steps for text in step})
 
     monkeypatch.setattr(training, "_train", note_texts)
     for share, apart in (0.1, True), (0.0, False):
@@ -185,17 +191,7 @@ def test_a_warm_start_predicts_as_the_patcher_does(patcher, smol):
     assert byte_bits(fresh(patcher, smol), texts) == pytest.approx(byte_bits(patcher, texts), rel=0.01)
 
 
-@pytest.mark.parametrize("patcher", [False], indirect=True)
-def test_alignment_is_perfect_just_when_the_body_reads_the_bases_rows(patcher, smol):
-    model = fresh(patcher, smol)
-    batch = Batch.of([Text(b"", b"1 2 3"), Text(b"", b"45")], CPU)
-    assert imitation_loss(model, batch) > 1e-3
-    model.adapter.scale.zero_()
-    assert imitation_loss(model, batch) < 1e-8
-    assert alignment_loss(model, batch, model.encode(batch, batch.mask & (batch.symbols != ord(" ")))) > 1e-3
-
-
-@pytest.mark.parametrize("patcher", [True], indirect=True)
+@spelling_only
 def test_a_spelling_body_reads_and_predicts_as_under_its_own_tokenizer(patcher, smol):
     model = fresh(deepcopy(patcher), smol)
     words = [token for token in model.base_tokens.ids if re.fullmatch(b" [a-z]{5,}", token)][:4]
@@ -206,11 +202,13 @@ def test_a_spelling_body_reads_and_predicts_as_under_its_own_tokenizer(patcher, 
     assert model.patcher.patch_ends(batch.symbols, {})[0].tolist() == [symbol == ord(" ") for symbol in text]
 
     batch = Batch.of([Text(b"", text)], CPU)
-    ids = model.base_tokens.tokenize(text).ids
+    ids = [model.base_tokens.start_id, *Base(str(smol)).tokenizer.encode(text.decode(), add_special_tokens=False).ids]
     ends = torch.tensor([[True, False, *(symbol == ord(" ") for symbol in text[1:])]])
     assert len(ids) == 5
-    patches = model.encode(batch, ends)
-    assert alignment_loss(model, batch, patches) < 1e-4
+    model.patcher.patch_ends = lambda *_: ends
+    patches = model.encode(batch)
+    base_states = model.run_body(model.embed(torch.tensor([ids[:-1]]))).float()
+    assert (patches.body_states - base_states).square().sum() < 1e-4 * base_states.square().sum()
     probs = model.base(torch.tensor([ids])).logits[0, 3].softmax(-1, dtype=torch.float32)
 
     def prefix_prob(prefix):

@@ -1,5 +1,7 @@
 """`vocabx export`."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -25,5 +27,11 @@ def export(
     if check is not None:
         lines = check_server(named, check, check_model)
     else:
-        lines = export_all(named, precision, out.expanduser(), drafter and drafter.expanduser())
+        lines = export_all(named, precision, out.expanduser(), _drafter_export(drafter) if drafter else None)
     print(*lines, sep="\n")
+
+
+def _drafter_export(drafter: Path) -> Callable[[Path, Path], Path]:
+    from vocabx.research.ubtree.gguf_file import export_drafter
+
+    return partial(export_drafter, drafter.expanduser())

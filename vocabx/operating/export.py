@@ -1,6 +1,7 @@
 """`vocabx export`: a model's GGUF file, its drafter's, and a card with the commands that serve them."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from transformers import AutoConfig
@@ -19,7 +20,6 @@ from vocabx.model.identity import identity_of
 from vocabx.model.weights import weights_folder
 from vocabx.operating.releases import REFUSED, Event, Release, Releases
 from vocabx.report.card import model_card
-from vocabx.research.ubtree.gguf_file import export_drafter
 from vocabx.serving import ollama
 from vocabx.serving.check import compare_with_server
 from vocabx.serving.commands import serving_commands
@@ -31,9 +31,10 @@ from vocabx.tokenizer.codec import Codec
 DEFAULT_PRECISION = "f16"
 CHECKED_REQUESTS = 40
 REQUESTS_TRIED_FOR_OLLAMA = 1000
+DrafterExport = Callable[[Path, Path], Path]  # from a model and a folder to the drafter's GGUF file there
 
 
-def export_all(named: Path | None, precision: str, folder: Path, drafter: Path | None) -> list[str]:
+def export_all(named: Path | None, precision: str, folder: Path, export_drafter: DrafterExport | None) -> list[str]:
     """Export the `named` model, or else the promoted one. Gives the lines to show."""
     layout = Layout()
     model = _chosen(named, layout)
@@ -44,10 +45,12 @@ def export_all(named: Path | None, precision: str, folder: Path, drafter: Path |
     faults = engine_faults(config)
     file = draft = None
     # If a file was plainly asked for and there can be none, `export` raises the reason.
-    if LLAMA_CPP not in faults or precision != DEFAULT_PRECISION or drafter:
+    if LLAMA_CPP not in faults or precision != DEFAULT_PRECISION or export_drafter:
         has_params = precision in K_QUANTS and layout.params.is_file()
         program = load_params(layout.params).serve.program if has_params else None
-        draft = _export_drafter(drafter, model, folder, name) if drafter else None
+        if export_drafter:
+            # Under the name of its model's file, and not that of a release's folder.
+            draft = export_drafter(model, folder).replace(folder / f"{name}.drafter.gguf")
         file = export(model, precision, folder, program, name)
         faults |= _write_modelfile(file, whole, config.get_text_config().model_type, layout)
     else:
@@ -110,11 +113,6 @@ def _verdict_lines(verdict: Event | None) -> list[str]:
     if verdict is None:
         return ["The gate has not judged this model."]
     return [f"The gate {verdict.outcome} this model.", *verdict.reasons]
-
-
-def _export_drafter(drafter: Path, model: Path, folder: Path, name: str) -> Path:
-    """Under the name of its model's file, and not that of a release's folder."""
-    return export_drafter(drafter, model, folder).replace(folder / f"{name}.drafter.gguf")
 
 
 def _write_modelfile(file: Path, model: Path, model_type: str, layout: Layout) -> dict[str, str]:

@@ -33,46 +33,6 @@ class Evaluation(Versioned):
     commonest: Omitted[float] = None
 
 
-class Decoding(BaseModel):
-    identical: Rounded
-    tokens_per_round: Rounded
-    speedup: Rounded
-    prefill_milliseconds: float
-    decode_milliseconds: float
-    cost_cut: float
-    cost_interval: Interval
-
-
-class DraftReport(Versioned):
-    requests: int
-    identical: float
-    tokens_per_round: float
-    speedup: float
-    control_speedup: float
-    combined_cost_cut: float
-    nodes: dict[str, int]
-    adapted: dict[str, Decoding]
-    control: dict[str, Decoding]
-    hardware: dict[str, str | int]
-
-
-class ByteReport(Versioned):
-    bytes: int
-    positions: int
-    base_positions: int
-    position_cut: float
-    bits_per_byte: float
-    base_bits_per_byte: float
-    no_body_bits_per_byte: float
-    stage_a_bits_per_byte: float
-    patcher_bits_per_byte: float
-    ngram_bits_per_byte: float
-    against_no_body: Excess
-    against_patcher: Omitted[Excess] = None
-    known: dict[str, float]
-    task: Omitted[dict[str, float]] = None
-
-
 class Point(BaseModel):
     budget: int
     risk_weight: Omitted[float] = None

@@ -1,6 +1,5 @@
 """The results of the optional stages and of the frontier, as tables for the terminal."""
 
-from importlib import import_module
 from operator import itemgetter
 
 from vocabx.config.layout import Layout
@@ -90,22 +89,11 @@ def _load_row(name: str, level: Level) -> tuple[object, ...]:
     )
 
 
-# The research methods bring their own tables. They are named here, as their stages are in stages/table.py.
-def show_draft(layout: Layout) -> None:
-    import_module("vocabx.research.ubtree.report").show_report(layout)
-
-
-def show_bytes(layout: Layout) -> None:
-    import_module("vocabx.research.kazbyte.report").show_report(layout)
-
-
 SHOW = {
     "inits": show_inits,
     "evaluate": show_evaluation,
     "fidelity": show_fidelity,
     "load": show_load,
-    "draft": show_draft,
-    "bytes": show_bytes,
 }
 
 
@@ -119,17 +107,16 @@ def show_frontier(frontier: Frontier) -> None:
         )
         for point in frontier.points
     ]
-    rival = "the control at 4 bits" if frontier.metric == "agreement" else "the control"
     show(
         f"The frontier, on {frontier.requests:,} validation requests",
-        ("cap on new tokens", "cost cut, %", METRIC_NAMES[frontier.metric], f"against {rival}"),
+        ("cap on new tokens", "cost cut, %", METRIC_NAMES[frontier.metric], "against the control"),
         rows,
-        _frontier_advice(frontier, rival),
+        _frontier_advice(frontier),
     )
 
 
-def _frontier_advice(frontier: Frontier, rival: str) -> str:
-    within = f"within {frontier.tolerance:g} points of {rival}"
+def _frontier_advice(frontier: Frontier) -> str:
+    within = f"within {frontier.tolerance:g} points of the control"
     chosen = next(filter(frontier.is_chosen, frontier.points), None)
     if chosen is None:
         return f"No vocabulary here is cheaper and {within}."

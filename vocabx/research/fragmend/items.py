@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from vocabx.vocabulary.lexicon import ITEMS
+from vocabx.config.layout import ITEMS
 
 # The fields of a `Hit`, and whether its `ids` spell a whole word and nothing else.
 ITEM_COLUMNS = pl.Schema({"text": pl.String(), "ids": pl.List(pl.Int32), "layer": pl.Int32(), "word": pl.Boolean()})

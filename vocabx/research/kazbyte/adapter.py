@@ -16,14 +16,22 @@ SMOOTHING = 0.01  # the share of a prior that goes to the decoder's own probabil
 class Adapter(nn.Module):
     """With `spelling`, the body reads token rows, to which the encoder only adds, and gives the decoder a prior.
 
-    Without, the body is reached through the projections alone. With `token_rows`, the encoder reads each byte with the
-    base's row of the longest token that ends at it, as in Bolmo.
+    Two other designs are no longer trained, but stored adapters have them. Without `spelling`, the body is reached
+    through the projections alone. With `token_rows`, the encoder reads each byte with the base's row of the longest
+    token that ends at it, as in Bolmo.
     """
 
     scale: torch.Tensor  # the typical size of an entry in the base's rows
 
     def __init__(
-        self, width: int, num_layers: int, body_width: int, *, token_rows: bool, spelling: bool, scale: float = 1.0
+        self,
+        width: int,
+        num_layers: int,
+        body_width: int,
+        *,
+        token_rows: bool = False,
+        spelling: bool = True,
+        scale: float = 1.0,
     ) -> None:
         super().__init__()
         self.spelling = spelling

@@ -1,20 +1,11 @@
 """What the base's own vocabulary makes of some bytes."""
 
-from itertools import accumulate
-from typing import NamedTuple
-
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.codec import Codec
 
 
-class Tokenized(NamedTuple):
-    ids: list[int]  # the start token comes first
-    byte_ends: list[int]  # how many bytes have been read at the end of each
-
-
 class BaseTokens:
     def __init__(self, base: Base) -> None:
-        self.tokenizer = base.tokenizer
         self.start_id = Codec(base.folder).start_id
         tokens = base.tokens[: min(base.own_size, base.rows)]
         self.ids = {base.family.bytes_of(token): index for index, token in enumerate(tokens) if token not in base.added}
@@ -41,10 +32,3 @@ class BaseTokens:
             ids.append(self.ids.get(text[start:end], self.start_id))
             start = end
         return ids or [self.start_id]
-
-    def tokenize(self, text: bytes) -> Tokenized:
-        """As the base's tokenizer does."""
-        characters = text.decode()
-        encoding = self.tokenizer.encode(characters, add_special_tokens=False)
-        byte_offsets = [0, *accumulate(len(character.encode()) for character in characters)]
-        return Tokenized([self.start_id, *encoding.ids], [0, *(byte_offsets[end] for _, end in encoding.offsets)])

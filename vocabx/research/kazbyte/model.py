@@ -55,10 +55,9 @@ class ByteModel:
     def logits(self, batch: Batch) -> torch.Tensor:
         return self.decode(batch, self.encode(batch))
 
-    def encode(self, batch: Batch, ends: torch.Tensor | None = None) -> Patches:
-        """Cut where the patcher says, or at `ends`, and run the patches through the body."""
-        if ends is None:
-            ends = self.patcher.patch_ends(batch.symbols, {}) & batch.mask
+    def encode(self, batch: Batch) -> Patches:
+        """Cut where the patcher says, and run the patches through the body."""
+        ends = self.patcher.patch_ends(batch.symbols, {}) & batch.mask
         token_rows = self._longest_token_rows(batch)
         encoder_states = self.adapter.encode(batch.symbols, token_rows, {})
         # Each row's ends come first. The positions after them are padding, which no real patch can see.
@@ -97,11 +96,11 @@ class ByteModel:
         return torch.as_tensor(self.base.get_decoder()(inputs_embeds=inputs_embeds, use_cache=False).last_hidden_state)
 
     @contextmanager
-    def first_layers(self, count: int) -> Iterator[None]:
-        """Meanwhile the body has only so many. With none, just its last norm is left."""
+    def without_layers(self) -> Iterator[None]:
+        """Meanwhile the body is just its last norm."""
         body = self.base.get_decoder()
         all_layers = body.layers
-        body.layers = all_layers[:count]
+        body.layers = all_layers[:0]
         try:
             yield
         finally:

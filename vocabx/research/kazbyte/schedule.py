@@ -3,20 +3,14 @@
 import math
 import random
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from vocabx.config.sections.research import Bytes
 from vocabx.research.kazbyte.symbols import Text, group_by_length
 
 
-class Step(NamedTuple):
-    texts: Sequence[Text]
-    known: bool  # whether they are in the language that the base knows
-
-
 def plan_steps(
     new: Sequence[Text], known: Sequence[Text], new_share: float, max_steps: int, options: Bytes, stage: str
-) -> list[Step]:
+) -> list[list[Text]]:
     """`new_share` of the steps, spread evenly, are on the `new` texts. They stop at `max_epochs` of the main corpus."""
     if new_share:
         steps_per_epoch = len(group_by_length(new, options.batch_bytes)) / new_share
@@ -28,7 +22,7 @@ def plan_steps(
     steps = []
     for step in range(min(max_steps, math.ceil(options.max_epochs * steps_per_epoch))):
         is_new = math.ceil((step + 1) * new_share) > math.ceil(step * new_share)
-        steps.append(Step(next(new_batches if is_new else known_batches), known=not is_new))
+        steps.append(next(new_batches if is_new else known_batches))
     return steps
 
 

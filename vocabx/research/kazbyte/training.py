@@ -4,7 +4,7 @@ In the proposal, stage A sees only the known language. The decoder then learns t
 stage B cannot reach it, so by default stage A trains mostly on the new language.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -16,14 +16,13 @@ from vocabx.common.errors import VocabxError
 from vocabx.config.sections.research import Bytes
 from vocabx.model.load import mixed_precision
 from vocabx.research.kazbyte.adapter import Adapter
-from vocabx.research.kazbyte.alignment import alignment_loss, imitation_loss
 from vocabx.research.kazbyte.base_tokens import BaseTokens
 from vocabx.research.kazbyte.model import ByteModel
 from vocabx.research.kazbyte.patcher import Patcher
-from vocabx.research.kazbyte.schedule import Step, plan_steps
+from vocabx.research.kazbyte.schedule import plan_steps
 from vocabx.research.kazbyte.symbols import Batch, Text
 from vocabx.training.checkpoint import Checkpoint
-from vocabx.training.loop import Group, Pass, fit, ramp
+from vocabx.training.loop import ParameterGroup, Pass, fit, linear_schedule
 
 PATCHER_NEW_SHARE = 0.9  # of its steps; it has to cut the known language too
 SCALE_TOKENS = 4096  # on whose rows the size of a row is measured
@@ -45,7 +44,7 @@ def train_patcher(
     new: Texts, known: Texts, options: Bytes, device: torch.device, checkpoint: Checkpoint | None = None
 ) -> Patcher:
     torch.manual_seed(options.seed)
-    patcher = Patcher(options.width, options.layers, whole_words=options.spelling).to(device)
+    patcher = Patcher(options.width, options.layers, whole_words=True).to(device)
     texts = _divide(new, options).for_patcher
     steps = plan_steps(texts, known, PATCHER_NEW_SHARE, options.patcher_steps, options, "patcher")
     _train("the patcher", patcher, [_Trainable(list(patcher.parameters()), options.patcher_rate)], steps, checkpoint)
@@ -56,36 +55,17 @@ def new_model(patcher: Patcher, base: PreTrainedModel, base_tokens: BaseTokens, 
     torch.manual_seed(options.seed)
     sample_ids = torch.tensor(list(base_tokens.ids.values())[:SCALE_TOKENS], device=base.device)
     rows = base.get_input_embeddings()(sample_ids)
-    adapter = Adapter(
-        options.width,
-        options.layers,
-        body_width=rows.shape[1],
-        token_rows=options.token_rows,
-        spelling=options.spelling,
-        scale=rows.float().square().mean().sqrt().item(),
-    ).to(base.device)
-    if options.warm_start:
-        adapter.start_from(patcher)
+    scale = rows.float().square().mean().sqrt().item()
+    adapter = Adapter(options.width, options.layers, body_width=rows.shape[1], scale=scale).to(base.device)
+    adapter.start_from(patcher)
     return ByteModel(patcher, adapter.requires_grad_(False).eval(), base, base_tokens)
 
 
 def stage_a(model: ByteModel, new: Texts, known: Texts, options: Bytes, checkpoint: Checkpoint | None = None) -> None:
     """The adapter learns, and the body is frozen."""
-    texts = _divide(new, options).for_adapter
-    imitation_steps = plan_steps(new, known, 0, options.imitation_steps, options, "imitation")
-    steps = imitation_steps + plan_steps(texts, known, options.new_share, options.a_steps, options, "a")
-
-    def loss_of(batch: Batch, step: int) -> torch.Tensor:
-        if step < len(imitation_steps):
-            return imitation_loss(model, batch)
-        patches = model.encode(batch)
-        loss = _next_byte_loss(model.decode(batch, patches), batch)
-        if options.alignment and steps[step].known:
-            return loss + options.alignment * alignment_loss(model, batch, patches)
-        return loss
-
+    steps = plan_steps(_divide(new, options).for_adapter, known, options.new_share, options.a_steps, options, "a")
     _set_train_mode(model, options, encoder=True)
-    _train("stage A", model, [_adapter_weights(model, options)], steps, checkpoint, loss_of)
+    _train("stage A", model, [_adapter_weights(model, options)], steps, checkpoint)
 
 
 def stage_b(model: ByteModel, new: Texts, options: Bytes, checkpoint: Checkpoint | None = None) -> None:
@@ -114,22 +94,21 @@ def _train(
     name: str,
     model: ByteModel | Patcher,
     trainables: Sequence[_Trainable],
-    steps: Sequence[Step],
+    steps: Sequence[Texts],
     checkpoint: Checkpoint | None,
-    loss_of: Callable[[Batch, int], torch.Tensor] | None = None,
 ) -> None:
-    """Without `loss_of`, which takes a batch and the number of its step, the loss is that of the next byte."""
-
     def loss_at(step: int) -> torch.Tensor:
-        batch = Batch.of(steps[step].texts, model.device)
+        batch = Batch.of(steps[step], model.device)
         with mixed_precision(model.device):
-            return loss_of(batch, step) if loss_of else _next_byte_loss(model.logits(batch), batch)
+            return cross_entropy(model.logits(batch).flatten(0, 1).float(), batch.labels.flatten())
 
     def passes_of(step: int) -> list[Pass]:
         return [partial(loss_at, step)]
 
     modules = [model] if isinstance(model, Patcher) else [model.adapter, model.base]
-    groups = [Group(weights, ramp(learning_rate, len(steps))) for weights, learning_rate in trainables]
+    groups = [
+        ParameterGroup(weights, linear_schedule(learning_rate, len(steps))) for weights, learning_rate in trainables
+    ]
     advice = "lower bytes.learning_rate and bytes.body_rate"
     list(fit(f"training {name}", modules, groups, passes_of, advice, checkpoint=checkpoint, betas=ADAM_BETAS))
 
@@ -149,7 +128,3 @@ def _set_train_mode(model: ByteModel, options: Bytes, *, encoder: bool) -> None:
     model.adapter.encoder.train(encoder)
     if options.checkpointing:
         model.base.train().activation_checkpointing_enable({"use_reentrant": False})
-
-
-def _next_byte_loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
-    return cross_entropy(logits.flatten(0, 1).float(), batch.labels.flatten())

@@ -18,7 +18,7 @@ from vocabx.model.load import attention_span, mask_for
 from vocabx.research.ubtree.proposer import layers_to_tap
 from vocabx.serving.exchange import Request, by_length
 from vocabx.serving.greedy import decode_greedily
-from vocabx.training.packing import Example, Row, pack
+from vocabx.training.packing import Example, PackedBatch, pack
 
 MAX_ROW_TOKENS = 640
 IGNORE_INDEX = -100
@@ -88,22 +88,24 @@ def write_states(target: Decoder, examples: Sequence[Example], folder: Path) -> 
 
 
 @torch.no_grad()
-def _cache_row(target: Decoder, row: Row) -> CachedRow:
-    inputs_embeds = target.embed(row.ids.to(target.device))
-    output = target.run(inputs_embeds, row.positions, mask_for(target.model, row.visible), layers_to_tap(target), None)
-    if row.visible is None:  # one example, under a causal mask
-        context_mask = row.positions <= row.positions[0, row.predicting, None]
+def _cache_row(target: Decoder, batch: PackedBatch) -> CachedRow:
+    inputs_embeds = target.embed(batch.input_ids.to(target.device))
+    output = target.run(
+        inputs_embeds, batch.position_ids, mask_for(target.model, batch.attention_mask), layers_to_tap(target), None
+    )
+    if batch.attention_mask is None:  # one example, under a causal mask
+        context_mask = batch.position_ids <= batch.position_ids[0, batch.label_positions, None]
     else:
-        context_mask = row.visible[0, 0, row.predicting]
-    tokens_left = [count for example in row.examples for count in reversed(range(len(example.answer)))]
+        context_mask = batch.attention_mask[0, 0, batch.label_positions]
+    tokens_left = [count for length in batch.answer_lengths for count in reversed(range(length))]
     return CachedRow(
-        ids=row.ids[0],
-        positions=row.positions[0],
+        ids=batch.input_ids[0],
+        positions=batch.position_ids[0],
         features=output.tapped.bfloat16(),
-        answer_ids=row.targets,
+        answer_ids=batch.labels,
         tokens_left=torch.tensor(tokens_left),
-        predicted_at=row.predicting,
-        target_states=output.final.bfloat16()[row.predicting],
+        predicted_at=batch.label_positions,
+        target_states=output.final.bfloat16()[batch.label_positions],
         context_mask=context_mask,
     )
 

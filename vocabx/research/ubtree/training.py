@@ -12,7 +12,7 @@ from vocabx.model.load import mixed_precision
 from vocabx.research.ubtree.proposer import Proposer, config_for
 from vocabx.research.ubtree.selector import Selector
 from vocabx.research.ubtree.states import IGNORE_INDEX, Blocks, CachedRow, shuffled_rows
-from vocabx.training.loop import Group, fit, ramp
+from vocabx.training.loop import ParameterGroup, fit, linear_schedule
 
 DEPTH_DECAY = 4  # a block's token k counts exp(-(k - 1) / DEPTH_DECAY)
 RANDOM_NEGATIVES = 256  # tokens added to each softmax, for engines that score the whole vocabulary
@@ -103,6 +103,6 @@ def _train(
         with mixed_precision(device):
             return (token_losses(row, blocks) * weights).sum() / weights.sum()
 
-    groups = [Group(list(module.parameters()), ramp(options.learning_rate, steps))]
+    groups = [ParameterGroup(list(module.parameters()), linear_schedule(options.learning_rate, steps))]
     advice = "lower draft.learning_rate"
     list(fit(name, [module], groups, lambda _: [next_loss], advice, options.seed, betas=ADAM_BETAS, decay=WEIGHT_DECAY))

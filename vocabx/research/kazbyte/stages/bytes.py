@@ -37,7 +37,7 @@ def run(project: Project) -> None:
     base_bits = answer_bits(base, codec, new)
     known_base_bits_per_byte = bits_per_byte(base, codec, known)
     no_body_model = load_adapter(layout.stage_a / NO_BODY, base)
-    with no_body_model.first_layers(0):
+    with no_body_model.without_layers():
         no_body_bits = byte_bits(no_body_model, new)
     stage_a_bits = byte_bits(load_adapter(layout.stage_a / BODY, base), new)
     model = load_adapter(layout.stage_b, base)

@@ -18,10 +18,10 @@ def run(project: Project, variant: str) -> None:
     options = project.params.bytes
     layout = project.layout
     base = load_model(weights_folder(base_name))
-    patcher = load_patcher(layout.patcher, options.width, options.layers, base.device, whole_words=options.spelling)
+    patcher = load_patcher(layout.patcher, options.width, options.layers, base.device, whole_words=True)
     model = new_model(patcher, base, BaseTokens(project.base), options)
     with resumable(project, "stage-a", layout.patcher, variant=variant) as checkpoint:
-        with model.first_layers(0) if variant == NO_BODY else nullcontext():
+        with model.without_layers() if variant == NO_BODY else nullcontext():
             stage_a(model, training_texts(project, NEW), training_texts(project, KNOWN), options, checkpoint)
         with replacing_folder(layout.stage_a / variant) as folder:
             save_adapter(model, base_name, folder, with_attention=False)

@@ -38,14 +38,14 @@ def run(project: Project) -> None:
     rounds = race(engines, num_requests)
 
     results = {side: {method: _score(rounds, side, method) for method in (PLAIN, TREE, WITH_LOOKUP)} for side in SIDES}
-    as_stored = {side: results[side][WITH_LOOKUP if loaded[side].drafter.lookup else TREE] for side in SIDES}
+    adapted = results[ADAPTED][WITH_LOOKUP]
     report = DraftReport(
         requests=num_requests,
         identical=min(decoding.identical for decodings in results.values() for decoding in decodings.values()),
-        tokens_per_round=as_stored[ADAPTED].tokens_per_round,
-        speedup=as_stored[ADAPTED].speedup,
-        control_speedup=as_stored[CONTROL].speedup,
-        combined_cost_cut=as_stored[ADAPTED].cost_cut,
+        tokens_per_round=adapted.tokens_per_round,
+        speedup=adapted.speedup,
+        control_speedup=results[CONTROL][WITH_LOOKUP].speedup,
+        combined_cost_cut=adapted.cost_cut,
         nodes={side: loaded[side].drafter.shape.nodes for side in SIDES},
         adapted=results[ADAPTED],
         control=results[CONTROL],

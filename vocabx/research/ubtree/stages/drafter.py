@@ -21,7 +21,7 @@ def run(project: Project, side: str) -> None:
         shortlist=load_shortlist(paths.proposer, target.device),
         candidates=options.candidates,
         shape=TreeShape(options.nodes, options.width),
-        lookup=options.lookup,
+        lookup=True,
     )
     if options.fit_nodes:
         requests = [Request((), "", ids, max_tokens) for ids, max_tokens in read_json(paths.tuning)]
