@@ -27,7 +27,10 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable ".[test]"
+	@# A torch that is already installed, such as a CUDA build, is kept, with what it pins.
+	if $(BIN)/pip show --quiet torch 2>/dev/null; then grep -Ev '^(torch|triton|sympy|mpmath)==' constraints.txt; \
+	else cat constraints.txt; fi > .venv/constraints.txt
+	$(BIN)/pip install --constraint .venv/constraints.txt --editable ".[test]"
 	touch $@
 
 hub_smollm2 := HuggingFaceTB/SmolLM2-135M-Instruct

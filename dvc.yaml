@@ -128,6 +128,7 @@ stages:
       outs:
         - models/${key}
         - reports/training/${key}.csv
+        - reports/training/${key}-validation.csv
 
   teach:
     desc: Have the control answer the training requests, if finetune.objective is distill.
@@ -168,6 +169,7 @@ stages:
       - reports/new_tokens.csv
       - reports/budgets.csv
       - reports/training/adapted.csv
+      - reports/training/adapted-validation.csv
       - reports/training/control.csv
       - reports/serving.json
       - reports/answers.jsonl
@@ -177,6 +179,12 @@ plots:
   - Loss per answer:
       x: step
       y: {reports/training/adapted.csv: loss, reports/training/control.csv: loss}
+  - Same answers on validation requests:
+      x: examples
+      y: {reports/training/adapted-validation.csv: agreement}
+  - Estimated loss on validation requests:
+      x: examples
+      y: {reports/training/adapted-validation.csv: [loss, loss_high]}
   - Predicted cost against budget:
       x: budget
       y: {reports/budgets.csv: cost}

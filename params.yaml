@@ -9,8 +9,8 @@ model:
   served: false # it is the model that you serve today, and so the baseline as it is
 
 select:
-  new_tokens: 40 # cap on all new entries, with any bytes that the base lacks
-  risk_weight: 8.0 # distill: the price of each bit of choice that a token hides
+  new_tokens: 200 # cap on all new entries, with any bytes that the base lacks
+  risk_weight: 10.0 # distill: a macro may hide a choice that the baseline doubts under 1 time in so many
   min_records: 16 # a new token must stand in this many distinct fine-tuning records
 
 protect:
@@ -26,15 +26,14 @@ sample:
 
 finetune:
   objective: distill # learn the logged answers, or the baseline's own
-  mode: full # full, lora (an adapter and the new rows), or rows alone
+  mode: full # for labels: full, lora (an adapter and the new rows), or rows alone
   learning_rate: 0.0005 # peak learning rate of the layers: 5% warm-up, then linear decay
   embedding_rate: 0.0005 # peak learning rate of the token embeddings
   frozen_share: 0.4 # share of the layers, from the bottom, that do not train
 
 distill:
   records: 2000 # how many training requests the baseline answers; null for all
-  epochs: 1 # passes over the baseline's answers
-  learning_rate: 7e-05 # peak rate of the body
+  epochs: 1 # most passes over its answers; training stops sooner if the student holds
 
 serve:
   engine: transformers # transformers, llama.cpp, vllm, or openai for servers that you run

@@ -53,7 +53,7 @@ def fine_tune_for(project: Project, start: Path, seconds: float, folder: Path) -
     new = training_texts(project, NEW)
     known = training_texts(project, KNOWN)
     steps = plan_steps(new, known, options.new_share, options.patcher_steps + options.a_steps, options, "rival")
-    texts = [Conversation((), text.answer.decode()) for step in steps for text in step.texts]
+    texts = [Conversation((), text.answer.decode()) for step in steps for text in step]
     examples = [Example(prompt, answer) for prompt, answer in codec.examples(texts)]
 
     pilot = examples[:: max(1, len(examples) // PILOT_TEXTS)]
@@ -119,7 +119,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         records = ({"text": text.answer.decode()} for text in training_texts(project, NEW))
         log = write_log(Path(scratch, "new.jsonl"), records)
-        settings = {"select.new_tokens": options.new_tokens, "select.prune": False, "resize.init": "focus"}
+        settings = {"select.new_tokens": options.new_tokens, "select.prune": False, "resize.init": "distill"}
         vocabulary_folder = Path(scratch, "vocabulary")
         started = time.perf_counter()
         with counted(log, name, None, settings | {"sample.test_share": 0.01}) as trial:

@@ -52,7 +52,7 @@ class Cell:
 
     def score(self, tokenizer: Tokenizer) -> Prediction:
         usage = choice.held_out_usage(self.problem, tokenizer, "test")
-        return choice.predict(self.problem, tokenizer, usage, self.base_usage)
+        return choice.predict(self.problem.base, self.problem.tariff, tokenizer, usage, self.base_usage)
 
 
 @contextmanager

@@ -31,7 +31,7 @@ from vocabx.tokenizer.origins import base_pieces
 from vocabx.training.packing import Example
 
 FREQUENCY = "inplace"
-ARMS = [f"{method}:{init}" for init in ("mean", "state", "focus") for method in (FREQUENCY, "fragmend")]
+ARMS = [f"{method}:{init}" for init in ("mean", "state") for method in (FREQUENCY, "fragmend")]
 ARMS += ["fragmend:fragmend", "tokens2words:tokens2words", f"{FREQUENCY}:fragmend"]
 SETTINGS = {
     "select.prune": False,

@@ -15,7 +15,7 @@ from xopen import xopen
 from benchmarks.cells import print_table, read_log
 from vocabx.config.layout import SIDES, Layout
 from vocabx.corpus.conversation import Conversation, Message
-from vocabx.serving.teacher import Teacher
+from vocabx.distill.teacher import Teacher
 
 # What shows that a description speaks of an attribute, whatever its value.
 SIGNS = {
@@ -62,11 +62,11 @@ def score(corpus: Path, project: Path) -> None:
     """Score the test answers of PROJECT. The corpus's own descriptions, in order and shuffled, check the scoring."""
     references = dict(pl.read_ndjson(corpus / "test-references.jsonl.gz").select("input", "references").iter_rows())
     answers, tests = pl.read_ndjson(Layout(project).answers), list(read_log(corpus / "test.jsonl.gz"))
-    requests, written = answers["request"].to_list(), {own.context[-1].content: own.answer for own in tests}
-    texts = {name: answers[name].to_list() for name in (*SIDES, "rounded")}
+    requests, written = answers["request"].to_list(), {record.context[-1].content: record.answer for record in tests}
+    texts = {name: answers[name].to_list() for name in SIDES}
     texts["the corpus's"] = [written[request] for request in requests]
     texts["shuffled"] = random.Random(0).sample(texts["the corpus's"], len(requests))
-    rows = [(name, *_scores(requests, own, references)) for name, own in texts.items()]
+    rows = [(name, *_scores(requests, answers, references)) for name, answers in texts.items()]
     print_table(pl.DataFrame(rows, ["answers", "chrF", "left out, per 100", "invented, per 100"], orient="row"))
     columns = ["model", "requests", "new name kept, %", "new cuisine kept, %"]
     print_table(pl.DataFrame(list(_novelties(Layout(project), tests)), columns, orient="row"))
@@ -79,21 +79,21 @@ def _scores(requests: Sequence[str], texts: Sequence[str], references: Mapping[s
 
 
 def _novelties(layout: Layout, tests: Sequence[Conversation]) -> Iterator[tuple[str, str, float, float]]:
-    chosen = [own for own in tests if "food" in attributes(own.context[-1].content)][:NOVEL_REQUESTS]
+    chosen = [record for record in tests if "food" in attributes(record.context[-1].content)][:NOVEL_REQUESTS]
     values = [(NEW_NAMES[n % len(NEW_NAMES)], NEW_CUISINES[n % len(NEW_CUISINES)]) for n in range(len(chosen))]
     alone, later = [], []
-    for own, earlier, (name, food) in zip(chosen, reversed(tests), values, strict=False):
-        system, user = own.context
+    for record, earlier, (name, food) in zip(chosen, reversed(tests), values, strict=False):
+        system, user = record.context
         changed = attributes(user.content) | {"name": name, "food": food}
         request = Message("user", ", ".join(f"{key}[{value}]" for key, value in changed.items()))
         alone.append(Conversation((system, request), ""))
         later.append(Conversation((system, earlier.context[-1], Message("assistant", earlier.answer), request), ""))
     for side in SIDES:
-        model = Teacher(layout.models / side, NOVEL_REQUESTS, 80)
+        model = Teacher(layout.models / side)
         for kind, asked in (("alone", alone), ("after a turn", later)):
-            texts = [answer.conversation.answer for answer in model.answers(asked, kind)]
+            texts = [answer.conversation.answer for answer in model.answer(asked, max_tokens=80)]
             kept = [(name in text, food in text) for text, (name, food) in zip(texts, values, strict=True)]
-            names, cuisines = (100 * fmean(own) for own in zip(*kept, strict=True))
+            names, cuisines = (100 * fmean(flags) for flags in zip(*kept, strict=True))
             yield side, kind, names, cuisines
 
 
@@ -103,9 +103,9 @@ def reverse(corpus: Path, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     for name in ("train.jsonl.gz", "test.jsonl.gz"):
         with xopen(out / name, "wt", encoding="utf-8") as file:
-            for own in read_log(corpus / name):
-                answer = json.dumps(attributes(own.context[-1].content), ensure_ascii=False)
-                turns = ("system", EXTRACTION), ("user", own.answer), ("assistant", answer)
+            for record in read_log(corpus / name):
+                answer = json.dumps(attributes(record.context[-1].content), ensure_ascii=False)
+                turns = ("system", EXTRACTION), ("user", record.answer), ("assistant", answer)
                 print(json.dumps({"messages": [{"role": role, "content": text} for role, text in turns]}), file=file)
 
 

@@ -13,9 +13,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, DataCollatorForSeq
 from benchmarks.cells import read_log
 from vocabx.config.sections.training import Model
 from vocabx.corpus.conversation import Conversation
+from vocabx.distill.teacher import Teacher
 from vocabx.model.load import best_device, has_fast_bfloat16, keep_freed_memory
 from vocabx.serving.exchange import answer_limit
-from vocabx.serving.teacher import Teacher
 from vocabx.tokenizer.codec import Codec
 
 BASE = Model().name
@@ -23,13 +23,14 @@ BASE = Model().name
 
 def fine_tune(base: str, conversations: Sequence[Conversation], folder: Path) -> None:
     keep_freed_memory()
-    (tokenizer := AutoTokenizer.from_pretrained(base)).save_pretrained(folder)
+    tokenizer = AutoTokenizer.from_pretrained(base)
+    tokenizer.save_pretrained(folder)
     pairs = Codec(folder).examples(conversations)
     records = [{"input_ids": prompt + answer, "labels": [-100] * len(prompt) + answer} for prompt, answer in pairs]
     torch.manual_seed(0)
     adapter = peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear")
     dtype = torch.bfloat16 if has_fast_bfloat16(best_device()) else torch.float32
-    model = AutoModelForCausalLM.from_pretrained(base, dtype=dtype, attn_implementation="eager")  # quicker on a CPU
+    model = AutoModelForCausalLM.from_pretrained(base, dtype=dtype)
     model = peft.get_peft_model(model, adapter)
     with tempfile.TemporaryDirectory() as scratch:
         recipe = {"learning_rate": 1e-3, "per_device_train_batch_size": 4, "num_train_epochs": 1, "warmup_steps": 5}
@@ -42,11 +43,14 @@ def fine_tune(base: str, conversations: Sequence[Conversation], folder: Path) ->
 
 def write_traffic(model: Path, requests: Sequence[Conversation], log: Path, answered: bool) -> None:
     if answered:
-        teacher = Teacher(model, 128, answer_limit(Codec(model), requests))
-        requests = [answer.conversation for answer in teacher.answers(requests, log.name)]
+        completions = Teacher(model).answer(requests, answer_limit(Codec(model), requests))
+        requests = [completion.conversation for completion in completions]
     with log.open("w", encoding="utf-8") as file:
-        for own in requests:
-            turns = [*((turn.role, turn.content) for turn in own.context), *[("assistant", own.answer)] * answered]
+        for request in requests:
+            turns = [
+                *((turn.role, turn.content) for turn in request.context),
+                *[("assistant", request.answer)] * answered,
+            ]
             print(json.dumps({"messages": [{"role": role, "content": text} for role, text in turns]}), file=file)
 
 

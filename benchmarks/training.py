@@ -45,7 +45,10 @@ def theirs(folder: Path, examples: Sequence[Example], batch_size: int) -> list[f
         def on_step_end(self, *_arguments: Any, **_options: Any) -> None:
             times.append(time.perf_counter())
 
-    records = [{"input_ids": [*e.prompt, *e.answer], "labels": [*[-100] * len(e.prompt), *e.answer]} for e in examples]
+    records = [
+        {"input_ids": [*example.prompt, *example.answer], "labels": [*[-100] * len(example.prompt), *example.answer]}
+        for example in examples
+    ]
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     with tempfile.TemporaryDirectory() as scratch:
         arguments = TrainingArguments(
@@ -78,8 +81,8 @@ def main() -> None:
     seconds: dict[str, list[float]] = {"ours": [], "theirs": []}
     for run in (ours, theirs, theirs, ours):
         seconds[run.__name__].extend(np.diff(run(folder, examples, options.batch_size)[WARM_UP_STEPS - 1 :]))
-    own, rival = (options.batch_size / np.mean(steps) for steps in seconds.values())
-    print(f"Records a second: vocabx {own:.2f}, Trainer {rival:.2f}: {own / rival:.2f} times as many")
+    speed, rival = (options.batch_size / np.mean(steps) for steps in seconds.values())
+    print(f"Records a second: vocabx {speed:.2f}, Trainer {rival:.2f}: {speed / rival:.2f} times as many")
 
 
 if __name__ == "__main__":

@@ -93,11 +93,45 @@ def built(logs, tmp_path_factory):
     return build
 
 
+@pytest.fixture(scope="session")
+def teach_tiny(tmp_path_factory):
+    """Fine-tune a tiny model on some records, and save it as transformers 5 does."""
+
+    def taught(records):
+        from transformers import AutoTokenizer
+
+        from vocabx.config.sections.training import Finetune
+        from vocabx.model.load import load_model
+        from vocabx.tokenizer.codec import Codec
+        from vocabx.training.finetune import train
+        from vocabx.training.packing import Example
+
+        start = tiny.write_model("smollm2", tmp_path_factory.mktemp("start"))
+        conversations = list(samples.read_log(samples.write_log(start / "log.jsonl", records)))
+        examples = [Example(prompt, answer) for prompt, answer in Codec(start).examples(conversations)]
+        model = load_model(start)
+        list(train(model, examples, [], Finetune(epochs=5, learning_rate=0.005, embedding_rate=0.005)))
+        folder = tmp_path_factory.mktemp("served")
+        model.save_pretrained(folder)
+        AutoTokenizer.from_pretrained(start).save_pretrained(folder)
+        assert "Digits" not in (folder / "tokenizer.json").read_text()
+        return folder
+
+    return taught
+
+
+@pytest.fixture(scope="session")
+def served(teach_tiny):
+    return teach_tiny(samples.routed(600, 0))
+
+
 TINY = {
     "sample.test_share": 0.2,
     "select.new_tokens": 40,
     "protect.decisions": "auto",
-    "finetune.objective": "labels",
+    "distill.epochs": 2,
+    "distill.batch_size": 8,
+    "select.risk_weight": 1.0,
     "finetune.epochs": 4,
     "finetune.learning_rate": 0.005,
     "finetune.embedding_rate": 0.005,

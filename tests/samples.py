@@ -84,3 +84,11 @@ def kazakh(count):
 
 def read_log(path):
     return (entry.conversation for entry in LogReader().entries([path]))
+
+
+def routed(count, seed):
+    """The request decides the answer, so that a model can be sure of it."""
+    rng = random.Random(seed)
+    for number in range(count):
+        city, topic = rng.choice(list(zip(CITIES[3:], TOPICS, strict=False)))
+        yield chat(f"Ticket {seed}-{number} from {city}", json.dumps({"version": "v2", "topic": topic}))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from vocabx import VocabxError
 from vocabx.evaluation import timing
 from vocabx.evaluation.intervals import difference_interval, ratio_interval
 from vocabx.serving.exchange import Reply, Side
@@ -86,3 +87,19 @@ def test_a_model_is_not_cheaper_than_itself_but_a_faster_one_is(monkeypatch, con
     races = [timing.race(sides, 50, concurrency) for _ in range(400)]
     assert min(len(rounds["adapted"]) for rounds in races) >= 10
     assert least <= np.mean([timing.compare_cost(*rounds.values()).interval[0] > 0 for rounds in races]) <= most
+
+
+def test_a_server_with_a_prefix_cache_is_never_timed_on_a_request_that_it_has_seen():
+    class Engine:
+        def __init__(self):
+            self.seen = []
+
+        def answer(self, requests, _concurrency):
+            self.seen += requests
+            return [Reply(ended=True, seconds=1)] * len(requests)
+
+    engine = Engine()
+    timing.race({"adapted": Side(engine, range(50))}, 50, 4, cached=True)
+    assert sorted(engine.seen) == list(range(50))
+    with pytest.raises(VocabxError, match="takes 96 distinct"):
+        timing.race({"adapted": Side(engine, range(50))}, 50, 8, cached=True)

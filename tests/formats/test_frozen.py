@@ -16,7 +16,8 @@ from vocabx.config.layout import Layout
 from vocabx.config.params import FORMAT
 from vocabx.config.settings import changed, load_params, read_yaml
 from vocabx.evaluation import timing
-from vocabx.report.studies import show_bytes, show_draft
+from vocabx.research.kazbyte.report import show_report as show_bytes
+from vocabx.research.ubtree.report import show_report as show_draft
 from vocabx.stages.table import STAGES
 from vocabx.stages.watched import WATCHED, watched_keys
 

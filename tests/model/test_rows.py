@@ -4,8 +4,6 @@ from typing import get_args
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests import tiny
 from tests.samples import read_log
@@ -14,7 +12,6 @@ from vocabx.config.sections.training import Finetune, Init, Resize
 from vocabx.config.settings import make_params
 from vocabx.evaluation.likelihood import bits_per_byte
 from vocabx.model.load import is_tied, load_model, save_model
-from vocabx.model.rows.focus import sparsemax
 from vocabx.model.rows.start import InitContext, Rows
 from vocabx.research.fragmend.items import Hit
 from vocabx.research.fragmend.row_maps import rms_normalised
@@ -87,24 +84,6 @@ def test_a_token_that_starts_as_a_state_is_read_as_its_pieces_after_one_layer(ta
     read = model.get_input_embeddings()(torch.tensor(token))
     assert not is_tied(model)
     assert (read - states.hidden_states[1][0, -1]).norm() < 0.03 * read.norm()
-
-
-def test_focus_starts_a_token_at_the_one_used_like_it(taught):
-    records = [[1, 2, 20, 3, 4, 9, 9], [1, 2, 300, 3, 4, 9, 9], [5, 6, 21, 7, 8, 9, 9]] * 10
-    context = context_for(taught, [[30, 31]], records)
-    assert (
-        torch.nn.functional.normalize(context.base_rows.input.float()) @ INITS["focus"](context).input[0]
-    ).argmax() == 20
-
-
-@given(st.lists(st.floats(-3, 3), min_size=1, max_size=8))
-def test_sparsemax_is_the_nearest_distribution(scores):
-    scores = torch.tensor(scores)
-    [weights] = sparsemax(scores[None])
-    assert weights.min() >= 0
-    assert weights.sum() == pytest.approx(1, abs=1e-5)
-    # No corner of the simplex lies in a direction that gets nearer.
-    assert ((torch.eye(len(scores)) - weights) @ (scores - weights)).max() < 1e-4
 
 
 @pytest.mark.slow

@@ -1,7 +1,6 @@
 """A model that is served already: from `init --served`, through the gate, and back."""
 
 import json
-import random
 import shutil
 
 import peft
@@ -12,23 +11,17 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from tests import samples, tiny
 from tests.commands import on_token_clock, ran, vocabx
 from vocabx.config.layout import Layout
-from vocabx.config.sections.training import Finetune
 from vocabx.config.settings import load_params, make_params, save_settings
-from vocabx.model.load import load_model
 from vocabx.operating.authorship import other_flag
 from vocabx.stages.project import Project
 from vocabx.stages.studies import fidelity
-from vocabx.tokenizer.codec import Codec
-from vocabx.training.finetune import train
-from vocabx.training.packing import Example
 
 pytestmark = pytest.mark.slow
 SETTINGS = {
     "sample.test_share": 0.3,
     "select.new_tokens": 40,
     "distill.epochs": 6,
-    "distill.learning_rate": 0.002,
-    "distill.new_row_rate": 0.01,
+    "distill.learning_rate": 0.001,
     "evaluate.varied_requests": 20,
     "promote.tolerance": 15,  # for 90 requests
 }
@@ -42,31 +35,10 @@ def files(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
-def routed(count, seed):
-    """The request decides the answer, so that a model can be sure of it."""
-    draw = random.Random(seed)
-    for number in range(count):
-        city, topic = draw.choice(list(zip(samples.CITIES[3:], samples.TOPICS, strict=False)))
-        yield samples.chat(f"Ticket {seed}-{number} from {city}", json.dumps({"version": "v2", "topic": topic}))
-
-
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    """A fine-tuned model, as transformers 5 saves it."""
-    start, folder = tiny.write_model("smollm2", tmp_path_factory.mktemp("start")), tmp_path_factory.mktemp("served")
-    conversations = list(samples.read_log(samples.write_log(start / "log.jsonl", routed(600, 0))))
-    examples, model = [Example(*pair) for pair in Codec(start).examples(conversations)], load_model(start)
-    list(train(model, examples, [], Finetune(epochs=5, learning_rate=0.005, embedding_rate=0.005)))
-    for part in (model, AutoTokenizer.from_pretrained(start)):
-        part.save_pretrained(folder)
-    assert "Digits" not in (folder / "tokenizer.json").read_text()
-    return folder
-
-
 @pytest.fixture(scope="module")
 def adapted(served, tmp_path_factory):
     folder = tmp_path_factory.mktemp("drop-in")
-    samples.write_log(folder / "log.jsonl", routed(300, 7))
+    samples.write_log(folder / "log.jsonl", samples.routed(300, 7))
     settings = (f"--set={key}={value}" for key, value in SETTINGS.items())
     ran(vocabx("init", "project", "--data=log.jsonl", "--served", served, *settings, cwd=folder))
     assert "teach" in ran(vocabx("run", cwd=folder / "project"))
@@ -85,10 +57,12 @@ def test_the_served_model_is_the_untouched_baseline_and_its_answers_are_kept(ada
     assert metrics["answer_tokens"] < metrics["control_answer_tokens"] / 2
     assert (metrics["agreement"] > 70, "recovery" in metrics) == (True, False)
     answers = list(map(json.loads, (adapted / "reports/answers.jsonl").read_bytes().splitlines()))
-    assert all(own["request"].startswith("Ticket") for own in answers)
-    assert all(("confidence" in own) == (own["adapted"] != own["control"]) for own in answers)
+    assert all(answer["request"].startswith("Ticket") for answer in answers)
+    assert all(answer["adapted"] != answer["control"] for answer in answers if "confidence" in answer)
     for name, side in (("agreement", "adapted"), ("rounded_agreement", "rounded")):
-        assert metrics[name] == round(100 * sum(own[side] == own["control"] for own in answers) / len(answers), 2)
+        same = sum(answer[side] == answer["control"] for answer in answers)
+        assert metrics[name] == round(100 * same / len(answers), 2)
+    assert "were kept for validation" in (adapted / "reports/report.html").read_text()
     assert "the model that you serve" in (adapted / "reports/report.html").read_text()
 
 
@@ -98,7 +72,7 @@ def test_a_drifted_model_is_refused_and_a_faithful_one_promoted_and_rolled_back(
     refused = on_token_clock("promote", cwd=project)
     assert report(project, "metrics.json")["agreement"] < 70
     assert (refused.returncode, (project / "models/serving").exists()) == (3, False)
-    assert ("Likeness to the baseline" in refused.stdout, "vocabx frontier" in refused.stdout) == (True, True)
+    assert ("answers differ" in refused.stdout, "vocabx frontier" in refused.stdout) == (True, True)
 
     save_settings(project / "params.yaml", SETTINGS)
     ran(promoted := on_token_clock("promote", cwd=project))
@@ -119,7 +93,9 @@ def test_a_lora_fine_tune_and_requests_alone_go_from_init_to_promote(served, mer
             torch.nn.init.normal_(weights, std=0.002)
     for part in (tuned.merge_and_unload(), AutoTokenizer.from_pretrained(served)) if merged else [tuned]:
         part.save_pretrained(tmp_path / "lora")
-    samples.write_log(tmp_path / "log.jsonl", ({"messages": own["messages"][:-1]} for own in routed(300, 7)))
+    samples.write_log(
+        tmp_path / "log.jsonl", ({"messages": record["messages"][:-1]} for record in samples.routed(300, 7))
+    )
     settings = (f"--set={key}={value}" for key, value in (SETTINGS | {"serve.max_answer_tokens": 60}).items())
     ran(vocabx("init", "project", "--data=log.jsonl", "--served=lora", *settings, cwd=tmp_path))
     ran(on_token_clock("promote", cwd=tmp_path / "project"))
@@ -155,11 +131,11 @@ def test_fidelity_is_whole_for_a_model_against_itself_and_not_for_another(projec
         shutil.copytree(other, project / "models/adapted")
         fidelity.run(Project(load_params(project / "params.yaml"), Layout(project)))
         results.append(report(project, "fidelity.json"))
-    own, same, untrained = results
+    student, same, untrained = results
     assert [kind["agreement"] for kind in same["variations"].values()] == [100] * 6
     assert [kind["agreement"] for kind in untrained["variations"].values()] == [0] * 6
     bits = "divergence_bits_per_byte"
-    assert (same[bits], own[bits] < 0.1, untrained[bits] > 1) == (0, True, True)
+    assert (same[bits], student[bits] < 0.1, untrained[bits] > 1) == (0, True, True)
 
 
 @pytest.mark.slow

@@ -11,14 +11,15 @@ from vocabx.config.layout import ADAPTED, CONTROL, Layout
 from vocabx.config.sections.training import Finetune
 from vocabx.config.settings import changed, make_params
 from vocabx.corpus.conversation import Conversation
+from vocabx.distill.teacher import Teacher
 from vocabx.evaluation.likelihood import answer_bits, bits_per_byte
 from vocabx.model.load import is_tied, load_model, save_model
-from vocabx.serving.teacher import TOP, Teacher
 from vocabx.stages.main import count, estimate, fine_tune, mine, resize, sample, select, teach
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.finetune import train
 from vocabx.training.packing import Example
+from vocabx.training.replay import ReplayedExample
 
 pytestmark = pytest.mark.slow
 ENGLISH = [Conversation((), record["text"][:200]) for record in samples.passages(240)]
@@ -36,7 +37,13 @@ def english(tmp_path_factory):
 
 def sampled(folder, model, texts, settings):
     log = samples.write_log(folder / "log.jsonl", [{"text": text} for text in texts])
-    given = {"corpus.path": str(log), "model.name": str(model), "select.prune": False, "resize.init": "weighted"}
+    given = {
+        "corpus.path": str(log),
+        "model.name": str(model),
+        "select.prune": False,
+        "resize.init": "weighted",
+        "finetune.objective": "labels",
+    }
     sample.run(project := Project(make_params(given | {"select.new_tokens": 30} | settings), Layout(folder)))
     return project
 
@@ -45,13 +52,11 @@ def bits(folder, texts):
     return bits_per_byte(load_model(folder), Codec(folder), texts)
 
 
-def test_a_reading_has_the_chance_of_each_token_first_and_then_its_likeliest_rivals(english):
-    teacher = Teacher(english, 1, 0)
-    [reading], [expected] = teacher.readings(ENGLISH[-1:]), answer_bits(teacher.model, teacher.codec, ENGLISH[-1:])
-    assert reading.likeliest[::TOP] == reading.ids
-    assert -sum(map(math.log2, reading.chances[::TOP])) == pytest.approx(expected, rel=0.01)
-    assert reading.chances[1:TOP] == sorted(reading.chances[1:TOP], reverse=True)
-    assert len(set(reading.likeliest[:TOP])) == TOP
+def test_a_reading_has_the_probability_of_each_token(english):
+    teacher = Teacher(english)
+    [scored] = teacher.score(ENGLISH[-1:])
+    [expected] = answer_bits(teacher.model, teacher.codec, ENGLISH[-1:])
+    assert -sum(map(math.log2, scored.completion.probs)) == pytest.approx(expected, rel=0.01)
 
 
 @pytest.mark.parametrize("side", [CONTROL, ADAPTED])
@@ -75,8 +80,11 @@ def test_each_epoch_replays_text_of_its_own(english, tmp_path, monkeypatch):
     )
     for epochs in (1, 3):
         fine_tune.run(Project(changed(project.params, {"finetune.epochs": epochs}), project.layout), CONTROL)
-    labels = [sum(bool(own.label_weight) for own in examples) for examples in read]
-    once, thrice = (Counter(tuple(own.answer) for own in examples if not own.label_weight) for examples in read)
+    labels = [sum(not isinstance(example, ReplayedExample) for example in examples) for examples in read]
+    once, thrice = (
+        Counter(tuple(example.answer) for example in examples if isinstance(example, ReplayedExample))
+        for examples in read
+    )
     assert labels[1] == 3 * labels[0] > 0
     assert len(thrice) == thrice.total() == pytest.approx(3 * len(once), abs=2)
 
@@ -98,7 +106,7 @@ def test_replay_needs_the_tokens_that_pruning_drops():
 def test_a_served_model_is_distilled_on_plain_text(english, tmp_path):
     settings = {"model.served": True, "finetune.objective": "distill", "select.risk_weight": 0.0, "distill.epochs": 4}
     project = sampled(
-        tmp_path, english, [own.answer for own in ENGLISH[:200]], settings | {"distill.learning_rate": 1e-3}
+        tmp_path, english, [text.answer for text in ENGLISH[:200]], settings | {"distill.learning_rate": 1e-3}
     )
     fine_tune.run(project, CONTROL)
     for stage in (teach, mine, count, estimate):
@@ -106,6 +114,8 @@ def test_a_served_model_is_distilled_on_plain_text(english, tmp_path):
     result = select.run(project)
     resize.run(project)
     fine_tune.run(project, ADAPTED)
-    started, taught = (bits(own, ENGLISH[200:]) for own in (project.layout.resized, project.layout.models / ADAPTED))
+    started, taught = (
+        bits(folder, ENGLISH[200:]) for folder in (project.layout.resized, project.layout.models / ADAPTED)
+    )
     assert result.answer_tokens < 0.8 * result.base_answer_tokens
     assert taught - bits(english, ENGLISH[200:]) < (started - bits(english, ENGLISH[200:])) / 3

@@ -23,7 +23,7 @@ from vocabx.training.checkpoint import Checkpoint
 from vocabx.training.finetune import plan, train
 from vocabx.training.loss import answer_logits, cross_entropy
 from vocabx.training.packing import Example, pack
-from vocabx.training.sharding import own_part
+from vocabx.training.sharding import local_shard
 
 NEW_IDS = [9, 12]
 EXAMPLES = [Example([5, 6, 7, 9], [9, 10]), Example([5, 6, 11], [12, 13, 14]), Example([5, 6, 7, 15, 16], [17])]
@@ -128,15 +128,16 @@ def test_saving_memory_does_not_change_the_training(folder, mode, frugal):
     )
 
 
-@pytest.mark.parametrize("own", [{"mode": "full"}, {"mode": "lora"}, {"coupled_rows": True}])
+@pytest.mark.parametrize("options", [{"mode": "full"}, {"mode": "lora"}, {"coupled_rows": True}])
 @pytest.mark.parametrize("killed_after", [1, 5])
 @pytest.mark.slow
-def test_a_resumed_run_ends_with_the_same_weights(folder, own, killed_after, tmp_path, capsys):
-    recipe = own | {"epochs": 3, "batch_size": 1, "row_warmup": 2}
+def test_a_resumed_run_ends_with_the_same_weights(folder, options, killed_after, tmp_path, capsys):
+    recipe = options | {"epochs": 3, "batch_size": 1, "row_warmup": 2}
     steps = train(load_model(folder), EXAMPLES, NEW_IDS, Finetune(**RATES | recipe), Checkpoint(tmp_path, "a", 0))
     for _ in range(killed_after):
         next(steps)
-    (whole, losses), (resumed, again) = (trained(folder, own, **recipe) for own in (None, Checkpoint(tmp_path, "a")))
+    whole, losses = trained(folder, **recipe)
+    resumed, again = trained(folder, Checkpoint(tmp_path, "a"), **recipe)
     assert f"Resuming after step {killed_after}." in capsys.readouterr().out
     assert again == losses
     assert all(map(torch.equal, whole.parameters(), resumed.parameters()))
@@ -165,7 +166,7 @@ def _train_as_one_of_two(rank, folder, out):
         list(islice(steps, 2))
         torch.distributed.barrier()
         weight, parts = model.model.layers[-1].mlp.up_proj.weight, 2 if recipe.get("sharded") else 1
-        assert (len(own_part(weight)) * parts, len(list(checkpoint.folder.rglob("*.pt")))) == (len(weight), parts)
+        assert (len(local_shard(weight)) * parts, len(list(checkpoint.folder.rglob("*.pt")))) == (len(weight), parts)
         with redirect_stdout(io.StringIO()) as said:
             model, losses = trained(folder, checkpoint, **recipe)
         assert "Resuming after step 2." in said.getvalue()

@@ -39,5 +39,6 @@ def init(
     if not params.model.served and params.sample.finetune_records:
         records = params.sample.finetune_records
         print(f"Fine-tuning is held to {records:,} records; raise sample.finetune_records before you rely on it.")
-    if warning := other_flag(params, folder.expanduser()):
+    warning = other_flag(params, folder.expanduser())
+    if warning:
         print(f"warning: {warning}", file=sys.stderr)

@@ -20,12 +20,12 @@ def run(
     settings: Settings = None,
 ) -> None:
     """Run the pipeline, up to STAGE if given. Settings are written to params.yaml."""
-    from vocabx.stages.preflight import check
+    from vocabx.stages.preflight import check_project
 
     layout = Layout()
     changes = parse_settings(settings or ())
     targets = [] if stage is None else [pipeline.target_of(stage)]
-    check(load_params(layout.params, changes))
+    check_project(load_params(layout.params, changes))
     with pipeline.only_run(layout):
         upgrade(layout)
         template.hide_unused(layout, wanted=stage)
@@ -41,6 +41,14 @@ def run(
         tables.show_prediction(layout.vocabulary)
     elif stage in studies.SHOW:
         studies.SHOW[stage](layout)
+    elif stage == "draft":
+        from vocabx.research.ubtree import report as draft_report
+
+        draft_report.show_report(layout)
+    elif stage == "bytes":
+        from vocabx.research.kazbyte import report as byte_report
+
+        byte_report.show_report(layout)
 
 
 def frontier(
@@ -59,13 +67,13 @@ def frontier(
     """
     from vocabx.operating.frontier import sweep, trials_of
     from vocabx.report.plots import plot_frontier
-    from vocabx.stages.preflight import check
+    from vocabx.stages.preflight import check_project
 
     layout = Layout()
     params = load_params(layout.params, {} if tolerance is None else {"promote.tolerance": tolerance})
     trials = trials_of(params, budgets or (), weights or ())
     for trial in trials[0], trials[-1]:
-        check(load_params(layout.params, trial.settings))
+        check_project(load_params(layout.params, trial.settings))
     with pipeline.only_run(layout):
         upgrade(layout)
         result = sweep(layout, trials, params.promote.tolerance)
@@ -79,12 +87,12 @@ def calibrate(settings: Settings = None) -> None:
     """Time serve.engine at serve.concurrency, fit the prices, and write them to params.yaml."""
     from vocabx.corpus.readers.logs import first_records
     from vocabx.evaluation import calibration
-    from vocabx.stages.preflight import check
+    from vocabx.stages.preflight import check_project
 
     layout = Layout()
     changes = parse_settings(settings or ())
     params = load_params(layout.params, changes)
-    result = calibration.calibrate(params, check(params), first_records(params.corpus), layout.models)
+    result = calibration.calibrate(params, check_project(params), first_records(params.corpus), layout.models)
     write_json(layout.calibration, result)
     prices = {f"prices.{name}": price for name, price in result.prices}
     save_settings(layout.params, changes | prices)

@@ -5,6 +5,7 @@ from pathlib import Path
 SIDES = ADAPTED, CONTROL = "adapted", "control"
 BODY, NO_BODY = "body", "no-body"  # the two runs of stage A
 BYTE_RECORD = "adapter.json"  # what makes a folder a byte adapter
+ITEMS = "items.parquet"  # in data/probe: the words and fragments that the model rebuilds
 
 
 class DraftPaths:

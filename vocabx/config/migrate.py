@@ -17,12 +17,37 @@ RENAMED = {"select.recut_cost": "estimate.recut_cost"}
 MINE_FLAGS = ("words", "lines", "phrases", "sentences", "structures")
 
 # The successor or the reason, which the user is told.
-DROPPED = {f"mine.{kind}": "list the kinds of candidate in mine.kinds" for kind in MINE_FLAGS}
+DROPPED = {f"mine.{kind}": "list the kinds of candidate in mine.kinds" for kind in MINE_FLAGS} | {
+    "distill.varied_share": "a fixed share of the requests is varied anew in each epoch",
+    "distill.renamed_share": "a fixed share of the requests is varied anew in each epoch",
+    "distill.prefill_share": "a fixed share of the requests is varied anew in each epoch",
+    "distill.label_weight": "the student learns from its baseline alone; for labels, set finetune.objective",
+    "distill.keeps": "the student is taught for the temperature that the logs record, or for corpus.temperature",
+    "distill.temperature": "softening the baseline's probabilities gained nothing",
+    "distill.known_keys": "the student is taught the baseline's whole distribution",
+    "distill.untie": "the student always has a head of its own, without which it keeps half as many answers",
+    "distill.frozen_share": "every layer learns; to save memory, leave distill.mode at lora",
+    "distill.new_row_rate": "it follows from the size of the model's embeddings",
+    "distill.head_rate": "the head learns in whitened coordinates, in which one rate suits every model",
+    "bytes.spelling": "it is always on, since without it the body added nothing",
+    "bytes.warm_start": "it is always on, since a cold start did worse",
+    "bytes.token_rows": "it did not help",
+    "bytes.imitation_steps": "it did not help",
+    "bytes.alignment": "it served a stage A that cannot learn a new script",
+    "draft.lookup": "it is always on, since it won in every measurement",
+    "estimate.reading": "to leave requests as they are, set select.write_only",
+}
 
 # Defaults that a project keeps, since they say how its logs are read or what kind of project it is.
 KEPT_DEFAULTS: ByFormat = {
     1: {"corpus.turns": "last", "corpus.part_separator": ""},
-    5: {"finetune.objective": "labels", "select.new_tokens": 2000, "resize.init": "distill"},
+    5: {
+        "corpus.label": "class",
+        "corpus.null_cells": "text",
+        "finetune.objective": "labels",
+        "select.new_tokens": 2000,
+        "resize.init": "distill",
+    },
 }
 
 # Defaults that belong to the method, and give way to today's.
@@ -61,6 +86,15 @@ METHOD_DEFAULTS: ByFormat = {
     5: {
         **{f"mine.{kind}": True for kind in MINE_FLAGS},
         "select.risk_weight": 20.0,
+        "bytes.spelling": True,
+        "bytes.warm_start": True,
+        "bytes.token_rows": False,
+        "bytes.imitation_steps": 0,
+        "bytes.alignment": 0.0,
+        "draft.lookup": True,
+        "estimate.reading": True,
+        "finetune.lora_rank": 16,
+        "finetune.row_tokens": 640,
         "distill.records": None,
         "distill.varied_share": 0.1,
         "distill.renamed_share": 0.1,
@@ -119,6 +153,16 @@ def migrate(version: int, written: Mapping[str, object], defaults: Mapping[str, 
         if new_value != defaults.get(new_key):
             migration.settings[new_key] = new_value
 
+    if before["resize.init"] == "focus":
+        migration.settings["resize.init"] = "distill"
+        migration.notes.append("resize.init is now distill; focus won no trial, and is gone")
+    # A learning rate was for the weights that trained then.
+    if migration.settings.get("distill.learning_rate") and before.get("finetune.mode", "full") == "full":
+        migration.settings["distill.mode"] = "full"
+        migration.notes.append("distill.mode is full, which your distill.learning_rate is for; the default is lora")
+    if before["distill.keeps"] == "sampled" != method["distill.keeps"]:
+        migration.settings["corpus.temperature"] = 1.0
+        migration.notes.append("corpus.temperature is 1, since you kept sampled answers; set the one that you serve at")
     kinds = [kind for kind in MINE_FLAGS if before[f"mine.{kind}"]]
     if len(kinds) < len(MINE_FLAGS):
         migration.settings["mine.kinds"] = kinds

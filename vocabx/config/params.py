@@ -49,7 +49,7 @@ class Params(Section):
 
     @property
     def unties(self) -> bool:
-        return self.resize.untie or self.resize.init == "state" or (self.distills and self.distill.untie)
+        return self.resize.untie or self.resize.init == "state" or self.distills
 
     @property
     def has_references(self) -> bool:
@@ -69,6 +69,22 @@ class Params(Section):
         if self.select.write_only != "auto":
             return self.select
         return self.select.model_copy(update={"write_only": self.distills and self.protection.system})
+
+    @property
+    def macros_are_write_only(self) -> bool:
+        """Only the default method can keep them out of prompts."""
+        return self.selection.write_only is True and self.select.method == "vocabx"
+
+    @property
+    def selects_on_ids(self) -> bool:
+        """Macros that are read as well must be found in text, so the search on text chooses those."""
+        return self.distills and self.macros_are_write_only
+
+    @property
+    def student(self) -> Finetune:
+        """Which weights train when distilling. Every layer must learn to read the macros."""
+        mode = "rows" if self.finetune.mode == "rows" else self.distill.mode
+        return self.finetune.model_copy(update={"mode": mode, "frozen_share": 0.0})
 
     @validator(mode="after")
     def _sections_fit(self) -> Self:

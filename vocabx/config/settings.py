@@ -40,7 +40,6 @@ OFTEN_CHOSEN = (
     "select.min_records",
     "distill.records",
     "distill.epochs",
-    "distill.learning_rate",
 )
 
 

@@ -55,8 +55,9 @@ def write_splits(
     facts["vouchers"] = _count_vouchers(parts["train"])
     facts["skipped"] = reader.tally.skipped
     facts["stamped"] = int(is_stamped)
-    if reader.tally.temperature:
-        facts["temperature"] = reader.tally.temperature
+    temperature = reader.tally.temperature if reader.options.temperature is None else reader.options.temperature
+    if temperature:
+        facts["temperature"] = temperature
     write_json(folder / "sizes.json", facts)
 
 

@@ -45,7 +45,7 @@ class Splits:
 
     def records(self, split: str, limit: int | None = None) -> Iterator[Record]:
         """Any first part is a fair sample. A user's records lie apart, so count their vouchers with a set."""
-        return islice((record for shard in self._stored_shards(split) for record in records_of(shard)), limit)
+        return islice((record for shard in self.stored_shards(split) for record in records_of(shard)), limit)
 
     def shards(self, split: str) -> Iterator[pl.DataFrame]:
         """For code that counts vouchers in one pass: they never fall, within a shard or from one to the next.
@@ -54,7 +54,7 @@ class Splits:
         source counts only in the first shard that has it.
         """
         highest = NO_VOUCHER
-        for shard in self._stored_shards(split):
+        for shard in self.stored_shards(split):
             vouchers = shard["voucher"].to_numpy().copy()
             vouchers[vouchers <= highest] = NO_VOUCHER
             highest = max(highest, int(vouchers.max(initial=NO_VOUCHER)))
@@ -72,7 +72,8 @@ class Splits:
         counts = Counter(turn.content for opening in openings for turn in opening if turn.role == "system")
         return next((text for text, count in counts.items() if 2 * count > len(openings)), None)
 
-    def _stored_shards(self, split: str) -> Iterator[pl.DataFrame]:
+    def stored_shards(self, split: str) -> Iterator[pl.DataFrame]:
+        """In the order of `records`."""
         return map(pl.read_parquet, sorted(self.folder.glob(f"{split}-*.parquet")))
 
 

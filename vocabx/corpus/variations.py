@@ -27,8 +27,9 @@ TOPICS = (
 
 
 class Varier:
-    def __init__(self, *, held_out: bool) -> None:
-        self.half, self.random = slice(int(held_out), None, 2), random.Random(held_out)
+    def __init__(self, *, held_out: bool, rng: random.Random | None = None) -> None:
+        self.half = slice(int(held_out), None, 2)
+        self.random = rng or random.Random(held_out)
 
     def varied(self, kind: str, conversation: Conversation, earlier: Conversation) -> Conversation:
         """`earlier` is another request with its answer. The logged answer stays, to tell how long one may be."""

@@ -146,7 +146,7 @@ def _serve(
         for name in SIDES:
             served = Served.of(name, folders[name], timed[name])
             sides[name] = Side(running.enter_context(ENGINES[options.engine](served, options)), timed[name])
-        rounds = timing.race(sides, options.timed_requests, options.concurrency)
+        rounds = timing.race(sides, options.timed_requests, options.concurrency, cached=options.prefix_cache)
         replies = {name: answers_of(name, Side(sides[name].engine, scored[name]), options.batch_size) for name in SIDES}
     return _Served(rounds, replies)
 

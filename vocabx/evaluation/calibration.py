@@ -91,7 +91,8 @@ def _small_headed(base: Base, scratch: Path) -> Path:
     for name in ("tokenizer", "model"):
         (scratch / name).mkdir()
     write_tokenizer(base, tokenizer_of(base, keeping(Edit.of(base), kept)), scratch / "tokenizer")
-    write_resized(base, scratch / "tokenizer", scratch / "model", make_params({"resize.init": "mean"}))
+    params = make_params({"resize.init": "mean", "finetune.objective": "labels"})  # which leaves the head tied
+    write_resized(base, scratch / "tokenizer", scratch / "model", params)
     free_device_memory()  # which the servers will want
     return scratch / "model"
 

@@ -15,7 +15,7 @@ from vocabx.model.load import load_model
 from vocabx.serving.exchange import requests_for
 from vocabx.tokenizer.codec import Codec
 from vocabx.training.loss import answer_logits, cross_entropy
-from vocabx.training.packing import Example, pack
+from vocabx.training.packing import Example, microbatches, pack_one
 
 MAX_RESPLITS = 3  # of one answer; each takes another pass over it
 
@@ -97,14 +97,16 @@ def _scored(model: PreTrainedModel, examples: dict[int, Example]) -> dict[int, _
 
 
 def _read_rows(model: PreTrainedModel, examples: Sequence[Example]) -> Iterator[_Split]:
-    for row in pack(examples, row_tokens_for(model, examples)):
-        logits = answer_logits(model.eval(), row)
-        targets = row.targets.to(logits.device)
+    for indices in microbatches(examples, row_tokens_for(model, examples)):
+        packed = [examples[index] for index in indices]
+        batch = pack_one(packed)
+        logits = answer_logits(model.eval(), batch)
+        targets = batch.labels.to(logits.device)
         best_logits, first_choices = logits.max(-1)
         regrets = best_logits.float() - logits.gather(1, targets[:, None])[:, 0].float()
         losses = cross_entropy(logits, targets)
         start = 0
-        for example in row.examples:
+        for example in packed:
             span = slice(start, start + len(example.answer))
             log_prob = -losses[span].sum().item()
             yield _Split(example, log_prob, regrets[span].tolist(), first_choices[span].tolist())

@@ -45,13 +45,22 @@ def in_turns(names: Sequence[str], rounds: int, title: str) -> Iterator[tuple[in
         yield from ((number, names[(number + turn) % len(names)]) for turn in range(len(names)))
 
 
-def race(sides: Mapping[str, Side], requests: int, concurrency: int = 1) -> dict[str, list[Round]]:
+def race(
+    sides: Mapping[str, Side], requests: int, concurrency: int = 1, *, cached: bool = False
+) -> dict[str, list[Round]]:
+    """If need be, requests are sent again; but not to servers that are `cached`, which would read them for nothing."""
+    warm_up = WARM_UP_WAVES * concurrency
+    available = min(len(side.requests) for side in sides.values()) - warm_up * cached
+    if cached and available < MIN_ROUNDS * concurrency:
+        raise VocabxError(
+            f"timing {concurrency} at once behind a prefix cache takes {MIN_ROUNDS * concurrency + warm_up} distinct "
+            "requests; hold out that many and set serve.timed_requests to it, or lower serve.concurrency"
+        )
     for side in sides.values():
-        side.engine.answer(side.requests[-WARM_UP_WAVES * concurrency :], concurrency)
-    available = min(len(side.requests) for side in sides.values())
+        side.engine.answer(side.requests[-warm_up:], concurrency)
     requests = min(requests, available)
     rounds_needed = requests
-    if concurrency > 1:  # if need be, requests are sent again
+    if concurrency > 1:
         requests = max(requests, MIN_ROUNDS * concurrency)
         rounds_needed = max(MIN_ROUNDS, requests // (WAVES_A_ROUND * concurrency))
     parts = np.array_split(np.arange(requests) % available, rounds_needed)

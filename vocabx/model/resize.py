@@ -4,12 +4,13 @@ This works on the checkpoint's files, so every tensor keeps its type.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
+from transformers import PreTrainedModel
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import read_json, write_json
@@ -71,6 +72,15 @@ def resize_model(
     if (base / "generation_config.json").is_file():
         generation = read_json(base / "generation_config.json")
         write_json(folder / "generation_config.json", mended(generation, new_ids, len(pieces)))
+
+
+@torch.no_grad()
+def drop_rows(model: PreTrainedModel, dropped: Collection[int], tokens: int) -> None:
+    """Later tokens move up. The tables keep their size, and the rows that are left over become the mean of all."""
+    kept = [[token] for token in range(tokens) if token not in dropped]
+    for name, table in model.named_parameters() if dropped else ():
+        if INDEXED_BY_TOKEN.search(name) and table.ndim and len(table) >= tokens:
+            table.copy_(mean_rows(table, kept + [[]] * (len(table) - len(kept))))
 
 
 def mean_rows(table: torch.Tensor, pieces: Sequence[Sequence[int]]) -> torch.Tensor:

@@ -39,5 +39,5 @@ def _first_choices(folder: Path, pairs: list[tuple[list[int], list[int]]]) -> fl
 
     model = load_model(folder)
     rows = list(pack([Example(*pair) for pair in pairs], 1))
-    first = sum(int((answer_logits(model, row).argmax(-1).cpu() == row.targets).sum()) for row in rows)
-    return first / sum(len(row.targets) for row in rows)
+    first = sum(int((answer_logits(model, row).argmax(-1).cpu() == row.labels).sum()) for row in rows)
+    return first / sum(len(row.labels) for row in rows)

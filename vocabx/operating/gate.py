@@ -33,8 +33,8 @@ class _Rival(NamedTuple):
 
 
 def inputs_of(layout: Layout) -> str:
-    """Stands for the logs and the params that a candidate was made from."""
-    return digest_of([layout.params, layout.fingerprints / "logs.json"])
+    """Stands for the logs, the params and the private patterns that a candidate was made from."""
+    return digest_of([layout.params, layout.fingerprints / "logs.json", layout.fingerprints / "mine.json"])
 
 
 def require_own_engine(params: Params) -> None:
@@ -57,6 +57,8 @@ def promote(project: Project, experiment: str | None = None) -> Event:
     if serving and identity_of(serving.model) == identity:
         return decided(PROMOTED, f"This model is serving already, as release {serving.name}.")
     first = None if params.model.served else releases.first
+    if serving and not params.model.served and first is None:
+        raise VocabxError("the first release, which later ones are held to, is gone; restore it")
     requests = requests_of(project.splits)
     conversations = _unseen_requests(project, requests, serving, first)
     needed = params.promote.min_requests

@@ -12,11 +12,12 @@ from vocabx.common.errors import VocabxError
 from vocabx.common.files import scratch_in, write_text
 from vocabx.common.git import git
 from vocabx.config.layout import Layout
-from vocabx.config.params import Params
+from vocabx.config.params import FROM_LABELS, Params
 from vocabx.config.settings import load_params, make_params, write_params
 from vocabx.corpus.private_patterns import DEFAULT_FILE, private_patterns
 from vocabx.corpus.readers.logs import LogReader, first_records
 from vocabx.corpus.readers.paths import LOG_NAME, LogFiles, stored_suffix
+from vocabx.evaluation.verdict import requests_needed
 from vocabx.model.weights import weights_folder
 from vocabx.operating.inspection import inspect
 from vocabx.operating.patterns import move_patterns_out
@@ -26,7 +27,7 @@ from vocabx.operating.teaching import suits_a_teacher
 from vocabx.operating.template import TEMPLATE, hide_unused, template_files
 from vocabx.stages import needs
 from vocabx.stages.added_logs import show_logs_to_dvc
-from vocabx.stages.preflight import check
+from vocabx.stages.preflight import check, check_project
 from vocabx.stages.safeguards import close_copies
 from vocabx.tokenizer.base import Base
 
@@ -41,6 +42,7 @@ class Plan(NamedTuple):
     base: Base
     files: LogFiles
     records: int
+    gate_requests: int  # how many held-out ones the gate is predicted to need
 
 
 def create(folder: Path, data: Path, model: str, settings: Mapping[str, object]) -> Params:
@@ -58,7 +60,7 @@ def _choose_settings(data: Path, model: str, settings: Mapping[str, object]) -> 
     given = {**settings, "corpus.path": str(data), "model.name": model}
     if given.get("model.served") and given.setdefault("finetune.objective", "distill") == "distill":
         given.setdefault("corpus.unanswered", given.get("serve.references") is not True)
-    params = make_params(given)
+    params = make_params({**FROM_LABELS, **given})  # until the logs show whether there is a teacher
     if params.protect.patterns_file:
         private_patterns(params.protect)  # so that a fault in the file leaves no project
         given["protect.patterns_file"] = str(Path(params.protect.patterns_file).expanduser().resolve())
@@ -76,8 +78,14 @@ def _choose_settings(data: Path, model: str, settings: Mapping[str, object]) -> 
     size = needs.Size.of(base)
     starting = starting_settings(found.sizes, bool(files.test), params, given, size, needs.Machine.here(), plain=plain)
     starting["schedule.source"] = os.path.abspath(data)  # noqa: PTH100
+    needed = requests_needed(
+        params, reader.tally.temperature if params.corpus.temperature is None else params.corpus.temperature
+    )
+    if needed > params.serve.quality_requests:
+        starting.setdefault("serve.quality_requests", needed)
+    check_project(make_params(starting | given))
     chosen = starting | given | {"corpus.path": Layout().logs.as_posix()}
-    return Plan(chosen, params, base, files, found.records)
+    return Plan(chosen, params, base, files, found.records, needed)
 
 
 def _write_project(folder: Path, plan: Plan) -> None:
@@ -120,8 +128,20 @@ def _predict_run(params: Params, plan: Plan) -> None:
         held_out = round(plan.records * params.sample.test_share)
         logs = needs.Logs.of(plan.base, sampled, plan.records - held_out, held_out)
         print(needs.described(params, size, logs, machine))
-    if warning := needs.memory_warning(size, needs.heaviest_recipe(params), machine):
+    print(_what_the_gate_needs(params, plan))
+    warning = needs.memory_warning(size, needs.heaviest_recipe(params), machine)
+    if warning:
         print(f"warning: {warning}", file=sys.stderr)
+
+
+def _what_the_gate_needs(params: Params, plan: Plan) -> str:
+    line = f"The gate is predicted to need about {plan.gate_requests:,} held-out requests"
+    if plan.files.test:
+        return f"{line}, from the test file and serve.quality_requests."
+    held_out = min(round(plan.records * params.sample.test_share), params.serve.quality_requests)
+    if held_out >= plan.gate_requests:
+        return f"{line}, and will have them."
+    return f"{line}, and will have {held_out:,}; add logs, or raise sample.test_share and serve.quality_requests."
 
 
 def _require_room(folder: Path, names: list[Path]) -> None:

@@ -15,6 +15,7 @@ from vocabx.common.processes import watched_tree
 from vocabx.config.layout import Layout
 from vocabx.config.settings import load_params
 from vocabx.operating.patterns import move_patterns_out
+from vocabx.operating.upgrade import upgrade
 from vocabx.stages.safeguards import safeguard
 from vocabx.stages.table import OPTIONAL_STAGES, STAGES
 
@@ -104,6 +105,8 @@ def only_run(layout: Layout) -> Iterator[None]:
         with suppress(VocabxError):  # the command may yet mend the params; `reproduce` and each stage check again
             keep_private(layout)
         _mend_dvc_files(layout)
+        with suppress(VocabxError):  # likewise
+            upgrade(layout)
         yield
         with suppress(VocabxError):
             safeguard(load_params(layout.params), layout)  # a release that the run added

@@ -16,7 +16,9 @@ CPU_WEIGHTS = 200e6  # a larger model is given fewer records
 CPU_MIN_RECORDS = 200
 CPU_TIMED_REQUESTS = 30
 SMALL_WEIGHTS = 500e6  # the default learning rates are for models up to this size
-MIN_STEPS = 150  # of distilling; the new embeddings take over a hundred steps to settle
+CPU_TAUGHT_FACTOR = 3  # times as many requests are distilled as records are fine-tuned on
+TRIAL_REQUESTS = 4000  # fewer are not expected to pass the gate, so a CPU spends one epoch on them
+MIN_EXAMPLES = 600  # of distilling; the new embeddings take over a hundred steps to settle
 MAX_EPOCHS = 8
 # A new language: its tokens have far to go, and the rest of the model should stay where it is.
 PLAIN_TEXT: Settings = {
@@ -64,10 +66,10 @@ def starting_settings(
     if plain and not distills and not params.model.served:
         settings |= _for_plain_text(sizes, params, given, machine)
     for saving in SAVING_MEMORY:
-        recipe = heaviest_recipe(changed(params, settings | saving | dict(given)))
-        if needed_bytes(size, recipe, machine) <= machine.memory:
+        trial = changed(params, settings | saving | dict(given))
+        if needed_bytes(size, heaviest_recipe(trial), machine) <= machine.memory:
             break
-    return settings | saving | _learning_rates(size, recipe)
+    return settings | saving | ({} if distills and params.model.served else _learning_rates(size, trial.finetune))
 
 
 def _affordable_records(sizes: list[int], size: Size) -> int:
@@ -79,14 +81,15 @@ def _affordable_records(sizes: list[int], size: Size) -> int:
 
 def _for_distilling(records: int, cpu_records: int | None, params: Params) -> Settings:
     settings: Settings = {**taught_vocabulary(records)}
-    taught_records = min(records, 2 * cpu_records) if cpu_records else records
+    taught_records = min(records, CPU_TAUGHT_FACTOR * cpu_records) if cpu_records else records
     if taught_records < records:
         settings["distill.records"] = taught_records
-    if cpu_records and cpu_records < 2 * records:
+    if cpu_records and taught_records < TRIAL_REQUESTS:
         settings["distill.epochs"] = 1
-    steps_per_epoch = taught_records / params.distill.batch_size
-    if steps_per_epoch * params.distill.epochs < MIN_STEPS:
-        settings["distill.epochs"] = min(math.ceil(MIN_STEPS / steps_per_epoch), MAX_EPOCHS)
+    if taught_records < MIN_EXAMPLES:
+        settings["distill.epochs"] = min(
+            max(math.ceil(MIN_EXAMPLES / taught_records), params.distill.epochs), MAX_EPOCHS
+        )
     return settings
 
 
@@ -121,7 +124,6 @@ def _learning_rates(size: Size, recipe: Finetune) -> Settings:
     if size.weights <= SMALL_WEIGHTS:
         return {}
     if recipe.mode == "lora":
-        return {"finetune.learning_rate": 2e-4, "distill.learning_rate": 1e-4}
-    scale = SMALL_WEIGHTS / size.weights
-    rates = {"finetune.learning_rate": 1e-4, "finetune.embedding_rate": 1e-4, "distill.learning_rate": 7e-5}
-    return {name: float(f"{max(rate * scale, 1e-5):.1g}") for name, rate in rates.items()}
+        return {"finetune.learning_rate": 2e-4}
+    learning_rate = float(f"{max(1e-4 * SMALL_WEIGHTS / size.weights, 1e-5):.1g}")
+    return {"finetune.learning_rate": learning_rate, "finetune.embedding_rate": learning_rate}

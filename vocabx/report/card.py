@@ -38,6 +38,9 @@ def _figures(measured: Benchmark) -> Iterator[str]:
     for name, scores in measured.quality.items() if measured.by_quality else ():
         change = f"{scores.difference:+.1f} {ranged(scores.interval, '+')}"
         yield f"| {METRIC_NAMES[name]} | {scores.adapted:.1f} | {scores.control:.1f} | {change} |"
+    if measured.by_estimate and measured.estimate:
+        change = f"{measured.estimate.difference:+.1f} {ranged(measured.estimate.interval, '+')}"
+        yield f"| quality, as the control's probabilities estimate it | | | {change} |"
     if measured.agreement is not None:
         yield f"\n{measured.agreement:.1f}% of its answers are the control's very own."
 

@@ -8,7 +8,7 @@ import jinja2
 import polars as pl
 
 from vocabx.common.hub import model_folder
-from vocabx.config.layout import SIDES, Layout
+from vocabx.config.layout import ADAPTED, SIDES, Layout
 from vocabx.config.params import Params
 from vocabx.config.stored import read_stored
 from vocabx.corpus.privacy import Screen
@@ -48,6 +48,7 @@ def render_page(params: Params, layout: Layout) -> str:
     changed = examples.changed_answers(answers)
     tokens = read_token_table(layout.new_tokens)
     losses = {side: pl.read_csv(layout.training / f"{side}.csv", schema=CURVE) for side in SIDES}
+    checks = pl.read_csv(layout.training / f"{ADAPTED}-validation.csv")
     verdict = judge(serving, params)
     load = read_stored(LoadReport, layout.load) if layout.load.is_file() else None
     load = load if load and load.model == serving.model else None  # or else it is of an earlier model
@@ -64,6 +65,8 @@ def render_page(params: Params, layout: Layout) -> str:
         request=examples.typical_request(conversations, *codecs, screen),
         budget_chart=plots.svg_of(plots.cost_against_budget(pl.read_csv(layout.budgets), params.select.new_tokens)),
         training_chart=plots.svg_of(plots.training_curves(losses)),
+        checks=checks.to_dicts(),
+        validation_chart=len(checks) and plots.svg_of(plots.validation_curve(checks, params.promote.tolerance)),
         load=load,
         load_chart=load and plots.svg_of(plots.throughput_against_load(load)),
         load_findings=load and list(load_findings(load)),

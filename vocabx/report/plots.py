@@ -115,6 +115,16 @@ def training_curves(losses: Mapping[str, pl.DataFrame]) -> alt.Chart:
     )
 
 
+def validation_curve(checks: pl.DataFrame, tolerance: float) -> alt.LayerChart:
+    """The estimated loss, up to the end of its interval, with a line at the tolerance."""
+    chart = alt.Chart(checks, **SMALL).encode(x=alt.X("examples:Q", axis=alt.Axis(tickCount=6)))
+    loss = alt.Y("loss:Q", title="estimated loss, points")
+    interval = chart.mark_rule(color=COLOURS[0]).encode(y=loss, y2="loss_high:Q")
+    line = chart.mark_line(point=alt.OverlayMarkDef(color=COLOURS[0]), color=COLOURS[0]).encode(y=loss)
+    bound = alt.Chart(pl.DataFrame({"loss": [tolerance]})).mark_rule(strokeDash=[4, 4]).encode(y=loss)
+    return interval + line + bound
+
+
 def svg_of(chart: alt.Chart | alt.LayerChart) -> str:
     styled = chart.configure_axis(labelFontSize=12, titleFontSize=12, titleFontWeight="normal")
     text = io.StringIO()

@@ -132,7 +132,7 @@ def show_outlook(outlook: Outlook) -> None:
         f"predicted to cut {outlook.cut:.0f}%, with {outlook.new_tokens:,} new tokens."
     )
     if outlook.distills:
-        print("The cuts above are for a model that learns from labels, whose answers change more.")
+        print("The cuts below are for a model that learns from labels, whose answers change more.")
 
 
 def show_calibration(calibration: Calibration) -> None:

@@ -19,7 +19,7 @@ class Decoded:
     answers: list[list[int]]  # each with its end token, if it reached one
     prefill_seconds: float
     decode_seconds: float
-    choices: list[list[tuple[list[int], list[float]]]]  # at each token: the likeliest, and their chances
+    probs: list[list[float]]  # of each of those tokens at temperature 1, if asked for
 
 
 @torch.inference_mode()
@@ -29,14 +29,11 @@ def decode_greedily(
     end_ids: Collection[int],
     max_tokens: int,
     temperature: float = 0,
-    top: int = 0,
     *,
+    with_probs: bool = False,
     seeds: Sequence[int] = (),
 ) -> Decoded:
-    """With `top`, it is greedy, and tells that many of the likeliest tokens at each step.
-
-    With `seeds`, one for each prompt, a sampled answer does not depend on the others in its batch.
-    """
+    """With `seeds`, one for each prompt, a sampled answer does not depend on the others in its batch."""
     started = time.perf_counter()
     device = model.device
     cache = DynamicCache(config=model.config)
@@ -54,7 +51,7 @@ def decode_greedily(
     mask = torch.tensor([[1] * shared + [0] * (longest - length) + [1] * (length - shared) for length in lengths])
     mask = mask.to(device)
     answers: list[list[int]] = [[] for _ in prompts]
-    choices: list[list[tuple[list[int], list[float]]]] = [[] for _ in prompts]
+    probs: list[list[float]] = [[] for _ in prompts]
     running = list(range(len(prompts)))
     generators = [torch.Generator(device).manual_seed(seed) for seed in seeds] if temperature else []
     first_token_at = started
@@ -67,11 +64,10 @@ def decode_greedily(
             ids = torch.stack([draw(logits, temperature, generators[request]) for request, logits in rows_of_logits])
         else:
             ids = draw(output.logits[:, -1], temperature)[:, None]
-        if top:
-            chances, likeliest = output.logits[:, -1].softmax(-1, dtype=torch.float32).topk(top)
-            ids = likeliest[:, :1]
-            for request, *choice in zip(running, likeliest.tolist(), chances.tolist(), strict=True):
-                choices[request].append((choice[0], choice[1]))
+        if with_probs:
+            chosen_probs = output.logits[:, -1].softmax(-1, dtype=torch.float32).gather(1, ids)[:, 0]
+            for request, prob in zip(running, chosen_probs.tolist(), strict=True):
+                probs[request].append(prob)
         chosen = ids[:, 0].tolist()  # waits for the device, so the clock is right on a GPU too
         if step == 0:
             first_token_at = time.perf_counter()
@@ -87,7 +83,7 @@ def decode_greedily(
             mask = mask[rows]
             running = [running[row] for row in going]
         mask = torch.nn.functional.pad(mask, (0, 1), value=1)
-    return Decoded(answers, first_token_at - started, time.perf_counter() - first_token_at, choices)
+    return Decoded(answers, first_token_at - started, time.perf_counter() - first_token_at, probs)
 
 
 def _common_prefix_length(prompts: Sequence[Sequence[int]]) -> int:

@@ -21,12 +21,12 @@ from vocabx.corpus.encoding import encode
 from vocabx.model.classes import require_loadable
 from vocabx.model.load import best_device, has_fast_bfloat16, layers_of, mixed_precision, token_tables
 from vocabx.tokenizer.base import Base
+from vocabx.training.memory import ACTIVATION_BYTES, TRAINED_BYTES
 
 SAMPLED_RECORDS = 200
 UNKNOWN_ANSWER_TOKENS = 50
 GB = 1e9
-TRAINED_BYTES = 16  # of a weight: itself, its gradient and two moments, in 32 bits
-ACTIVATION_BYTES = 100  # for each token, layer and unit of width
+MIN_ROW_TOKENS = 512  # in one pass; training takes more only where there is room
 SPARE_BYTES = 1.5 * GB  # for the libraries
 STORED_COPIES = 6  # three models, each also in DVC's cache
 # The shares of the machine's best arithmetic that training, batched answering and single requests reach.
@@ -87,11 +87,10 @@ class Machine(NamedTuple):
 
 
 def heaviest_recipe(params: Params) -> Finetune:
-    """Distilling may freeze fewer layers than fine-tuning does."""
-    share = params.distill.frozen_share
-    if not params.distills or share is None:
-        return params.finetune
-    return params.finetune.model_copy(update={"frozen_share": min(share, params.finetune.frozen_share)})
+    """Of the models that train."""
+    if params.distills and (params.model.served or params.student.mode == "full"):
+        return params.student
+    return params.finetune
 
 
 def training_bytes(size: Size, recipe: Finetune, machine: Machine, shards: int = 1) -> float:
@@ -104,7 +103,7 @@ def training_bytes(size: Size, recipe: Finetune, machine: Machine, shards: int =
         held = machine.weight_bytes * (size.body + 2 * size.table) + TRAINED_BYTES * adapter
     held += machine.weight_bytes * size.idle
     layers = 2 if recipe.checkpointing else size.layers
-    return SPARE_BYTES + held + ACTIVATION_BYTES * recipe.row_tokens * layers * size.width
+    return SPARE_BYTES + held + ACTIVATION_BYTES * (recipe.row_tokens or MIN_ROW_TOKENS) * layers * size.width
 
 
 def shards_for(size: Size, recipe: Finetune, machine: Machine) -> int:
@@ -122,8 +121,8 @@ def memory_warning(size: Size, recipe: Finetune, machine: Machine) -> str | None
     if needed <= machine.memory:
         return None
     return (
-        f"training is predicted to need {needed / GB:.0f} GB, of {machine.memory / GB:.0f}; set finetune.mode to lora "
-        "and finetune.checkpointing to true, or use a larger machine"
+        f"training is predicted to need {needed / GB:.0f} GB, of {machine.memory / GB:.0f}; set finetune.mode and "
+        "distill.mode to lora and finetune.checkpointing to true, or use a larger machine"
     )
 
 
@@ -134,14 +133,16 @@ def seconds_by_stage(params: Params, size: Size, logs: Logs) -> dict[str, float]
     serve = params.serve
     read = tokens * 2 * size.weights / arithmetic_speed()  # one record, forwards
     labelled = min(params.sample.finetune_records or logs.records, logs.records) * (not params.model.served)
-    taught = min(options.records or logs.records, logs.records) * (1 + options.varied_share + options.renamed_share)
+    taught = min(options.records or logs.records, logs.records)
     passes = params.finetune.epochs * (1 + params.finetune.replay_share)
     tuning = labelled * passes * read * (3 - params.finetune.frozen_share) / TRAINING_SHARE
     single = max(read / SINGLE_SHARE, logs.answer_tokens * size.layers * MIN_STEP_SECONDS) / serve.concurrency
     seconds = {f"fine-tune {CONTROL}": tuning}
+    # The teacher's pass, and the student's two, or three if all its weights train.
+    distilling = taught * options.epochs * read * (4 if options.mode == "full" else 3) / TRAINING_SHARE
     if params.distills:
         seconds["teach"] = taught * read / ANSWERING_SHARE
-    seconds[f"fine-tune {ADAPTED}"] = taught * options.epochs * read * 3 / TRAINING_SHARE if params.distills else tuning
+    seconds[f"fine-tune {ADAPTED}"] = distilling if params.distills else tuning
     scored, timed = (min(count, logs.held_out) for count in (serve.quality_requests, serve.timed_requests))
     return seconds | {"serve-benchmark": 2.5 * scored * read / ANSWERING_SHARE + 2 * timed * single}
 

@@ -3,6 +3,7 @@
 from vocabx.common.errors import VocabxError
 from vocabx.config.params import Params
 from vocabx.corpus.readers.logs import first_records
+from vocabx.corpus.shards import require_enough_sources
 from vocabx.evaluation.own_metric import find_function
 from vocabx.serving.engines.programs import PROGRAMS, find_program
 from vocabx.tokenizer.base import Base
@@ -24,8 +25,16 @@ def check(params: Params) -> Base:
         )
     [first] = first_records(params.corpus, 1, base.chat)
     base.chat.prompt(first.context)
-    if params.serve.engine == "llama.cpp" and base.config:
-        from vocabx.serving.gguf.file import require_exportable  # slow to import
+    return base
 
-        require_exportable(base.folder, base.name, untied=params.unties)
+
+def check_project(params: Params) -> Base:
+    """As `check`, and what only a run that trains and serves needs."""
+    base = check(params)
+    taught_records = params.distill.records if params.distills else None
+    require_enough_sources(params.corpus, params.sample, params.select.min_records, taught_records, base.chat)
+    if params.serve.engine in PROGRAMS and base.config.get("model_type"):
+        from vocabx.serving.support import require_servable  # slow to import
+
+        require_servable(base.folder, base.name, params.serve.engine, untied=params.unties)
     return base

@@ -6,7 +6,7 @@ from functools import cached_property
 from vocabx.config.layout import Layout
 from vocabx.config.params import Params
 from vocabx.corpus.splits import Splits
-from vocabx.corpus.taught import Taught
+from vocabx.corpus.taught import TeacherDataset
 from vocabx.tokenizer.base import Base
 
 
@@ -26,4 +26,4 @@ class Project:
     @property
     def learned(self) -> Splits:
         """The records that the vocabulary and the adapted model are made from."""
-        return Taught(self.layout.taught) if self.params.distills else self.splits
+        return TeacherDataset(self.layout.taught) if self.params.distills else self.splits

@@ -8,13 +8,12 @@ from pathlib import Path
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import Location, write_files
-from vocabx.config.layout import Layout
+from vocabx.config.layout import ITEMS, Layout
 from vocabx.config.params import FROM_LABELS
 from vocabx.config.settings import make_params
 from vocabx.stages.main import count, estimate, mine, sample
 from vocabx.stages.preflight import check
 from vocabx.stages.project import Project
-from vocabx.vocabulary.lexicon import ITEMS
 
 
 @contextmanager

@@ -21,15 +21,15 @@ WATCHED: dict[str, list[str]] = {
     "probe": ["probe", "protect"],  # and, through probing.json, whether select.method asks for it
     "select": _SELECTION,
     "budgets": _SELECTION,
-    "resize": ["resize", "probe", "distill.untie", "finetune.objective", "sample.finetune_records"],
+    "resize": ["resize", "probe", "finetune.objective", "sample.finetune_records"],
     "fine-tune": ["finetune", "sample.finetune_records", "model.served"],
-    "fine-tune@adapted": ["distill"],
+    "fine-tune@adapted": ["distill", "promote.tolerance"],  # if it is distilled
     "fine-tune@control": [],
     "teach": [
         "finetune.objective",
         "distill.records",
-        "distill.varied_share",
-        "distill.renamed_share",
+        "model.served",
+        "serve.references",
         "serve.max_answer_tokens",
     ],
     "serve-benchmark": ["serve", "model.served"],
@@ -38,7 +38,7 @@ WATCHED: dict[str, list[str]] = {
     "load": ["load", "serve", "corpus.unanswered"],
     "inits": [
         *("inits", "corpus", "sample.seed", "protect", "mine", "estimate", "prices"),
-        *("probe", "resize", "finetune", "distill.untie"),
+        *("probe", "resize", "finetune"),
     ],
     "evaluate": ["evaluate", "serve.split"],
     "fidelity": ["evaluate.varied_requests", "serve.split", "serve.max_answer_tokens", "serve.batch_size"],
@@ -52,7 +52,7 @@ WATCHED: dict[str, list[str]] = {
         *("draft.anchors", "draft.learning_rate", "draft.seed"),
     ],
     "selector": ["draft.candidates", "draft.selector_steps", "draft.anchors", "draft.learning_rate", "draft.seed"],
-    "drafter": ["draft.candidates", "draft.width", "draft.nodes", "draft.fit_nodes", "draft.lookup"],
+    "drafter": ["draft.candidates", "draft.width", "draft.nodes", "draft.fit_nodes"],
     "draft": ["draft.requests", "serve.split", "serve.max_answer_tokens"],
     # KazByte
     "byte-texts": [
@@ -61,13 +61,12 @@ WATCHED: dict[str, list[str]] = {
     ],
     "patcher": [
         *_BYTE_TRAINING,
-        *("bytes.width", "bytes.layers", "bytes.spelling", "bytes.fresh_share"),
+        *("bytes.width", "bytes.layers", "bytes.fresh_share"),
         *("bytes.patch_length", "bytes.patcher_steps", "bytes.patcher_rate"),
     ],
     "stage-a": [
         *_BYTE_TRAINING,
-        *("bytes.a_steps", "bytes.new_share", "bytes.warm_start", "bytes.token_rows"),
-        *("bytes.imitation_steps", "bytes.alignment", "bytes.learning_rate"),
+        *("bytes.a_steps", "bytes.new_share", "bytes.learning_rate"),
     ],
     "stage-b": [*_BYTE_TRAINING, "bytes.b_steps", "bytes.body_rate"],
     "stage-c": [
@@ -83,5 +82,7 @@ def watched_keys(stage: str) -> list[str]:
 
 
 def watched_values(stage: str, params: Params) -> dict[str, Any]:
+    if stage == "fine-tune@adapted" and not params.distills:
+        return {}
     values = flattened(params, *SECTIONS)
     return {key: values[key] for key in watched_keys(stage)}

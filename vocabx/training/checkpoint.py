@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import distributed
@@ -16,14 +15,14 @@ from torch import distributed
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import clear_scratch, digest_of, replacing
 from vocabx.config.layout import Layout
-from vocabx.training.sharding import like, own_part
+from vocabx.training.sharding import local_shard, sharded_like
 
 
 def _interval() -> float:
-    given = os.environ.get("VOCABX_CHECKPOINT_SECONDS", "300")
-    if not given.isdecimal():
-        raise VocabxError(f"VOCABX_CHECKPOINT_SECONDS is {given!r}; give a whole number of seconds")
-    return int(given)
+    seconds = os.environ.get("VOCABX_CHECKPOINT_SECONDS", "180")
+    if not seconds.isdecimal():
+        raise VocabxError(f"VOCABX_CHECKPOINT_SECONDS is {seconds!r}; give a whole number of seconds")
+    return int(seconds)
 
 
 @dataclass
@@ -34,47 +33,57 @@ class Checkpoint:
     inputs: str
     interval: float = field(default_factory=_interval)
     saved_at: float = field(default_factory=time.monotonic)
-    shared: bool = False  # each process keeps a part
+    sharded: bool = False  # each process keeps a part
 
     @property
     def file(self) -> Path:
         return self.folder / f"{self.inputs}.pt"
 
+    @property
+    def notes(self) -> Path:
+        """For what else the run must remember."""
+        return self.folder / f"{self.inputs}.json"
+
     def of_process(self, number: int) -> "Checkpoint":
         """For its own shards."""
-        return replace(self, folder=self.folder / f"{number}-of-{distributed.get_world_size()}", shared=True)
+        return replace(self, folder=self.folder / f"{number}-of-{distributed.get_world_size()}", sharded=True)
 
-    def restore(self, weights: Sequence[torch.Tensor], optimizer: torch.optim.Optimizer) -> list[float]:
+    def load(self, weights: Sequence[torch.Tensor], optimizer: torch.optim.Optimizer) -> list[float]:
         """Take up what was saved, if anything, and give the losses of the steps taken."""
-        kept = torch.load(self.file, map_location="cpu", weights_only=True) if self.file.is_file() else None
-        saved, moments, losses = kept or ((), dict[str, Any](), ())
-        if len(set(self._of_all(len(losses)))) > 1 or not losses:  # a kill may fall between the processes' writes
+        saved = torch.load(self.file, map_location="cpu", weights_only=True) if self.file.is_file() else {"losses": []}
+        steps = self._from_all_processes(len(saved["losses"]))
+        if len(set(steps)) > 1 or not steps[0]:  # a kill may fall between the processes' writes
             return []
-        for weight, value in zip(weights, saved, strict=True):
-            own_part(weight.detach()).copy_(value)
-        for number, state in moments["state"].items():
-            state |= {name: like(weights[number], value) for name, value in state.items() if name != "step"}
-        optimizer.load_state_dict(moments)
-        print(f"Resuming after step {len(losses)}.")
-        return list(losses)
+        for weight, value in zip(weights, saved["weights"], strict=True):
+            local_shard(weight.detach()).copy_(value)
+        for index, state in saved["optimizer"]["state"].items():
+            state |= {name: sharded_like(weights[index], value) for name, value in state.items() if name != "step"}
+        optimizer.load_state_dict(saved["optimizer"])
+        print(f"Resuming after step {steps[0]}.")
+        return list(saved["losses"])
 
-    def keep(self, weights: Sequence[torch.Tensor], optimizer: torch.optim.Optimizer, losses: list[float]) -> None:
-        """Save, if it is time to."""
-        if not any(self._of_all(time.monotonic() - self.saved_at >= self.interval)):
+    def save_if_due(
+        self, weights: Sequence[torch.Tensor], optimizer: torch.optim.Optimizer, losses: list[float]
+    ) -> None:
+        if not any(self._from_all_processes(time.monotonic() - self.saved_at >= self.interval)):
             return
         clear_scratch(self.folder)
+        optimizer_state = optimizer.state_dict()
+        optimizer_state["state"] = {
+            index: {name: local_shard(value) for name, value in state.items()}
+            for index, state in optimizer_state["state"].items()
+        }
+        shards = [local_shard(weight.detach()) for weight in weights]
         with replacing(self.file) as temporary, temporary.open("wb") as file:
-            moments = optimizer.state_dict()
-            parts = {n: {name: own_part(value) for name, value in own.items()} for n, own in moments["state"].items()}
-            torch.save(([own_part(weight.detach()) for weight in weights], moments | {"state": parts}, losses), file)
+            torch.save({"weights": shards, "optimizer": optimizer_state, "losses": losses}, file)
         for other in set(self.folder.glob("*.pt")) - {self.file}:
             other.unlink()
         self.saved_at = time.monotonic()
 
-    def _of_all(self, value: int) -> list[int]:
+    def _from_all_processes(self, value: int) -> list[int]:
         """Each process's, if they must act as one."""
-        values = [value] * (distributed.get_world_size() if self.shared else 1)
-        if self.shared:
+        values = [value] * (distributed.get_world_size() if self.sharded else 1)
+        if self.sharded:
             distributed.all_gather_object(values, value)
         return values
 
@@ -83,5 +92,6 @@ class Checkpoint:
 def resuming(layout: Layout, name: str, files: Iterable[Path], *values: object) -> Iterator[Checkpoint]:
     """A checkpoint for just these `files` and `values`. It is cleared once the block has succeeded."""
     digest = hashlib.sha256(repr((digest_of(files), values)).encode()).hexdigest()
-    yield (checkpoint := Checkpoint(layout.locks / "vocabx-training" / name, digest))
+    checkpoint = Checkpoint(layout.locks / "vocabx-training" / name, digest)
+    yield checkpoint
     shutil.rmtree(checkpoint.folder, ignore_errors=True)

@@ -2,71 +2,95 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from accelerate import PartialState
+from torch import nn
 from transformers import PreTrainedModel
 
 from vocabx.config.sections.training import Finetune
-from vocabx.model.load import attention_span
+from vocabx.model.load import is_tied, layers_of, token_tables
 from vocabx.training.checkpoint import Checkpoint
-from vocabx.training.loop import Group, Pass, fit, ramp
+from vocabx.training.loop import ParameterGroup, Pass, fit, linear_schedule
 from vocabx.training.loss import require_fit, token_losses
-from vocabx.training.packing import Example, Row, pack
-from vocabx.training.trainable import trainable
+from vocabx.training.memory import microbatch_tokens
+from vocabx.training.packing import Example, pack_one, share_out
+from vocabx.training.trainable import trainable_body, trainable_rows
 
 Batches = list[list[Example]]
-DISTILLING = "distilling"
+Loss = Callable[[PreTrainedModel, Sequence[Example]], torch.Tensor]  # summed over the examples of one pass
 
 
-def plan(examples: Sequence[Example], has_new_rows: bool, recipe: Finetune) -> tuple[Batches, Batches]:
-    """The row warm-up, which reads whole records as unlabelled text; and the epochs."""
+class Plan(NamedTuple):
+    row_warmup: Batches  # whole records as unlabelled text, on which the new rows train alone
+    epochs: Batches
 
-    def batches(some: list[Example]) -> Batches:
-        return [some[start : start + recipe.batch_size] for start in range(0, len(some), recipe.batch_size)]
 
-    shuffler = random.Random(recipe.seed)
-    epochs = [batch for _ in range(recipe.epochs) for batch in batches(shuffler.sample(examples, len(examples)))]
-    warming = shuffler.sample(examples, min(recipe.row_warmup * has_new_rows, len(examples)))
-    return batches([Example(e.prompt[:1], [*e.prompt[1:], *e.answer]) for e in warming]), epochs
+def plan(examples: Sequence[Example], has_new_rows: bool, config: Finetune) -> Plan:
+    def batches(ordered: list[Example]) -> Batches:
+        return [ordered[start : start + config.batch_size] for start in range(0, len(ordered), config.batch_size)]
+
+    rng = random.Random(config.seed)
+    epochs = [batch for _ in range(config.epochs) for batch in batches(rng.sample(examples, len(examples)))]
+    warmup = rng.sample(examples, min(config.row_warmup * has_new_rows, len(examples)))
+    unlabelled = [Example(example.prompt[:1], [*example.prompt[1:], *example.answer]) for example in warmup]
+    return Plan(batches(unlabelled), epochs)
+
+
+def label_loss(model: PreTrainedModel, examples: Sequence[Example]) -> torch.Tensor:
+    return token_losses(model, pack_one(examples)).sum()
 
 
 def train(
     model: PreTrainedModel,
     examples: Sequence[Example],
     new_ids: Sequence[int],
-    recipe: Finetune,
+    config: Finetune,
     checkpoint: Checkpoint | None = None,
     name: str = "fine-tuning",
-    losses: Callable[[PreTrainedModel, Row], torch.Tensor] = token_losses,
-    head_rate: float | None = None,
+    loss: Loss = label_loss,
 ) -> Iterator[float]:
-    """Take the steps one by one, yielding each one's loss per answer.
-
-    The rows of `new_ids` have their own rate, and in the head that is `head_rate`, if given.
-    """
+    """Take the steps one by one, yielding each one's loss per answer. The rows of `new_ids` have their own rate."""
     require_fit(model, examples)
-    processes, row_tokens = PartialState(cpu=model.device.type == "cpu"), min(recipe.row_tokens, attention_span(model))
-    warming, epochs = plan(examples, bool(new_ids), recipe)
-    batches = warming + epochs
+    state = PartialState(cpu=model.device.type == "cpu")
+    alone = state.num_processes == 1
+    warmup, epochs = plan(examples, bool(new_ids), config)
+    batches = warmup + epochs
+
+    def weighted_loss(weight: float, microbatch: Sequence[Example]) -> torch.Tensor:
+        return weight * loss(model, microbatch)
 
     def passes_of(step: int) -> list[Pass]:
-        batch, count = batches[step], processes.num_processes
-        rows = [list(pack(batch[first::count], row_tokens)) for first in range(min(count, len(batch)))]
-        own = rows[processes.process_index] if processes.process_index < len(rows) else []
-        # Each process joins in sharing the gradients and, if layers are sharded, in every pass, even with no work.
-        idle = [rows[0][0]] * ((max(map(len, rows)) if recipe.sharded is True else 1) - len(own))
-        shares = [*((1 / len(batch), row) for row in own), *((0.0, row) for row in idle)]
-        return [partial(lambda share, row: share * losses(model, row).sum(), *pair) for pair in shares]
+        batch = batches[step]
+        shares = share_out(batch, max_tokens, state.process_index, state.num_processes, in_step=config.sharded is True)
+        return [partial(weighted_loss, weight, [batch[index] for index in indices]) for weight, indices in shares]
 
-    with trainable(model.train(), new_ids, recipe, alone=processes.num_processes == 1) as (body, tables, new_rows):
+    def learning_rates(peak: float, during_warmup: float = 0.0) -> list[float]:
+        return [during_warmup] * len(warmup) + linear_schedule(peak, len(epochs))
+
+    with ExitStack() as stack:
+        body = stack.enter_context(trainable_body(model.train(), config, alone=alone))
+        max_tokens = microbatch_tokens(model, config.row_tokens, gradient_checkpointing=config.checkpointing)
+        _spare_embedding_gradients(model, config, stack, alone=alone)
+        new_rows = stack.enter_context(trainable_rows(model, new_ids)) if new_ids else nn.ParameterList()
+        tables = token_tables(model) if config.mode == "full" else []
+        row_rates = learning_rates(config.new_row_rate, during_warmup=config.new_row_rate)
         groups = [
-            Group(body, [0.0] * len(warming) + ramp(recipe.learning_rate, len(epochs))),
-            Group(tables, [0.0] * len(warming) + ramp(recipe.embedding_rate, len(epochs))),
+            ParameterGroup(body, learning_rates(config.learning_rate)),
+            ParameterGroup(tables, learning_rates(config.embedding_rate)),
+            *(ParameterGroup([rows], row_rates, config.coupled_rows) for rows in new_rows),
         ]
-        for rows in new_rows:
-            rate = head_rate if head_rate and rows is new_rows[-1] else recipe.new_row_rate
-            groups.append(Group([rows], [rate] * len(warming) + ramp(rate, len(epochs)), recipe.coupled_rows))
-        advice, betas = f"lower {'distill' if name == DISTILLING else 'finetune'}.learning_rate", (0.9, 0.95)
-        yield from fit(name, (model, new_rows), groups, passes_of, advice, recipe.seed, checkpoint, betas=betas)
+        advice = "lower finetune.learning_rate"
+        yield from fit(name, (model, new_rows), groups, passes_of, advice, config.seed, checkpoint, betas=(0.9, 0.95))
+
+
+def _spare_embedding_gradients(model: PreTrainedModel, config: Finetune, undo: ExitStack, *, alone: bool) -> None:
+    embedding = model.get_input_embeddings()
+    if int(config.frozen_share * len(layers_of(model))):  # below frozen layers, only new rows learn
+        undo.enter_context(embedding.register_forward_hook(lambda _module, _ids, embedded: embedded.detach()))
+    elif is_tied(model) and alone:  # the rows that were read join the head's gradient, with no table of zeros
+        embedding.sparse = True
+        undo.callback(setattr, embedding, "sparse", False)

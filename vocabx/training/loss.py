@@ -8,28 +8,28 @@ from transformers import PreTrainedModel
 
 from vocabx.common.errors import VocabxError
 from vocabx.model.load import mask_for, mixed_precision
-from vocabx.training.packing import Example, Row
+from vocabx.training.packing import Example, PackedBatch, to_device
 
 CPU_CHUNK, GPU_CHUNK = 2**19, 2**26  # logits at a time; on a CPU, few enough to stay in its cache
 
 
-def answer_logits(model: PreTrainedModel, row: Row) -> torch.Tensor:
-    """Computed at the places that predict an answer token, and nowhere else."""
-    device = model.device
-    with mixed_precision(device):
+def answer_logits(model: PreTrainedModel, batch: PackedBatch) -> torch.Tensor:
+    """Computed at the positions that predict an answer token, and nowhere else."""
+    batch = to_device(batch, model.device)
+    with mixed_precision(model.device):
         logits: torch.Tensor = model(
-            row.ids.to(device),
-            position_ids=row.positions.to(device),
-            attention_mask=mask_for(model, row.visible),
-            logits_to_keep=row.predicting.to(device),
+            batch.input_ids,
+            position_ids=batch.position_ids,
+            attention_mask=mask_for(model, batch.attention_mask),
+            logits_to_keep=batch.label_positions,
             use_cache=False,
         ).logits
     return logits.squeeze(0)
 
 
-def token_losses(model: PreTrainedModel, row: Row) -> torch.Tensor:
+def token_losses(model: PreTrainedModel, batch: PackedBatch) -> torch.Tensor:
     """In nats, for each answer token."""
-    return cross_entropy(answer_logits(model, row), row.targets.to(model.device))
+    return cross_entropy(answer_logits(model, batch), batch.labels.to(model.device))
 
 
 def cross_entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
@@ -42,26 +42,28 @@ class _CrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         size = max(1, (GPU_CHUNK if logits.is_cuda else CPU_CHUNK) // logits.shape[1])
-        slopes = torch.empty_like(logits) if context.needs_input_grad[0] else None
+        grad_logits = torch.empty_like(logits) if context.needs_input_grad[0] else None
         losses = []
         for start in range(0, len(logits), size):
-            wanted = targets[start : start + size, None]
-            logs = logits[start : start + size].log_softmax(-1, dtype=torch.float32)
-            losses.append(-logs.gather(1, wanted)[:, 0])
-            if slopes is not None:
-                slopes[start : start + size] = logs.exp_().scatter_(1, wanted, -1.0, reduce="add")
-        context.save_for_backward(slopes)
+            labels = targets[start : start + size, None]
+            log_probs = logits[start : start + size].log_softmax(-1, dtype=torch.float32)
+            losses.append(-log_probs.gather(1, labels)[:, 0])
+            if grad_logits is not None:
+                grad_logits[start : start + size] = log_probs.exp_().scatter_(1, labels, -1.0, reduce="add")
+        context.save_for_backward(grad_logits)
         return torch.cat(losses)
 
     @staticmethod
     def backward(context: Any, weights: torch.Tensor) -> tuple[torch.Tensor, None]:
-        [slopes] = context.saved_tensors
-        return slopes.mul_(weights.to(slopes.dtype)[:, None]), None
+        [grad_logits] = context.saved_tensors
+        return grad_logits.mul_(weights.to(grad_logits.dtype)[:, None]), None
 
 
 def require_fit(model: PreTrainedModel, examples: Sequence[Example]) -> None:
     limit = model.config.get_text_config().max_position_embeddings
-    if too_long := [size for example in examples if (size := len(example.prompt) + len(example.answer)) > limit]:
+    lengths = [len(example.prompt) + len(example.answer) for example in examples]
+    too_long = [length for length in lengths if length > limit]
+    if too_long:
         raise VocabxError(
             f"{len(too_long)} records are longer than the model's {limit} positions (up to {max(too_long)} "
             "tokens); remove or shorten them"

@@ -13,7 +13,7 @@ from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.excerpts import first_bytes
 from vocabx.model.load import is_tied, load_model
 from vocabx.model.resize import resize_model
-from vocabx.model.rows import focus, mixtures, state
+from vocabx.model.rows import mixtures, state
 from vocabx.model.rows.start import InitContext, Initialiser
 from vocabx.model.weights import weights_folder
 from vocabx.tokenizer.base import Base
@@ -27,7 +27,6 @@ INITS: dict[str, Initialiser] = {
     "mean": mixtures.mean,
     "weighted": mixtures.weighted,
     "ends": mixtures.ends,
-    "focus": focus.focus,
     "state": state.state,
     "distill": row_distill.distill,
 }

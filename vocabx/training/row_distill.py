@@ -21,7 +21,7 @@ from vocabx.model.hidden_states import embedding_scale
 from vocabx.model.load import is_tied, mixed_precision
 from vocabx.model.rows.mixtures import weighted
 from vocabx.model.rows.start import InitContext, Rows
-from vocabx.training.loop import Group, Pass, fit, ramp
+from vocabx.training.loop import ParameterGroup, Pass, fit, linear_schedule
 
 SNIPPET_TOKENS = 96
 BATCH_SIZE = 2
@@ -59,7 +59,7 @@ def distill(context: InitContext) -> Rows:
     groups = []
     for delta, table in zip(deltas, context.base_rows, strict=True):
         learning_rate = RELATIVE_LEARNING_RATE * table.float().std().item()
-        groups.append(Group([delta], ramp(learning_rate, steps, 0)))
+        groups.append(ParameterGroup([delta], linear_schedule(learning_rate, steps, 0)))
     advice = "choose another resize.init"
     training = fit(
         "distilling rows", [deltas], groups, passes_of, advice, max_norm=math.inf, betas=ADAM_BETAS, eps=ADAM_EPSILON

@@ -1,8 +1,8 @@
-"""Which weights train under each `finetune.mode`."""
+"""Make parts of a model trainable for the length of a `with` block. Afterwards it is an ordinary model again."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import nn
@@ -13,38 +13,26 @@ from vocabx.model.load import is_tied, layers_of, token_tables
 from vocabx.training.sharding import sharded
 
 
-class Trainable(NamedTuple):
-    body: list[nn.Parameter]
-    tables: list[nn.Parameter]  # of token rows
-    new_rows: nn.ParameterList  # for each table
-
-
 @contextmanager
-def trainable(model: PreTrainedModel, new_ids: Sequence[int], recipe: Finetune, *, alone: bool) -> Iterator[Trainable]:
-    """Afterwards `model` is an ordinary one again, with any adapter merged. `alone`: no other process trains it."""
-    layers, embedding = layers_of(model), model.get_input_embeddings()
-    frozen, tables = layers[: int(recipe.frozen_share * len(layers))], token_tables(model)
-    model.requires_grad_(recipe.mode == "full")
-    frozen.requires_grad_(False)
-    torch.manual_seed(recipe.seed)
+def trainable_body(model: PreTrainedModel, config: Finetune, *, alone: bool) -> Iterator[list[nn.Parameter]]:
+    """The weights that `config.mode` trains, but for the token tables. `alone`: no other process trains the model."""
+    layers = layers_of(model)
+    frozen_layers = layers[: int(config.frozen_share * len(layers))]
+    model.requires_grad_(False)
+    model.get_decoder().requires_grad_(config.mode == "full")
+    frozen_layers.requires_grad_(False)
+    for table in token_tables(model):
+        table.requires_grad_(False)
+    torch.manual_seed(config.seed)
     with ExitStack() as undo:
-        if recipe.checkpointing:
+        if config.checkpointing:
             model.activation_checkpointing_enable({"use_reentrant": False})
             undo.callback(model.activation_checkpointing_disable)
-        if recipe.mode == "full" and recipe.sharded is True and not alone:
-            undo.enter_context(sharded(layers, len(frozen)))
-        if recipe.mode == "lora":
-            undo.callback(_with_lora(model, layers[len(frozen) :], recipe.lora_rank).merge_and_unload)
-        if len(frozen):  # below them only new rows learn, so text without those needs no gradient through them
-            undo.enter_context(embedding.register_forward_hook(lambda _module, _ids, embedded: embedded.detach()))
-        elif is_tied(model) and alone:  # the rows that were read join the head's gradient, with no table of zeros
-            embedding.sparse = True
-            undo.callback(setattr, embedding, "sparse", False)
-        new_rows = (
-            undo.enter_context(_apart(model, new_ids, always=recipe.sharded is True)) if new_ids else nn.ParameterList()
-        )
-        body = [own for own in model.parameters() if own.requires_grad and all(own is not table for table in tables)]
-        yield Trainable(body, tables if recipe.mode == "full" else [], new_rows)
+        if config.mode == "full" and config.sharded is True and not alone:
+            undo.enter_context(sharded(layers, len(frozen_layers)))
+        if config.mode == "lora":
+            undo.callback(_with_lora(model, layers[len(frozen_layers) :], config.lora_rank).merge_and_unload)
+        yield [weight for weight in model.parameters() if weight.requires_grad]
 
 
 def _with_lora(model: PreTrainedModel, layers: nn.Module, rank: int) -> Any:
@@ -52,31 +40,60 @@ def _with_lora(model: PreTrainedModel, layers: nn.Module, rank: int) -> Any:
 
     linear = {module for module in layers.modules() if isinstance(module, nn.Linear | Conv1D)}
     targets = [name for name, module in model.named_modules() if module in linear]
-    return peft.get_peft_model(model, peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets))
+    adapted = peft.get_peft_model(model, peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets))
+    for module in layers.modules():
+        if isinstance(module, peft.tuners.lora.LoraLayer):
+            module.cast_input_dtype_enabled = False  # autocast would only cast it back
+    return adapted
 
 
 @contextmanager
-def _apart(model: PreTrainedModel, new_ids: Sequence[int], *, always: bool) -> Iterator[nn.ParameterList]:
-    """Meanwhile the new rows are weights of their own, and so can have their own rate. Tied tables stay tied.
+def adapters_off(model: PreTrainedModel) -> Iterator[None]:
+    from peft.tuners.lora import LoraLayer  # slow to import
 
-    With `always`, gradients pass through the layers even if no new row is read, as sharded ones need in every process.
-    """
-    embedding, head, tables = model.get_input_embeddings(), model.get_output_embeddings(), token_tables(model)
-    ids = torch.tensor(sorted(new_ids), device=model.device)
-    rows = nn.ParameterList(table.detach()[ids].float() for table in tables)
+    layers = [module for module in model.modules() if isinstance(module, LoraLayer)]
+    for layer in layers:
+        layer.enable_adapters(False)
+    yield
+    for layer in layers:
+        layer.enable_adapters(True)
+
+
+@contextmanager
+def trainable_embeddings(model: PreTrainedModel, token_ids: Sequence[int]) -> Iterator[nn.Parameter]:
+    """The input rows of these tokens, in the order of their ids, as a weight of their own."""
+    embedding = model.get_input_embeddings()
+    ids = torch.tensor(sorted(token_ids), dtype=torch.long, device=model.device)
+    rows = nn.Parameter(embedding.weight.detach()[ids].float())
+    row_numbers = torch.full((len(embedding.weight),), -1, device=model.device)
+    row_numbers[ids] = torch.arange(len(ids), device=model.device)
 
     def read(_module: nn.Module, inputs: tuple[torch.Tensor], embedded: torch.Tensor) -> torch.Tensor:
-        new = torch.isin(inputs[0], ids)
-        own = nn.functional.embedding(torch.searchsorted(ids, inputs[0][new]), rows[0])
-        scaled = (own * getattr(embedding, "embed_scale", 1)).to(embedded.dtype)
-        return embedded.index_put((new,), scaled) if len(own) or always else embedded
+        numbers = row_numbers[inputs[0]]
+        trained = nn.functional.embedding(numbers.clamp(min=0), rows) * getattr(embedding, "embed_scale", 1)
+        return torch.where(numbers[..., None] >= 0, trained.to(embedded.dtype), embedded)
 
-    def write(_module: nn.Module, inputs: tuple[torch.Tensor], logits: torch.Tensor) -> torch.Tensor:
-        own = inputs[0].float() @ rows[-1].T + (0 if head.bias is None else head.bias[ids])
-        return logits.index_copy(-1, ids, own.to(logits.dtype))
-
-    with embedding.register_forward_hook(read), head.register_forward_hook(write):
+    with ExitStack() as undo:
+        if token_ids:
+            undo.enter_context(embedding.register_forward_hook(read))
         yield rows
     with torch.no_grad():
-        for table, own in zip(tables, rows, strict=True):
-            table[ids] = own.to(table.dtype)
+        embedding.weight[ids] = rows.to(embedding.weight.dtype)
+
+
+@contextmanager
+def trainable_rows(model: PreTrainedModel, token_ids: Sequence[int]) -> Iterator[nn.ParameterList]:
+    """The input rows of these tokens and, unless the tables are tied, their output rows."""
+    head = model.get_output_embeddings()
+    ids = torch.tensor(sorted(token_ids), device=model.device)
+    with trainable_embeddings(model, token_ids) as input_rows:
+        output_rows = input_rows if is_tied(model) else nn.Parameter(head.weight.detach()[ids].float())
+
+        def write(_module: nn.Module, inputs: tuple[torch.Tensor], logits: torch.Tensor) -> torch.Tensor:
+            trained = inputs[0].float() @ output_rows.T + (0 if head.bias is None else head.bias[ids])
+            return logits.index_copy(-1, ids, trained.to(logits.dtype))
+
+        with head.register_forward_hook(write):
+            yield nn.ParameterList([input_rows] if is_tied(model) else [input_rows, output_rows])
+    with torch.no_grad():
+        head.weight[ids] = output_rows.to(head.weight.dtype)

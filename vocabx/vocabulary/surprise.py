@@ -5,7 +5,7 @@ from numba import njit
 
 from vocabx.common.arrays import Floats, Ints
 from vocabx.corpus.conversation import ANSWER
-from vocabx.vocabulary.text import DOUBTED, Text
+from vocabx.vocabulary.text import FORK, Text
 from vocabx.vocabulary.trie import EMPTY, edge_key, find_slot
 
 MAX_CONTEXT_WORDS = 3
@@ -25,7 +25,7 @@ def mark_forks(text: Text) -> Text:
     """Flag the forks: the words at which answers that began alike part ways."""
     marks = text.marks.copy()  # a Ray worker may not write to what it is sent
     is_fork = next_word_surprisal(text)[:-1] >= MIN_FORK_BITS
-    marks[1:][is_fork] |= DOUBTED
+    marks[1:][is_fork] |= FORK
     return text._replace(marks=marks)
 
 

@@ -21,7 +21,7 @@ BREAK = 4  # no token can join this word to the one before
 DECISION_EDGE = 8  # no token may, since a protected value begins or ends here
 COPIED = 16  # part of a value that the answer copies from the prompt
 QUOTED = 32  # part of a passage that prompt and answer share
-DOUBTED = 64  # the baseline was not sure that this word would come, so a token may well begin here
+FORK = 64  # answers part ways at this word, so a token may well begin here
 
 
 def count_sources(source_ids: Ints) -> int:

@@ -16,6 +16,7 @@ class Corpus(Section):
     system_column: str | None = param(None, "the one that holds a system prompt, unless it is called system")
     tools_column: str | None = param(None, "the one that holds the tools' definitions, unless it is called tools")
     user_column: str | None = param(None, "the one with a user's id, unless it has a usual name such as user_id")
+    temperature: float | None = param(None, "that you serve at; null for what the logs record, or else 0", ge=0, le=5)
     count_users: bool = param(True, "select.min_records counts users; if false, one user's text may become tokens")
     verbatim: Literal["neither", "prompt", "answer", "both"] = param(
         "neither", "which side is the model's very text, though it looks like a message or an API's body"

@@ -30,7 +30,7 @@ class Prices(Section):
 
 class Mine(Section):
     kinds: list[Kind] = param(list(get_args(Kind)), "what to propose; structures are punctuated runs, as in JSON")
-    forks: bool = param(True, "without a teacher, also propose the repeats that begin where answers part ways")
+    forks: bool = param(True, "also propose the repeats that begin where answers part ways")
 
 
 class Estimate(Section):
@@ -41,7 +41,6 @@ class Estimate(Section):
     turnover: Share = param(0.5, "share of the long passages that pruning expects to give way to new ones like them")
     novelty: NonNegativeInt = param(3, "without a teacher, a phrase's first so many records stand for new ones like it")
     min_uses: PositiveInt | None = param(4, "without one, how many of a token's records must use it; null: min_records")
-    reading: bool = param(True, "with a teacher, what is saved on requests counts too, unless select.write_only")
     recut_cost: float = param(
         0.0, "fragmend: the tokens charged each time that a fragment cuts a base token", ge=0, le=1000
     )
@@ -52,7 +51,9 @@ class Select(Section):
     new_tokens: int = param(200, "cap on all new entries, with any bytes that the base lacks", ge=0, le=MAX_NEW_TOKENS)
     subwords: NonNegativeInt | None = param(None, "cap on new merges inside words; null lets the criterion decide")
     macros: NonNegativeInt | None = param(None, "cap on tokens for whole words and phrases; null likewise")
-    risk_weight: Price = param(20.0, "distill: the price of each bit of choice that a token hides")
+    risk_weight: Price = param(
+        10.0, "distill: a macro may hide a choice that the baseline doubts under 1 time in so many"
+    )
     write_only: Literal["auto"] | bool = param("auto", "no prompt is read with macros; auto: if distilling")
     prune: bool = param(True, "drop base tokens that save less than their rows cost")
     min_records: PositiveInt = param(8, "a new token must stand in this many distinct fine-tuning records")

@@ -38,7 +38,7 @@ def export(model: Path, precision: str, folder: Path, server: str | None = None,
     """
     whole = weights_folder(os.fspath(model))
     codec = Codec(whole)
-    require_exportable(whole, str(model))
+    require_servable(whole, str(model), "llama.cpp", untied=False)
     quantiser = find_quantiser(server) if precision in K_QUANTS else None
     network = load_whole(whole)
     config = network.config.get_text_config()
@@ -57,11 +57,6 @@ def export(model: Path, precision: str, folder: Path, server: str | None = None,
             if run.returncode:
                 raise VocabxError(f"llama-quantize failed: {run.stderr[-300:].decode(errors='replace').strip()}")
     return target
-
-
-def require_exportable(folder: Path, name: str, *, untied: bool = False) -> None:
-    """`untied`: it is going to get a head of its own."""
-    require_servable(folder, name, "llama.cpp", untied=untied)
 
 
 def _add_sampling(writer: gguf.GGUFWriter, temperature: float) -> None:

@@ -1,6 +1,9 @@
-"""Tallies and a sample to each candidate's own share of its saving."""
+"""Tallies and a sample to each candidate's share of its saving, or counts of contexts to each piece's risk."""
+
+import polars as pl
 
 from vocabx.common.files import replacing_folder
+from vocabx.distill.runs import PIECES_FILE, estimate_risk
 from vocabx.stages.project import Project
 from vocabx.vocabulary.candidates.count import Counts
 from vocabx.vocabulary.candidates.estimate import write_estimates
@@ -9,7 +12,11 @@ from vocabx.vocabulary.candidates.mine import Mined
 
 def run(project: Project) -> None:
     params = project.params
-    mined = Mined(project.layout.candidates)
-    counts = Counts(project.layout.counts)
-    with replacing_folder(project.layout.estimates) as folder:
-        write_estimates(project.learned, mined, counts, params.estimate, params.select.min_records, folder)
+    layout = project.layout
+    with replacing_folder(layout.estimates) as folder:
+        if params.selects_on_ids:
+            estimate_risk(pl.read_parquet(layout.counts / PIECES_FILE)).write_parquet(folder / PIECES_FILE)
+        else:
+            mined = Mined(layout.candidates)
+            counts = Counts(layout.counts)
+            write_estimates(project.learned, mined, counts, params.estimate, params.select.min_records, folder)

@@ -3,35 +3,52 @@
 import math
 import sys
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import polars as pl
 from accelerate import PartialState
+from transformers import PreTrainedModel
 
-from vocabx.common.files import replacing_folder, write_text
+from vocabx.common.files import read_json, replacing_folder, write_text
 from vocabx.common.hub import NAMED_TEMPLATES, WEIGHT_FILES, copy_files, model_folder
 from vocabx.config.layout import ADAPTED, CONTROL
+from vocabx.config.sections.training import Finetune
 from vocabx.corpus.conversation import Conversation
-from vocabx.corpus.taught import Answer, Taught
+from vocabx.corpus.taught import TeacherDataset
+from vocabx.distill.align import TokenAligner
+from vocabx.distill.augment import Augmenter
+from vocabx.distill.config import DistillConfig
+from vocabx.distill.operating_point import requests_needed
+from vocabx.distill.replay_text import sample_replay
+from vocabx.distill.trainer import DistillResult, distill
+from vocabx.distill.vocabulary import write_without
 from vocabx.model.load import free_device_memory, load_model, save_model
+from vocabx.model.resize import drop_rows
 from vocabx.model.weights import weights_folder
-from vocabx.serving.teacher import Teacher
 from vocabx.stages import needs
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
 from vocabx.tokenizer.origins import base_pieces
 from vocabx.training import launch
-from vocabx.training.checkpoint import resuming
-from vocabx.training.distill import distill
-from vocabx.training.finetune import train
-from vocabx.training.keys import with_known_keys
-from vocabx.training.loss import token_losses
+from vocabx.training.checkpoint import Checkpoint, resuming
+from vocabx.training.finetune import label_loss, train
 from vocabx.training.packing import Example
-from vocabx.training.replay import replay_losses, with_replay
-from vocabx.training.targets import Translator
+from vocabx.training.replay import replay_loss
+from vocabx.vocabulary.candidates.mine import FINDINGS_FILE
 
-REPLAYED_TOKENS, REPLAYED_BYTES = 96, 400  # in one text, about
-MUSING_BATCH = 64
+REPLAYED_BYTES = 400  # in one text, about
+CURVE_SCHEMA = pl.Schema(
+    {
+        "step": pl.Int64,
+        "examples": pl.Int64,
+        "agreement": pl.Float64,
+        "loss": pl.Float64,
+        "loss_high": pl.Float64,
+        "answer_tokens": pl.Float64,
+        "dropped": pl.Int64,
+    }
+)
 
 
 def run(project: Project, side: str) -> None:
@@ -39,82 +56,108 @@ def run(project: Project, side: str) -> None:
     if side == CONTROL and project.params.model.served:
         with replacing_folder(project.layout.models / side) as folder:
             copy_files(start, [*WEIGHT_FILES, "*.json", "*.jinja", NAMED_TEMPLATES, "*.txt", "*.model", "*.py"], folder)
-        _write_curve(project, side, [])
+        _write_curves(project, side, DistillResult())
     else:
         launch.relaunch("stages.fine_tune", side)
         _train(project, side, start)
 
 
 def _train(project: Project, side: str, start: Path) -> None:
-    params, layout, recipe, codec = project.params, project.layout, project.params.finetune, Codec(start)
-    size, machine = needs.Size.of(project.base), needs.Machine.here()
-    heaviest = needs.heaviest_recipe(params) if side == ADAPTED else recipe
-    if warning := needs.memory_warning(size, heaviest, machine):
-        print(f"warning: {warning}", file=sys.stderr)
-    recipe = recipe.model_copy(update={"sharded": needs.shards_for(size, heaviest, machine) > 1})
-    source = project.learned if side == ADAPTED else project.splits
-    files = [
-        *sorted(start.glob(WEIGHT_FILES[0])),
-        *sorted(start.glob("*tokenizer.json")),
-        *sorted(source.folder.iterdir()),
-    ]
-    files += [*layout.fingerprints.glob("fine-tune.json"), *sorted(layout.splits.iterdir())]
+    params, layout = project.params, project.layout
+    codec = Codec(start)
+    distills = side == ADAPTED and params.distills
+    config = _fitted_to_machine(project, params.student if distills else params.finetune)
+    dataset = project.learned if side == ADAPTED else project.splits
+    inputs = [*sorted(start.glob(WEIGHT_FILES[0])), *sorted(start.glob("*tokenizer.json"))]
+    inputs += [*sorted(dataset.folder.iterdir()), *layout.fingerprints.glob("fine-tune.json")]
+    settings = (params.distill, params.promote.tolerance) if distills else params.sample.finetune_records
     device = PartialState().device if launch.is_launched() else None  # which also makes it this process's own GPU
-    replayed = _replayed(project)
+    replayed = [] if distills else _replayed(project, codec)
     free_device_memory()
     model = load_model(start, device=device)
-    with resuming(layout, side, files, recipe, params.distill, params.sample.finetune_records) as checkpoint:
-        if isinstance(source, Taught):
-            labelled = _labelled(project, codec) if params.distill.label_weight and not params.model.served else []
-            answers = source.answers()
-            asked = any(answer.conversation.context for answer in answers)  # plain text has no greedy answer to keep
-            translator = _translator(project, side, codec, greedy=asked and params.distill.keeps == "greedy")
-            if asked and params.distill.known_keys:
-                answers = with_known_keys(answers, project.base.bytes_of)
-            losses = list(distill(model, translator, answers + replayed, labelled, recipe, params.distill, checkpoint))
+    with resuming(layout, side, inputs, config, settings) as checkpoint:
+        if distills:
+            result = _distill(project, model, codec, config, checkpoint)
         else:
-            new_ids = codec.ids_beyond(Codec(model_folder(params.model.name)))
-            if recipe.mode == "rows" and not new_ids:
-                print(f"{side}: finetune.mode is rows, and there are no new ones, so the model stays as it is.")
-            examples: Sequence[Example] = _labelled(project, codec)
-            if replayed:  # one pass over all epochs' labels, so that no replayed text is read twice
-                examples = with_replay([*examples] * recipe.epochs, _translator(project, side, codec), replayed)
-                recipe = recipe.model_copy(update={"epochs": 1})
-            loss = replay_losses if replayed else token_losses
-            losses = list(train(model, examples, new_ids, recipe, checkpoint, f"fine-tuning {side}", loss))
+            result = DistillResult(_learn_labels(project, side, model, codec, replayed, config, checkpoint))
         if PartialState().is_main_process:
             with replacing_folder(layout.models / side) as folder:
-                save_model(model, start, codec.end_id, folder)
-            _write_curve(project, side, losses)
+                drop_rows(model, result.dropped, codec.tokenizer.get_vocab_size())
+                save_model(model, start, codec.end_id, folder, temperature=project.splits.temperature)
+                if result.dropped:
+                    findings = read_json(layout.candidates / FINDINGS_FILE)
+                    write_without(project.base, codec, result.dropped, findings, folder)
+            _write_curves(project, side, result)
         PartialState().wait_for_everyone()  # the checkpoint goes only once the model is saved
 
 
-def _translator(project: Project, side: str, codec: Codec, *, greedy: bool = False) -> Translator:
-    base = project.base
-    pieces = base_pieces(base, codec.tokenizer) if side == ADAPTED else [[token] for token in range(base.own_size)]
-    return Translator(codec, pieces, greedy=greedy)
+def _fitted_to_machine(project: Project, config: Finetune) -> Finetune:
+    size = needs.Size.of(project.base)
+    machine = needs.Machine.here()
+    warning = needs.memory_warning(size, config, machine)
+    if warning:
+        print(f"warning: {warning}", file=sys.stderr)
+    return config.model_copy(update={"sharded": needs.shards_for(size, config, machine) > 1})
 
 
-def _seen(project: Project) -> list[Conversation]:
+def _distill(
+    project: Project, model: PreTrainedModel, codec: Codec, body: Finetune, checkpoint: Checkpoint
+) -> DistillResult:
+    params, base = project.params, project.base
+    dataset = TeacherDataset(project.layout.taught)
+    requests = dataset.size("train")
+    # Plain text is no greedy answer: the teacher's true probabilities are the target.
+    is_plain_text = not any(conversation.context for conversation in dataset.conversations("train"))
+    config = DistillConfig.of(params, model, requests, temperature=1.0 if is_plain_text else dataset.temperature)
+    aligner = TokenAligner(base, base_pieces(base, codec.tokenizer), whole_words=params.select.method == "vocabx")
+    result = distill(model, codec, aligner, Augmenter(base), dataset.files("train"), body, config, checkpoint)
+    if result.curve and result.curve[-1].loss > config.tolerance and PartialState().is_main_process:
+        needed = requests_needed(result.curve, requests, config.tolerance)
+        print(
+            f"On validation requests, the student does not hold within promote.tolerance. Its curve predicts that this "
+            f"would take about {needed:,} requests, where it had {requests:,}; more distill.epochs help too.",
+            file=sys.stderr,
+        )
+    return result
+
+
+def _learn_labels(
+    project: Project,
+    side: str,
+    model: PreTrainedModel,
+    codec: Codec,
+    replayed: Sequence[Example],
+    config: Finetune,
+    checkpoint: Checkpoint,
+) -> list[float]:
+    new_ids = codec.ids_beyond(Codec(model_folder(project.params.model.name)))
+    if config.mode == "rows" and not new_ids:
+        print(f"{side}: finetune.mode is rows, and there are no new ones, so the model stays as it is.")
+    examples = [Example(prompt, answer) for prompt, answer in codec.examples(_labelled(project))]
+    if replayed:  # one pass over all epochs' labels, so that no replayed text is read twice
+        examples = [*examples * config.epochs, *replayed]
+        config = config.model_copy(update={"epochs": 1})
+    loss = replay_loss if replayed else label_loss
+    return list(train(model, examples, new_ids, config, checkpoint, f"fine-tuning {side}", loss))
+
+
+def _labelled(project: Project) -> list[Conversation]:
     """The records that the control learns from. No side sees another label."""
     return [record.conversation for record in project.splits.records("train", project.params.sample.finetune_records)]
 
 
-def _labelled(project: Project, codec: Codec) -> list[Example]:
-    return [Example(*pair) for pair in codec.examples(_seen(project))]
-
-
-def _replayed(project: Project) -> list[Answer]:
-    """The same for both sides."""
-    params = project.params
-    if not params.finetune.replay_share:
+def _replayed(project: Project, codec: Codec) -> Sequence[Example]:
+    """The same texts for both sides."""
+    config = project.params.finetune
+    if not config.replay_share:
         return []
-    share = params.finetune.replay_share * params.finetune.epochs
-    size = share * sum(len(own.answer.encode()) for own in _seen(project))
-    teacher = Teacher(weights_folder(params.model.name), MUSING_BATCH, REPLAYED_TOKENS)
-    return list(teacher.musings(math.ceil(size / REPLAYED_BYTES)))
+    labelled_bytes = sum(len(conversation.answer.encode()) for conversation in _labelled(project))
+    count = math.ceil(config.replay_share * config.epochs * labelled_bytes / REPLAYED_BYTES)
+    return list(sample_replay(weights_folder(project.params.model.name), codec, count))
 
 
-def _write_curve(project: Project, side: str, losses: Sequence[float]) -> None:
-    curve = pl.DataFrame({"loss": losses}, {"loss": pl.Float64}).with_row_index("step", offset=1)
-    write_text(project.layout.training / f"{side}.csv", curve.write_csv(float_precision=4))
+def _write_curves(project: Project, side: str, result: DistillResult) -> None:
+    losses = pl.DataFrame({"loss": result.losses}, {"loss": pl.Float64}).with_row_index("step", offset=1)
+    write_text(project.layout.training / f"{side}.csv", losses.write_csv(float_precision=4))
+    checks = pl.DataFrame([asdict(check) | {"dropped": len(check.dropped)} for check in result.curve], CURVE_SCHEMA)
+    write_text(project.layout.training / f"{side}-validation.csv", checks.write_csv(float_precision=2))

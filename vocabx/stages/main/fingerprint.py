@@ -19,7 +19,7 @@ from vocabx.corpus.private_patterns import patterns_digest
 from vocabx.corpus.readers.paths import log_files
 from vocabx.corpus.readers.snapshot import digests_of, sizes_of
 from vocabx.stages.pipeline_format import is_current
-from vocabx.stages.preflight import check
+from vocabx.stages.preflight import check_project
 from vocabx.stages.project import Project
 from vocabx.stages.table import MODULES
 from vocabx.stages.watched import WATCHED, watched_values
@@ -44,7 +44,7 @@ def run(project: Project) -> None:
     layout = project.layout
     if not is_current(layout):
         raise VocabxError("this project is from an earlier vocabx; run `vocabx run` once, which upgrades it")
-    base = check(params)
+    base = check_project(params)
 
     log_sizes = sizes_of(log_files(Path(params.corpus.path).expanduser()))
     write_json(layout.log_sizes, log_sizes)
@@ -70,6 +70,8 @@ def fingerprint_of(stage: str, project: Project) -> dict[str, object]:
         fingerprint |= code_of(stage)
     if "protect" in WATCHED[stage]:
         fingerprint["patterns"] = patterns_digest(project.params.protect)
+    if stage == "mine":
+        fingerprint["on_ids"] = project.params.selects_on_ids
     metric = project.params.serve.metric
     if stage == "serve-benchmark" and metric:
         module = sys.modules[metric.partition(":")[0]]  # the preflight has imported it

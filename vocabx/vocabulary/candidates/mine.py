@@ -19,16 +19,15 @@ from vocabx.config.sections.vocabulary import Mine
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import SURVEYED_RECORDS, find_protection
 from vocabx.corpus.splits import Splits
-from vocabx.corpus.taught import Taught
 from vocabx.tokenizer.base import Base
 from vocabx.vocabulary.candidates.miners import MINERS, Runs, Shard
 from vocabx.vocabulary.marking import new_word_ids, split_shards
-from vocabx.vocabulary.risk import mark_doubts
 from vocabx.vocabulary.surprise import mark_forks
 from vocabx.vocabulary.text import Text
 from vocabx.vocabulary.words import Splitter, Word, word_table
 from vocabx.vocabulary.workers import map_shards
 
+FINDINGS_FILE = "findings.json"
 MAX_CANDIDATES = 1_000_000  # in each layer; those that could save most are kept
 MAX_CANDIDATE_WORDS = 12_000_000
 MAX_SUBWORD_TOKENS = 16
@@ -60,7 +59,7 @@ class Mined(Tables):
     @cached_property
     def findings(self) -> dict[str, Any]:
         """The decision and envelope fields, the words that open an answer, and how numbers were split."""
-        return dict(read_json(self.folder / "findings.json"))
+        return dict(read_json(self.folder / FINDINGS_FILE))
 
     @property
     def shard_files(self) -> list[Path]:
@@ -83,26 +82,26 @@ class _Job(NamedTuple):
     mark_forks: bool
 
 
-def write_mined(base: Base, splits: Splits, protect: Protect, miners: Mine, min_records: int, folder: Path) -> None:
+def write_findings(base: Base, splits: Splits, protect: Protect, folder: Path) -> Splitter:
+    """Survey the records for what to protect, and give the splitter that does so."""
     surveyed = (record.conversation for record in splits.records("train", SURVEYED_RECORDS))
-    protection = find_protection(surveyed, protect)
-    splitter = Splitter.of(base, protection, Screen.of(protect))
-    write_json(folder / "findings.json", _findings(splitter))
+    splitter = Splitter.of(base, find_protection(surveyed, protect), Screen.of(protect))
+    write_json(folder / FINDINGS_FILE, _findings(splitter))
+    return splitter
 
+
+def write_mined(base: Base, splits: Splits, protect: Protect, miners: Mine, min_records: int, folder: Path) -> None:
+    splitter = write_findings(base, splits, protect, folder)
     distinct = _write_texts(splitter, splits, folder)
     words = word_table(base, distinct.words)
     words.write_parquet(folder / "words.parquet")
     _mine_subwords(words, distinct.counts, min_records).write_parquet(folder / "subwords.parquet")
 
     mined = Mined(folder)
-    if isinstance(splits, Taught):
-        [file] = mined.shard_files
-        mark_doubts(base, splits.choices, words, Text.load(file)).save(file)
-    forks = miners.forks and not isinstance(splits, Taught)
     # One shard of several cannot tell what recurs over the whole, so there any repeat is proposed.
     min_records_in_shard = min_records if len(mined.shard_files) == 1 else min(min_records, 2)
     miner_names = [name for name in MINERS if name in miners.kinds]
-    job = _Job(words, miner_names, min_records_in_shard, protection.numbers, forks)
+    job = _Job(words, miner_names, min_records_in_shard, splitter.protection.numbers, miners.forks)
     _mine_macros(job, mined).write_parquet(folder / "macros.parquet")
 
 

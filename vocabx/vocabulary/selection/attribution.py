@@ -5,22 +5,21 @@ import polars as pl
 from tokenizers import Tokenizer
 
 from vocabx.corpus.conversation import ROLE_NAMES
+from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.edit import Edit, Origin
 from vocabx.tokenizer.origins import base_pieces
 from vocabx.tokenizer.usage import Usage
 from vocabx.vocabulary.cost import Tariff
-from vocabx.vocabulary.selection.problem import Problem
 
 
-def savings(problem: Problem, edit: Edit, tokenizer: Tokenizer, usage: Usage) -> pl.DataFrame:
+def savings(base: Base, tariff: Tariff, edit: Edit, tokenizer: Tokenizer, usage: Usage) -> pl.DataFrame:
     """Each new token, with the price that it saves a held-out request, largest first."""
-    base = problem.base
     new_ids = [token_id for token_id, token in enumerate(edit.tokens) if token not in base.ids]
     new_tokens = [edit.tokens[token_id] for token_id in new_ids]
     pieces = base_pieces(base, tokenizer)
     num_pieces = np.array([len(pieces[token_id]) for token_id in new_ids], dtype=np.int64)
     uses_per_request = usage.by_role[new_ids] / usage.requests
-    saved = uses_per_request @ problem.tariff.by_role(base.rows) * (num_pieces - 1)
+    saved = uses_per_request @ tariff.by_role(base.rows) * (num_pieces - 1)
     origins = [edit.origins.get(token, Origin()) for token in new_tokens]
     columns = {
         "id": pl.Series(new_ids, dtype=pl.Int64),

@@ -4,6 +4,7 @@ Both are unpruned and go by price alone, since what is given up for risk or for 
 Merges across words are not among the candidates, so the search could pass the bound by those.
 """
 
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import polars as pl
 from tokenizers import Tokenizer
 
 from vocabx.common.arrays import Floats, Ragged
+from vocabx.corpus.splits import records_of
 from vocabx.tokenizer.usage import measure_usage
 from vocabx.vocabulary.candidates.estimate import eligible
 from vocabx.vocabulary.cost import cut
@@ -36,7 +38,8 @@ def gap_of(problem: Problem) -> Gap:
     fixed_price = problem.tariff.prices.request * text.copies.sum()
 
     def price_with(tokenizer: Tokenizer) -> float:
-        records = problem.splits.records("train", len(text.copies))
+        in_counting_order = (record for shard in problem.splits.shards("train") for record in records_of(shard))
+        records = islice(in_counting_order, len(text.copies))
         tokens_by_role = measure_usage(tokenizer, problem.base.chat, records).by_role.sum(axis=0)
         return float(fixed_price + tokens_by_role @ role_prices)
 

@@ -6,9 +6,10 @@ from tokenizers import Tokenizer
 
 from vocabx.corpus.conversation import ANSWER
 from vocabx.corpus.splits import Record
+from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.edit import Edit, reader_of, tokenizer_of
 from vocabx.tokenizer.usage import Usage, measure_usage
-from vocabx.vocabulary.cost import cut
+from vocabx.vocabulary.cost import Tariff, cut
 from vocabx.vocabulary.prediction import Prediction
 from vocabx.vocabulary.selection.methods import METHODS, Method
 from vocabx.vocabulary.selection.problem import Problem
@@ -47,13 +48,12 @@ def reader_for(problem: Problem, tokenizer: Tokenizer) -> Tokenizer | None:
     return None
 
 
-def predict(problem: Problem, tokenizer: Tokenizer, usage: Usage, base_usage: Usage) -> Prediction:
-    base = problem.base
+def predict(base: Base, tariff: Tariff, tokenizer: Tokenizer, usage: Usage, base_usage: Usage) -> Prediction:
     vocab_size = tokenizer.get_vocab_size()
     tokens = usage.per_request  # by role
     base_tokens = base_usage.per_request
-    cost = problem.tariff.request(tokens, vocab_size)
-    base_cost = problem.tariff.request(base_tokens, base.rows)
+    cost = tariff.request(tokens, vocab_size)
+    base_cost = tariff.request(base_tokens, base.rows)
     return Prediction(
         predicted_cost_cut=cut(cost, base_cost),
         token_cut=cut(tokens.sum(), base_tokens.sum()),

@@ -61,16 +61,16 @@ class CrossWordMerges(MergeLayer):
         self.reset_trainer(
             starts_sequence=~self.may_join_previous | at_macro_edge,
             prices=work.prices * self.uncovered,
-            risks=np.roll(work.risks.following, 1) * self.uncovered,
+            risks=np.roll(work.risks, 1) * self.uncovered,
         )
         merges = self.train(max_merges, min_gain)
 
         self.crossed = ~self.trainer.starts_symbol()[self.tokens.starts[:-1]]
         joins_next = np.roll(self.crossed, -1)
         costs = self.word_costs(merges, expected)
-        np.subtract(work.prices * costs, work.risks.following * ~joins_next, out=parse.word_prices)
+        np.subtract(work.prices * costs, work.risks * ~joins_next, out=parse.word_prices)
         # A macro that ends inside a merged token leaves the rest of it as one more.
-        np.subtract(work.prices * (1 + joins_next), work.risks.following, out=parse.macro_prices)
+        np.subtract(work.prices * (1 + joins_next), work.risks, out=parse.macro_prices)
         return merges
 
     def answer_tokens(self) -> float:

@@ -8,7 +8,7 @@ import polars as pl
 
 from vocabx.common.arrays import Floats
 from vocabx.config.sections.vocabulary import Select
-from vocabx.corpus.conversation import ANSWER, USER
+from vocabx.corpus.conversation import ANSWER
 from vocabx.corpus.privacy import Screen
 from vocabx.corpus.protection import Protection
 from vocabx.corpus.splits import Record, Splits, records_of
@@ -53,9 +53,7 @@ class Problem:
     options: Select
     tariff: Tariff
     screen: Screen
-    probed: pl.DataFrame | None = None  # the probe stage's table
-    choices: pl.DataFrame | None = None  # the teach stage's
-    distills: bool = False  # it may without `choices`, to predict what a teacher would allow
+    distills: bool = False
     _cache: dict[str, Any] = field(default_factory=dict)  # see `shared`
 
     def choosing(self, **options: Any) -> Self:
@@ -106,8 +104,6 @@ class Problem:
         """The price of a token in each role, for a head of about the size that the result will have."""
         kept_rows = self.mined.words["tokens"].explode().n_unique() if self.prunes_freely else len(self.base.tokens)
         prices = self.tariff.by_role(rows=kept_rows + self.budget)
-        if self.distills and not self.plan.options.reading:
-            prices[USER] = 0
         if self.write_only:
             prices[:ANSWER] = 0
         return prices

@@ -36,7 +36,7 @@ class WithinWordMerges(MergeLayer):
         self.reset_trainer(np.ones(len(self.word_lengths), bool), work.uncovered_part(work.word_prices))
         merges = self.train(max_merges, min_gain)
         costs = self.word_costs(merges, expected)[work.text.words]
-        refunds = work.risks.inside + work.risks.following
+        refunds = work.risks
         np.subtract(work.prices * costs, refunds, out=work.parse.word_prices)
         return merges
 

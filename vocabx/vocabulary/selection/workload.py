@@ -9,7 +9,6 @@ from vocabx.common.arrays import Flags, Floats, Ragged
 from vocabx.corpus.conversation import ROLE_NAMES
 from vocabx.vocabulary.candidates.count import count_macros
 from vocabx.vocabulary.recurrence import position_weights, recurrences
-from vocabx.vocabulary.risk import Bits, bits_of
 from vocabx.vocabulary.selection.parse import Parse, new_parse
 from vocabx.vocabulary.selection.problem import Problem
 from vocabx.vocabulary.surprise import next_word_surprisal
@@ -29,7 +28,7 @@ class Workload:
     word_prices_in_text: Floats  # the same over this text, with lapsed passages in full
     role_prices: Floats
     exact: bool  # whether `text` is the whole training set
-    risks: Bits  # the price of each word's bits, which is paid back wherever a token begins
+    risks: Floats  # the price of the next word's surprisal, which is paid back wherever a token ends
 
     def uncovered(self) -> Flags:
         """For each position, whether no chosen macro covers it."""
@@ -58,7 +57,7 @@ def workload(problem: Problem, discount: float) -> Workload:
     word_prices = total_prices(problem.counts.words, role_prices)
     if gains == "sample":
         word_prices *= np.bincount(text.words, minlength=len(word_prices)) > 0
-    if gains == "estimator" and problem.choices is None:  # a stand-in would have no risk
+    if gains == "estimator":
         unseen_shares = shares["share"].to_numpy() * ~shares["seen"].to_numpy()
         text = Text.concatenate([text, _stand_ins(Ragged.of(macros), counts, unseen_shares)])
 
@@ -71,7 +70,7 @@ def workload(problem: Problem, discount: float) -> Workload:
     lapse_weights = position_weights(parse.longest, trie.parents, trie.lengths, at_least_one_record)
     prices = logged_prices * lapse_weights
     risks = _risks(problem, text, lapse_weights)
-    np.subtract(prices, risks.following, out=parse.macro_prices)
+    np.subtract(prices, risks, out=parse.macro_prices)
     if gains != "exact":
         prices_in_text = count_macros(text, trie, parse.longest)[:, : len(ROLE_NAMES)] @ role_prices
         np.divide(total_prices(counts, role_prices), prices_in_text, out=parse.scales, where=prices_in_text > 0)
@@ -89,13 +88,10 @@ def workload(problem: Problem, discount: float) -> Workload:
     )
 
 
-def _risks(problem: Problem, text: Text, lapse_weights: Floats) -> Bits:
-    weights = problem.risk_weight * text.weights * lapse_weights
-    zeros = np.zeros(len(text.words))
-    if problem.choices is None:
-        return Bits(zeros, weights * next_word_surprisal(text) if problem.risk_weight else zeros)
-    inside, following = bits_of(problem.base, problem.choices, problem.mined.words, text)
-    return Bits(weights * inside, weights * following)
+def _risks(problem: Problem, text: Text, lapse_weights: Floats) -> Floats:
+    if not problem.risk_weight:
+        return np.zeros(len(text.words))
+    return np.asarray(problem.risk_weight * text.weights * lapse_weights * next_word_surprisal(text))
 
 
 def _stand_ins(macros: Ragged, counts: pl.DataFrame, standalone_shares: Floats) -> Text:

@@ -8,7 +8,7 @@ import polars as pl
 
 from vocabx.common.arrays import Flags
 from vocabx.vocabulary.candidates.miners.suffixes import Runs, repeated_runs
-from vocabx.vocabulary.text import BREAK, COPIED, DECISION_EDGE, DOUBTED, Text
+from vocabx.vocabulary.text import BREAK, COPIED, DECISION_EDGE, FORK, Text
 
 MAX_MACRO_WORDS = 1024
 
@@ -36,5 +36,5 @@ class Shard:
     @cached_property
     def repeats(self) -> Runs:
         text = self.text
-        forks = text.marks & DOUBTED > 0
+        forks = text.marks & FORK > 0
         return repeated_runs(text.words, self.barriers, text.records, self.min_records, MAX_MACRO_WORDS, forks)
