@@ -61,7 +61,7 @@ def fine_tune_for(project: Project, start: Path, seconds: float, folder: Path) -
     running_tokens = list(accumulate(len(example.answer) for example in examples))
     num_examples = bisect_left(running_tokens, seconds * tokens_a_second)
     result = trained(start, examples[:num_examples], new_ids, config)
-    save_model(result.model, start, codec.end_id, folder)
+    save_model(result.model, start, codec.eos_token_id, folder)
     return result.seconds
 
 

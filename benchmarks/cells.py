@@ -18,7 +18,7 @@ from vocabx.corpus.readers.logs import LogReader
 from vocabx.stages.main.select import problem_of
 from vocabx.stages.scratch import counted
 from vocabx.tokenizer.usage import Usage
-from vocabx.vocabulary.cost import cut
+from vocabx.vocabulary.cost import percent_reduction
 from vocabx.vocabulary.selection import choice
 from vocabx.vocabulary.selection.problem import Problem
 
@@ -52,7 +52,7 @@ class Cell:
 
     def score(self, tokenizer: Tokenizer) -> Prediction:
         usage = choice.held_out_usage(self.problem, tokenizer, "test")
-        return choice.predict(self.problem.base, self.problem.tariff, tokenizer, usage, self.base_usage)
+        return choice.predict(self.problem.base, self.problem.cost_model, tokenizer, usage, self.base_usage)
 
 
 @contextmanager
@@ -81,7 +81,7 @@ def flat_cut(prediction: Prediction) -> float:
     """The cost cut at ANSWER_PRICE, whatever the size of the head."""
     cost = prediction.prompt_tokens + ANSWER_PRICE * prediction.answer_tokens
     base_cost = prediction.base_prompt_tokens + ANSWER_PRICE * prediction.base_answer_tokens
-    return cut(cost, base_cost)
+    return percent_reduction(cost, base_cost)
 
 
 def print_table(table: pl.DataFrame) -> None:

@@ -62,7 +62,7 @@ class PromptLookup:
         started, first_token_at, *later_rounds = clock.times
         return Reply(
             self.target.codec.text(answer_ids),
-            written=len(answer_ids),
+            completion_tokens=len(answer_ids),
             seconds=clock.times[-1] - started,
             prefill_seconds=first_token_at - started,
             rounds=len(later_rounds),

@@ -8,7 +8,7 @@ from vocabx.evaluation import benchmark, timing
 
 def timed(engine, requests, concurrency):
     replies = engine.answer(requests, concurrency)
-    replies = [replace(reply, seconds=reply.read / 1000 + reply.written / 100) for reply in replies]
+    replies = [replace(reply, seconds=reply.prompt_tokens / 1000 + reply.completion_tokens / 100) for reply in replies]
     return timing.Round(sum(reply.seconds for reply in replies), replies)
 
 

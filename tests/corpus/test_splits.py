@@ -61,7 +61,7 @@ def test_a_training_record_is_never_held_out_as_the_logs_grow(split, seed):
 def test_with_a_test_file_all_of_the_corpus_trains(split):
     parts = split(samples.essays(40), samples.tickets(7), finetune_records=15)
     assert (len(parts["train"]), len(parts["test"])) == (40, 7)
-    assert [record.voucher for record in parts["train"]] == [*range(15)] + [-1] * 25
+    assert [record.source_id for record in parts["train"]] == [*range(15)] + [-1] * 25
 
 
 def calls(opening, number):
@@ -98,15 +98,15 @@ def written_splits(log, folder, corpus=None, **options):
 
 
 @pytest.mark.parametrize("shard_megabytes", [32, 0.01])
-def test_users_change_the_vouchers_and_not_the_order(shard_megabytes, tmp_path):
+def test_users_change_the_source_ids_and_not_the_order(shard_megabytes, tmp_path):
     log = tenants_log(tmp_path / "log.jsonl", 40)
     splits = written_splits(log, tmp_path / "users", shard_megabytes=shard_megabytes)
     records = list(splits.records("train"))
     anonymous = written_splits(log, tmp_path / "requests", {"count_users": False})
     assert [record.conversation for record in records] == list(anonymous.conversations("train"))
     assert len({record.conversation.answer for record in records[:160]}) >= 37  # sorted by tenant, it would be 9
-    assert len({(record.voucher, record.conversation.answer) for record in records}) == 40
-    assert (splits.size("vouchers"), anonymous.size("vouchers")) == (40, len(records))
+    assert len({(record.source_id, record.conversation.answer) for record in records}) == 40
+    assert (splits.size("sources"), anonymous.size("sources")) == (40, len(records))
 
 
 @pytest.mark.parametrize("shard_megabytes", [32, 0.01])
@@ -116,13 +116,13 @@ def test_counting_in_one_pass_never_finds_more_users_than_there_are(shard_megaby
     whole = pl.concat(parts)
     assert (len(parts) > 1) == (shard_megabytes < 1)
     assert len(whole) == whole["conversation"].n_unique() == splits.size("train")
-    assert whole.filter(pl.col("voucher") >= 0)["voucher"].is_sorted()
-    assert sum(count_sources(part["voucher"].to_numpy()) for part in parts) == 40
+    assert whole.filter(pl.col("source_id") >= 0)["source_id"].is_sorted()
+    assert sum(count_sources(part["source_id"].to_numpy()) for part in parts) == 40
     draw = random.Random(0)
     for _ in range(20):
         holders = whole[sorted(draw.sample(range(len(whole)), 30))]  # the records in which some phrase stands
         users = {Conversation.from_json(text).answer for text in holders["conversation"]}
-        counted = count_sources(holders["voucher"].to_numpy())
+        counted = count_sources(holders["source_id"].to_numpy())
         assert counted == len(users) if len(parts) == 1 else counted <= len(users)
 
 

@@ -17,7 +17,7 @@ def test_an_answer_is_read_in_the_split_that_the_baseline_writes(tmp_path):
     folder = tiny.write_model("smollm2", tmp_path)
     codec = Codec(folder)
     [(prompt, usual)] = codec.examples([ASKED._replace(answer="the")])
-    letters = [*map(codec.tokenizer.token_to_id, "the"), codec.end_id]
+    letters = [*map(codec.tokenizer.token_to_id, "the"), codec.eos_token_id]
     assert len(usual) < len(letters)
     model = load_model(folder, serving=True)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)

@@ -43,13 +43,13 @@ def start(request, tmp_path_factory):
 def test_a_batch_in_which_one_answer_ends_early_decodes_as_each_does_alone(start, serving):
     model = load_model(start, serving=serving).float()
 
-    def generated(prompt, end_id):
-        options = {"max_new_tokens": 8, "do_sample": False, "eos_token_id": end_id, "pad_token_id": 0}
+    def generated(prompt, eos_token_id):
+        options = {"max_new_tokens": 8, "do_sample": False, "eos_token_id": eos_token_id, "pad_token_id": 0}
         return model.generate(torch.tensor([prompt]), **options)[0, len(prompt) :].tolist()
 
-    end_id = generated(PROMPTS[0], 1)[2]
-    answers = decode_greedily(model, PROMPTS, {end_id}, 8).answers
-    assert answers == [generated(prompt, end_id) for prompt in PROMPTS]
+    eos_token_id = generated(PROMPTS[0], 1)[2]
+    answers = decode_greedily(model, PROMPTS, {eos_token_id}, 8).answers
+    assert answers == [generated(prompt, eos_token_id) for prompt in PROMPTS]
     assert len(set(map(len, answers))) > 1
 
 
@@ -63,7 +63,7 @@ def test_it_is_untied_trained_and_saved_whole(start, built, tmp_path):
     model = load_model(resized)
     examples = [Example(prompt, [50, 51]) for prompt in PROMPTS]
     assert len(list(train(model, examples, [50], Finetune(mode="lora", frozen_share=0.5)))) == 1
-    save_model(model, resized, Codec(resized).end_id, saved)
+    save_model(model, resized, Codec(resized).eos_token_id, saved)
 
     loaded = load_whole(saved)
     assert (type(loaded), is_tied(loaded)) == (type(load_whole(start)), False)

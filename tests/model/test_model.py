@@ -107,11 +107,11 @@ def test_other_tables_indexed_by_token_are_resized(built, tmp_path):
 
 def test_a_finished_folder_loads_to_the_same_ids_and_stops(folders, tmp_path):
     codec = Codec(folders[1])
-    save_model(load_model(folders[1]), folders[1], codec.end_id, tmp_path)
+    save_model(load_model(folders[1]), folders[1], codec.eos_token_id, tmp_path)
     text = json.dumps({"version": "v2", "topic": "RefundRequest", "note": samples.PHRASES})
     stock = AutoTokenizer.from_pretrained(tmp_path, trust_remote_code=False)
     assert stock.encode(text) == codec.tokenizer.encode(text).ids
-    assert codec.end_id in AutoModelForCausalLM.from_pretrained(tmp_path).generation_config.eos_token_id
+    assert codec.eos_token_id in AutoModelForCausalLM.from_pretrained(tmp_path).generation_config.eos_token_id
 
 
 def test_a_packed_row_has_the_loss_of_its_answers_run_apart(folders, monkeypatch):
@@ -139,7 +139,9 @@ def test_batched_decoding_agrees_with_generate(folders):
         return output[0, len(prompt) :].tolist()
 
     end = generated(prompts[0], 1)[2]
-    assert decode_greedily(model, prompts, end_ids={end}, max_tokens=8).answers == [generated(p, end) for p in prompts]
+    assert decode_greedily(model, prompts, eos_token_ids={end}, max_tokens=8).answers == [
+        generated(p, end) for p in prompts
+    ]
 
 
 @pytest.mark.slow

@@ -34,7 +34,7 @@ def taught(request, logs, tmp_path_factory):
     codec = Codec(start)
     examples = [Example(*pair) for pair in codec.examples(list(read_log(logs["tickets"])))]
     list(train(model, examples, [], Finetune(epochs=2, learning_rate=0.005, embedding_rate=0.005)))
-    save_model(model, start, codec.end_id, folder)
+    save_model(model, start, codec.eos_token_id, folder)
     return Base(str(folder))
 
 

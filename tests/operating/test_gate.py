@@ -43,7 +43,7 @@ class Scripted:
 
     def answer(self, requests, _concurrency):
         texts = [answer_to(int(request.context[-1].content.split()[1]), self.script["wrong"]) for request in requests]
-        return [Reply(text, read=10, written=self.script["tokens"], ended=True) for text in texts]
+        return [Reply(text, prompt_tokens=10, completion_tokens=self.script["tokens"], ended=True) for text in texts]
 
 
 def answer_to(number, wrong_every):

@@ -154,9 +154,9 @@ def test_a_trained_drafter_writes_several_tokens_a_round(target, drafter):
 
 def test_the_engine_tells_an_answer_that_was_cut_off(target, drafter, monkeypatch):
     [cut_off] = DraftingEngine(target, drafter).answer(REQUESTS[:1], 1)
-    monkeypatch.setattr(target, "end_ids", {tokens(decode(target, PROMPTS[0], 1))[0]})
+    monkeypatch.setattr(target, "eos_token_ids", {tokens(decode(target, PROMPTS[0], 1))[0]})
     [ended] = DraftingEngine(target, drafter).answer(REQUESTS[:1], 1)
-    assert [(reply.ended, reply.written) for reply in (cut_off, ended)] == [(False, 20), (True, 1)]
+    assert [(reply.ended, reply.completion_tokens) for reply in (cut_off, ended)] == [(False, 20), (True, 1)]
 
 
 @pytest.mark.slow
@@ -170,7 +170,7 @@ def test_a_limit_or_an_end_token_inside_a_tree_ends_the_answer_there(target, dra
     for limit in range(1, 10):
         assert tokens(decode(target, PROMPTS[0], limit, drafter)) == whole[:limit]
     for end in whole[:10]:
-        monkeypatch.setattr(target, "end_ids", {end})
+        monkeypatch.setattr(target, "eos_token_ids", {end})
         assert tokens(decode(target, PROMPTS[0], 20, drafter)) == whole[: whole.index(end) + 1]
 
 
@@ -260,7 +260,7 @@ def test_a_stored_drafter_drafts_as_before_and_has_dflashs_layout(target, drafte
     config = json.loads((stored / "proposer/config.json").read_bytes())
     assert (config["architectures"], config["model_type"]) == (["DFlashDraftModel"], "qwen3")
     assert (config["block_size"], config["num_target_layers"]) == (6, 2)
-    assert config["dflash_config"] == {"mask_token_id": target.codec.end_id, "target_layer_ids": [0]}
+    assert config["dflash_config"] == {"mask_token_id": target.codec.eos_token_id, "target_layer_ids": [0]}
     layer = (
         *(f"self_attn.{name}" for name in ("q_proj", "k_proj", "v_proj", "o_proj", "q_norm", "k_norm")),
         *("mlp.gate_proj", "mlp.up_proj", "mlp.down_proj", "input_layernorm", "post_attention_layernorm"),

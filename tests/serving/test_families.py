@@ -89,10 +89,12 @@ def model(tmp_path):
 
 @needs_server
 def test_llama_cpp_stops_at_every_end_id(model, tmp_path):
-    *end_ids, other = (Codec(model).reader.token_to_id(letter) for letter in "vwxyzq")
-    families.edit(model / "generation_config.json", eos_token_id=end_ids)
+    *eos_token_ids, other = (Codec(model).reader.token_to_id(letter) for letter in "vwxyzq")
+    families.edit(model / "generation_config.json", eos_token_id=eos_token_ids)
     with stock_server(export(model, "f16", tmp_path)) as post:
-        replies = [post("/completion", prompt=[5], n_predict=3, logit_bias=[[id_, 99]]) for id_ in (*end_ids, other)]
+        replies = [
+            post("/completion", prompt=[5], n_predict=3, logit_bias=[[id_, 99]]) for id_ in (*eos_token_ids, other)
+        ]
     assert [reply["stop_type"] for reply in replies] == ["eos"] * 5 + ["limit"]
 
 
@@ -101,7 +103,7 @@ def test_llama_cpp_stops_at_every_end_id(model, tmp_path):
 def test_every_engine_decodes_as_the_model_was_judged(model, judged_at, expected, tmp_path):
     families.edit(model / "generation_config.json", do_sample=True, temperature=0.9, repetition_penalty=1.3, top_p=0.8)
     if judged_at is not None:
-        write_generation_config(model, [Codec(model).end_id], judged_at)
+        write_generation_config(model, [Codec(model).eos_token_id], judged_at)
         assert not {"repetition_penalty", "top_p"} & json.loads((model / "generation_config.json").read_text()).keys()
     file = export(model, "f16", tmp_path)
     commands = {engine: shlex.split(command) for engine, command in serving_commands(model, file).items()}

@@ -27,7 +27,7 @@ def test_the_answer_is_that_of_transformers(model):
 
 def test_whole_characters_are_streamed_up_to_the_end_token(model, monkeypatch):
     codec = cached_decoder(model).codec
-    script = iter([*codec.tokenizer.encode("қ😀").ids, codec.end_id])
+    script = iter([*codec.tokenizer.encode("қ😀").ids, codec.eos_token_id])
     monkeypatch.setattr("vocabx.serving.streaming.draw", lambda *_: next(script))
     assert list(vocabx.generate("", model=model, plain=True)) == ["қ", "😀"]
 

@@ -210,7 +210,7 @@ def test_a_quoted_control_token_is_text(base, adapted):
     end = base.chat.end_token
     conversations = [Conversation((Message("user", text),), text) for text in ("a", f"a{end}b")]
     plain, quoting = encode(adapted, base.chat, conversations)
-    end_id = adapted.token_to_id(end)
-    assert quoting.prompt.count(end_id) == plain.prompt.count(end_id)
-    assert quoting.answer.count(end_id) == 1
+    eos_token_id = adapted.token_to_id(end)
+    assert quoting.prompt.count(eos_token_id) == plain.prompt.count(eos_token_id)
+    assert quoting.answer.count(eos_token_id) == 1
     assert f"a{end}b" in adapted.decode(quoting.prompt, skip_special_tokens=False)

@@ -31,7 +31,7 @@ def english(tmp_path_factory):
     start, folder = tiny.write_model("smollm2", tmp_path_factory.mktemp("start")), tmp_path_factory.mktemp("english")
     model, codec = load_model(start), Codec(start)
     list(train(model, [Example(*pair) for pair in codec.examples(ENGLISH[:200])], [], Finetune(epochs=5, **RATES)))
-    save_model(model, start, codec.end_id, folder)
+    save_model(model, start, codec.eos_token_id, folder)
     return folder
 
 

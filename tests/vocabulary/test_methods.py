@@ -19,7 +19,7 @@ from vocabx.tokenizer.base import Base, load_tokenizer
 from vocabx.tokenizer.edit import Edit
 from vocabx.tokenizer.origins import base_pieces
 from vocabx.tokenizer.usage import Usage
-from vocabx.vocabulary.cost import Tariff
+from vocabx.vocabulary.cost import CostModel
 from vocabx.vocabulary.selection.methods import METHODS, REFERENCES
 from vocabx.vocabulary.selection.prune import pruned
 
@@ -233,7 +233,7 @@ def test_a_word_of_one_passage_alone_tells_that_unseen_ones_like_it_will_come(qw
     by_role = np.outer(is_seen, [0, 0, 1000.0])
     usage = Usage(by_role, records=is_seen * 50, requests=1000)
     edit = replace(Edit.of(base), future_usage=Usage(by_role, records=is_seen * num_passages, requests=1000))
-    kept = pruned(base, edit, usage, Tariff.of(Params(), base), copied=set()).tokens
+    kept = pruned(base, edit, usage, CostModel.of(Params(), base), copied=set()).tokens
     assert seen in kept
     assert (unseen in kept) == spared
 

@@ -21,7 +21,7 @@ from vocabx.config.sections.corpus import Corpus, Sample
 from vocabx.corpus.chat import ChatFormat
 from vocabx.corpus.readers.logs import Entry, LogReader
 from vocabx.corpus.readers.paths import LogFiles
-from vocabx.corpus.splits import MOMENTS, NO_VOUCHER, digest, earlier_requests
+from vocabx.corpus.splits import MOMENTS, NO_SOURCE, digest, earlier_requests
 
 MIN_TRAIN_RECORDS = 10
 MAX_HELD_OUT_REQUESTS = 10_000
@@ -47,12 +47,12 @@ def write_splits(
         is_stamped = bool((parts["train"]["stamp"] != NO_STAMP).all())
         parts |= _split_off(parts["train"], files, options)
         _require_records(parts["train"], reader.options)
-        parts = {split: index.with_columns(voucher=NO_VOUCHER) for split, index in parts.items()}
-        parts["train"] = _with_vouchers(parts["train"], options.finetune_records)
+        parts = {split: index.with_columns(source_id=NO_SOURCE) for split, index in parts.items()}
+        parts["train"] = _with_source_ids(parts["train"], options.finetune_records)
         for split, index in parts.items():
             _write_shards(index, spool, options.shard_megabytes * 2**20, folder / split)
     facts: dict[str, float] = {split: len(index) for split, index in parts.items()}
-    facts["vouchers"] = _count_vouchers(parts["train"])
+    facts["sources"] = _count_sources(parts["train"])
     facts["skipped"] = reader.tally.skipped
     facts["stamped"] = int(is_stamped)
     temperature = reader.tally.temperature if reader.options.temperature is None else reader.options.temperature
@@ -83,11 +83,11 @@ def require_enough_sources(
         if index.is_empty():
             raise VocabxError(f"{corpus.path} holds no records; add some requests with their answers")
         train = _split_off(index, files, sample)["train"]
-        learned = _with_vouchers(train, sample.finetune_records)[:taught_records]
-        if _count_vouchers(learned) >= min_records and len(train) >= MIN_TRAIN_RECORDS:
+        learned = _with_source_ids(train, sample.finetune_records)[:taught_records]
+        if _count_sources(learned) >= min_records and len(train) >= MIN_TRAIN_RECORDS:
             return
     _require_records(train, corpus)
-    sources = _count_vouchers(learned)
+    sources = _count_sources(learned)
     if not learned["has_user"].any():
         raise VocabxError(
             f"select.min_records is {min_records}, but the run would learn from only {sources} distinct requests, so "
@@ -185,7 +185,7 @@ def _is_held_out(index: pl.DataFrame, bound: float) -> pl.Expr:
     return pl.col("chat").is_in(chats[: min(max(below, bound > 0), MAX_HELD_OUT_REQUESTS)].implode())
 
 
-def _with_vouchers(index: pl.DataFrame, finetune_records: int | None) -> pl.DataFrame:
+def _with_source_ids(index: pl.DataFrame, finetune_records: int | None) -> pl.DataFrame:
     """Only the records that fine-tuning sees have one. Sources are numbered in the order in which they first come."""
     count = finetune_records or len(index)
     seen = index[:count].sort("request", "record").with_row_index("position")
@@ -193,13 +193,13 @@ def _with_vouchers(index: pl.DataFrame, finetune_records: int | None) -> pl.Data
     counts = ~pl.col("request").is_in(seen["earlier"].explode().drop_nulls().implode())
     seen = seen.with_columns(position=pl.when(counts).then("position"))
     first_position = pl.when(pl.col("position").is_not_null()).then(pl.min("position").over("source"))
-    voucher = (first_position.rank("dense").cast(pl.Int32) - 1).fill_null(NO_VOUCHER)
-    seen = seen.with_columns(voucher=voucher).drop("position")
-    return pl.concat((seen, index[count:].with_columns(voucher=NO_VOUCHER)))
+    source_id = (first_position.rank("dense").cast(pl.Int32) - 1).fill_null(NO_SOURCE)
+    seen = seen.with_columns(source_id=source_id).drop("position")
+    return pl.concat((seen, index[count:].with_columns(source_id=NO_SOURCE)))
 
 
-def _count_vouchers(index: pl.DataFrame) -> int:
-    return index.filter(pl.col("voucher") != NO_VOUCHER)["voucher"].n_unique()
+def _count_sources(index: pl.DataFrame) -> int:
+    return index.filter(pl.col("source_id") != NO_SOURCE)["source_id"].n_unique()
 
 
 def _write_shards(index: pl.DataFrame, spool: IO[bytes], shard_bytes: float, stem: Path) -> None:
@@ -210,4 +210,4 @@ def _write_shards(index: pl.DataFrame, spool: IO[bytes], shard_bytes: float, ste
     index = index.with_columns(shard=(pl.col("size").cum_sum() - pl.col("size")) // shard_bytes)
     for number, part in enumerate(index.partition_by("shard")):
         texts = pl.Series("conversation", [read(*place) for place in part.select("offset", "size").iter_rows()])
-        part.select(texts, "copies", "voucher", "earliest", "latest").write_parquet(f"{stem}-{number:05}.parquet")
+        part.select(texts, "copies", "source_id", "earliest", "latest").write_parquet(f"{stem}-{number:05}.parquet")

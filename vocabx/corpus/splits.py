@@ -15,15 +15,15 @@ from vocabx.corpus.conversation import Conversation
 
 SYSTEM_SAMPLE = 200
 MOMENTS = 1_000_000  # a record's place in the order of the logs is a number up to this
-NO_VOUCHER = -1
+NO_SOURCE = -1
 
 
 class Record(NamedTuple):
     conversation: Conversation
     copies: int  # how many times the logs hold it
     # Whom the record counts for towards `select.min_records`: a number for its user or, without one, for its request.
-    # NO_VOUCHER if it does not count.
-    voucher: int
+    # NO_SOURCE if it does not count.
+    source_id: int
     earliest: int = 0  # the moments of its first copy and its last
     latest: int = MOMENTS
 
@@ -35,7 +35,7 @@ class Splits:
         self.folder = folder
 
     def size(self, name: str) -> int:
-        """The distinct records of a split, the `vouchers`, the records `skipped`, or whether all are `stamped`."""
+        """The distinct records of a split, the `sources`, the records `skipped`, or whether all are `stamped`."""
         return int(read_json(self.folder / "sizes.json")[name])
 
     @property
@@ -44,24 +44,24 @@ class Splits:
         return float(read_json(self.folder / "sizes.json").get("temperature", 0.0))
 
     def records(self, split: str, limit: int | None = None) -> Iterator[Record]:
-        """Any first part is a fair sample. A user's records lie apart, so count their vouchers with a set."""
+        """Any first part is a fair sample. A user's records lie apart, so count their source_ids with a set."""
         return islice((record for shard in self.stored_shards(split) for record in records_of(shard)), limit)
 
     def shards(self, split: str) -> Iterator[pl.DataFrame]:
-        """For code that counts vouchers in one pass: they never fall, within a shard or from one to the next.
+        """For code that counts source_ids in one pass: they never fall, within a shard or from one to the next.
 
-        Each shard is a fair sample, but its rows are ordered by voucher. Shards are counted apart and added up, so a
+        Each shard is a fair sample, but its rows are ordered by source_id. Shards are counted apart and added up, so a
         source counts only in the first shard that has it.
         """
-        highest = NO_VOUCHER
+        highest = NO_SOURCE
         for shard in self.stored_shards(split):
-            vouchers = shard["voucher"].to_numpy().copy()
-            vouchers[vouchers <= highest] = NO_VOUCHER
-            highest = max(highest, int(vouchers.max(initial=NO_VOUCHER)))
-            order = np.arange(len(vouchers))
-            counted = np.flatnonzero(vouchers != NO_VOUCHER)
-            order[counted] = counted[np.argsort(vouchers[counted], kind="stable")]
-            yield shard.with_columns(voucher=pl.Series(vouchers))[order]
+            source_ids = shard["source_id"].to_numpy().copy()
+            source_ids[source_ids <= highest] = NO_SOURCE
+            highest = max(highest, int(source_ids.max(initial=NO_SOURCE)))
+            order = np.arange(len(source_ids))
+            counted = np.flatnonzero(source_ids != NO_SOURCE)
+            order[counted] = counted[np.argsort(source_ids[counted], kind="stable")]
+            yield shard.with_columns(source_id=pl.Series(source_ids))[order]
 
     def conversations(self, split: str) -> Iterator[Conversation]:
         return (record.conversation for record in self.records(split))

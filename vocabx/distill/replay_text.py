@@ -31,7 +31,7 @@ def sample_replay(base_folder: Path, codec: Codec, count: int) -> Iterator[Repla
     for start in tracked(starts, "writing text to replay", len(starts)):
         torch.manual_seed(start)
         batch = prompts[start : start + BATCH_SIZE]
-        written = decode_greedily(base.model, batch, base.end_ids, MAX_TOKENS, temperature=1).answers
+        written = decode_greedily(base.model, batch, base.eos_token_ids, MAX_TOKENS, temperature=1).answers
         for (start_id, word), ids in zip(batch, written, strict=True):
             known = [token for token in (word, *ids) if token in base_ids]  # the head may have spare rows
             yield replayed(base.model, Example([start_id], known), new_ids)

@@ -54,7 +54,7 @@ def mine_pieces(base: Base, dataset: TeacherDataset, splitter: Splitter) -> pl.D
     for file in dataset.files("train"):
         shard = pl.read_parquet(file)
         rows = []
-        for source, completion in zip(shard["voucher"], completions_in(shard), strict=True):
+        for source, completion in zip(shard["source_id"], completions_in(shard), strict=True):
             rows += [(answers, source, *marks) for marks in _marked_pieces(completion, finder, splitter)]
             answers += 1
         tables.append(pl.DataFrame(rows, PIECE_SCHEMA, orient="row"))

@@ -15,7 +15,7 @@ from vocabx.common.progress import tracked
 from vocabx.config.layout import CONTROL, Layout
 from vocabx.config.params import Params
 from vocabx.corpus.held_out import HELD_OUT
-from vocabx.corpus.splits import Splits
+from vocabx.corpus.splits import NO_SOURCE, Splits
 from vocabx.distill.generate import Generation, Job, jobs_of
 from vocabx.distill.teacher import Teacher
 from vocabx.serving.engines.table import ENGINES
@@ -79,7 +79,7 @@ def _draft(params: Params, baseline: Path, generation: Generation, jobs: list[Jo
 
 
 def _ended(shard: pl.DataFrame, teacher: Teacher) -> pl.DataFrame:
-    return shard.filter(pl.col("ids").list.last().is_in(teacher.end_ids))
+    return shard.filter(pl.col("ids").list.last().is_in(teacher.eos_token_ids))
 
 
 def _require_ended(params: Params, generation: Generation, job: Job, teacher: Teacher) -> None:
@@ -103,10 +103,10 @@ def _assemble(splits: Splits, generation: Generation, jobs: Iterator[Job], teach
         if job.split == "train":
             ended = _ended(shard, teacher)  # an answer that never stops is no habit to hand down
             shard = ended if len(ended) >= MIN_ENDED_SHARE * len(shard) else shard
-            sources.update(shard["voucher"])
+            sources.update(shard["source_id"])
         shard.write_parquet(job.file(folder))
         sizes[job.split] = sizes.get(job.split, 0) + len(shard)
     for split in {*HELD_OUT} - sizes.keys():
         write_files(splits.folder.glob(f"{split}-*"), folder)
-    sizes["vouchers"] = len(sources - {-1})
+    sizes["sources"] = len(sources - {NO_SOURCE})
     write_json(folder / "sizes.json", read_json(splits.folder / "sizes.json") | sizes)

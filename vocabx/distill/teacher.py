@@ -8,7 +8,7 @@ import torch
 
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.taught import TeacherCompletion
-from vocabx.model.load import end_ids, load_model
+from vocabx.model.load import eos_token_ids, load_model
 from vocabx.serving.exchange import by_length, requests_for
 from vocabx.serving.greedy import decode_greedily
 from vocabx.tokenizer.codec import Codec
@@ -28,7 +28,7 @@ class Teacher:
     def __init__(self, folder: Path, device: torch.device | None = None) -> None:
         self.codec = Codec(folder)
         self.model = load_model(folder, device=device)
-        self.end_ids = {self.codec.end_id, *end_ids(self.model)}
+        self.eos_token_ids = {self.codec.eos_token_id, *eos_token_ids(self.model)}
 
     def answer(
         self, conversations: Sequence[Conversation], max_tokens: int, temperature: float = 0.0, seed: int = 0
@@ -42,10 +42,10 @@ class Teacher:
             prompts = [requests[number].ids for number in batch]
             seeds = [requests[number].seed for number in batch]
             decoded = decode_greedily(
-                self.model, prompts, self.end_ids, max_tokens, temperature, seeds=seeds, with_probs=True
+                self.model, prompts, self.eos_token_ids, max_tokens, temperature, seeds=seeds, with_probs=True
             )
             for number, ids, probs in zip(batch, decoded.answers, decoded.probs, strict=True):
-                text = self.codec.text(ids[:-1] if ids[-1] in self.end_ids else ids)
+                text = self.codec.text(ids[:-1] if ids[-1] in self.eos_token_ids else ids)
                 completions[number] = TeacherCompletion(conversations[number]._replace(answer=text), ids, probs)
         return [completions[number] for number in range(len(requests))]
 

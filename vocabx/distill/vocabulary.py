@@ -21,7 +21,7 @@ from vocabx.tokenizer.edit import Edit, Origin, reader_of, tokenizer_of
 from vocabx.tokenizer.families import BYTE_TOKEN
 from vocabx.tokenizer.folder import write_tokenizer
 from vocabx.tokenizer.usage import measure_usage
-from vocabx.vocabulary.cost import Tariff
+from vocabx.vocabulary.cost import CostModel
 from vocabx.vocabulary.selection.prune import in_known_scripts, pruned
 
 ENOUGH_ANSWERS = 7_500  # a choice inside a macro takes many examples to learn, so fewer answers allow less risk
@@ -38,13 +38,13 @@ class MacroChooser:
         pieces: pl.DataFrame,
         findings: Mapping[str, Any],
         options: Select,
-        tariff: Tariff,
+        cost_model: CostModel,
     ) -> None:
         self.base = base
         self.dataset = dataset
         self.findings = findings
         self.options = options
-        self.tariff = tariff
+        self.cost_model = cost_model
         data_share = min(1.0, dataset.size("train") / ENOUGH_ANSWERS)
         self.runs = runs_of(pieces, data_share / options.risk_weight if options.risk_weight else float("inf"))
 
@@ -56,7 +56,7 @@ class MacroChooser:
             self.runs,
             cap=free_entries if options.macros is None else min(free_entries, options.macros),
             min_sources=options.min_records,
-            min_saving=self.tariff.row(written) / self.tariff.prices.answer,
+            min_saving=self.cost_model.row(written) / self.cost_model.prices.answer,
             is_allowed=self._is_allowed,
         )
         origins = {
@@ -86,7 +86,7 @@ class MacroChooser:
         tokenizer = tokenizer_of(self.base, edit)
         records = self.dataset.records("train", PRUNING_RECORDS)
         usage = measure_usage(tokenizer, self.base.chat, records, reader_of(self.base, tokenizer))
-        return pruned(self.base, edit, usage, self.tariff, self._known_tokens)
+        return pruned(self.base, edit, usage, self.cost_model, self._known_tokens)
 
     @cached_property
     def _known_tokens(self) -> set[str]:

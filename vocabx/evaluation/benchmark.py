@@ -32,7 +32,7 @@ from vocabx.serving.engines.table import ENGINES
 from vocabx.serving.exchange import Reply, Request, Served, Side, by_length, requests_for, shared_limit
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.codec import Codec
-from vocabx.vocabulary.cost import cut
+from vocabx.vocabulary.cost import percent_reduction
 from vocabx.vocabulary.prediction import VocabularyReport
 
 MAX_FAILED_SHARE = 0.1
@@ -121,7 +121,7 @@ def headline(details: Benchmark, vocabulary: VocabularyReport) -> Metrics:
     return Metrics(
         cost_cut=details.cost.cut,
         predicted_cost_cut=vocabulary.predicted_cost_cut,
-        token_cut=cut(adapted.prompt + adapted.answer, control.prompt + control.answer),
+        token_cut=percent_reduction(adapted.prompt + adapted.answer, control.prompt + control.answer),
         answer_tokens=adapted.answer,
         control_answer_tokens=control.answer,
         vocab_size=vocabulary.vocab_size,
@@ -156,7 +156,10 @@ def _weight_bytes(model: Path) -> int:
 
 
 def _mean_tokens(replies: Sequence[Reply]) -> Tokens:
-    return Tokens(prompt=fmean(reply.read for reply in replies), answer=fmean(reply.written for reply in replies))
+    return Tokens(
+        prompt=fmean(reply.prompt_tokens for reply in replies),
+        answer=fmean(reply.completion_tokens for reply in replies),
+    )
 
 
 def _rounded_answers(baseline: Path, requests: Sequence[Request], options: Serve) -> list[Reply]:

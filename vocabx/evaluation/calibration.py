@@ -122,7 +122,9 @@ def _probes(base: Base, folders: dict[str, Path], logged: Sequence[Conversation]
                 failures = [reply.failure for reply in result.replies if reply.failure]
                 if failures:
                     raise VocabxError(f"a request of the calibration failed with: {failures[0]}")
-                read, written = np.mean([(reply.read, reply.written) for reply in result.replies], axis=0).tolist()
+                read, written = np.mean(
+                    [(reply.prompt_tokens, reply.completion_tokens) for reply in result.replies], axis=0
+                ).tolist()
                 seconds = float(result.shares()[:, 0].mean())
                 _, system_tokens = made[0]
                 if repeat:

@@ -42,7 +42,7 @@ class Lattice:
     def __init__(
         self, example: Example, spellings: Sequence[bytes], spelled: dict[bytes, list[int]], seed: int
     ) -> None:
-        *tokens, self.end_id = example.answer
+        *tokens, self.eos_token_id = example.answer
         self.spellings = spellings
         self.spelled = spelled
         self.random = random.Random(seed)
@@ -64,7 +64,7 @@ class Lattice:
         if other and other.weight < split.weight + MIN_SHARE:
             del self.splits[position, False]
         if position == len(self.text):
-            self.total = float(np.logaddexp(self.total, split.weight + float(log_probs[self.end_id])))
+            self.total = float(np.logaddexp(self.total, split.weight + float(log_probs[self.eos_token_id])))
             return
         ends = range(position + 1, min(position + longest, len(self.text)) + 1)
         fitting = [token for end in ends for token in self.spelled.get(self.text[position:end], ())]

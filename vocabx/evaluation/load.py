@@ -173,7 +173,7 @@ class LoadTest:
             cost_per_million=1e6 * self.price_per_hour * seconds / served / 3600 if served else None,
             p50_milliseconds=median,
             p95_milliseconds=slow,
-            answer_tokens=fmean(reply.written for reply in replies),
+            answer_tokens=fmean(reply.completion_tokens for reply in replies),
             client_share=client_seconds / seconds,
             arguments=list(arguments),
         )

@@ -39,7 +39,7 @@ def read_answers(baseline: Path, answers: Sequence[Written]) -> list[Reading | N
     texts = encode_answers(codec.tokenizer, codec.chat, [answer.text for answer in answers])
     examples = {}
     for number, (answer, request, ids) in enumerate(zip(answers, requests, texts, strict=True)):
-        ending = [codec.end_id] if answer.ended or not ids else []
+        ending = [codec.eos_token_id] if answer.ended or not ids else []
         if len(request.ids) + len(ids) + len(ending) <= positions:
             examples[number] = Example(request.ids, [*ids, *ending])
     splits = _likeliest_splits(model, codec, examples)
@@ -77,7 +77,7 @@ def _respelled(codec: Codec, split: _Split, position: int) -> list[int] | None:
     if split.regrets[position] <= NEAR_TIE:
         return None
     ids = list(split.example.answer)
-    ending = [ids.pop()] if ids[-1] == codec.end_id else []
+    ending = [ids.pop()] if ids[-1] == codec.eos_token_id else []
     start = [*ids[:position], split.first_choices[position]]
     text, start_text = codec.text(ids), codec.text(start)
     if not text.startswith(start_text) or start_text == codec.text(ids[:position]):

@@ -14,7 +14,7 @@ from vocabx.config.layout import ADAPTED, CONTROL
 from vocabx.evaluation.intervals import ratio_interval
 from vocabx.evaluation.results import Cost, Timing
 from vocabx.serving.exchange import Engine, Reply, Request, Side, Sleeper
-from vocabx.vocabulary.cost import cut
+from vocabx.vocabulary.cost import percent_reduction
 
 WARM_UP_WAVES = 2
 MIN_ROUNDS = 10  # requests that ran together share their luck, so only whole rounds are independent
@@ -84,8 +84,8 @@ def compare_cost(adapted: Sequence[Round], control: Sequence[Round], price_per_h
     low, high = ratio_interval(adapted_seconds, control_seconds)
     seconds = {ADAPTED: adapted_seconds.sum(), CONTROL: control_seconds.sum()}
     return Cost(
-        cut=cut(seconds[ADAPTED], seconds[CONTROL]),
-        interval=(cut(high, 1), cut(low, 1)),
+        cut=percent_reduction(seconds[ADAPTED], seconds[CONTROL]),
+        interval=(percent_reduction(high, 1), percent_reduction(low, 1)),
         per_million_requests={side: 1e6 * total / answered / 3600 * price_per_hour for side, total in seconds.items()},
     )
 

@@ -10,7 +10,7 @@ from vocabx.config.layout import ADAPTED, CONTROL
 from vocabx.config.params import Params
 from vocabx.evaluation.intervals import RANGE, Z, ranged
 from vocabx.evaluation.results import ESTIMATE, OWN_METRIC, Benchmark, Estimate, Scores
-from vocabx.vocabulary.cost import Tariff, cut
+from vocabx.vocabulary.cost import CostModel, percent_reduction
 
 METRIC_NAMES = {
     "exact_match": "exact match",
@@ -98,12 +98,12 @@ def _saving(details: Benchmark, params: Params) -> _Finding:
 def _explained_cut(details: Benchmark, params: Params) -> float:
     """The measured tokens, at their prices."""
     sizes = details.vocab_size or dict.fromkeys(details.tokens, 1)  # older files lack them
-    tariff = Tariff(params.prices, details.head_share, sizes[CONTROL])
+    cost_model = CostModel(params.prices, details.head_share, sizes[CONTROL])
     costs = {
-        side: tariff.request(np.array([0, tokens.prompt, tokens.answer]), sizes[side])
+        side: cost_model.request(np.array([0, tokens.prompt, tokens.answer]), sizes[side])
         for side, tokens in details.tokens.items()
     }
-    return cut(costs[ADAPTED], costs[CONTROL])
+    return percent_reduction(costs[ADAPTED], costs[CONTROL])
 
 
 def _quality_findings(details: Benchmark, tolerance: float) -> Iterator[_Finding]:

@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 
 from vocabx.common.errors import VocabxError
 from vocabx.model.cache import Cache
-from vocabx.model.load import attention_span, end_ids, load_model
+from vocabx.model.load import attention_span, eos_token_ids, load_model
 from vocabx.model.packed_linear import pack_linear_layers
 from vocabx.tokenizer.codec import Codec
 
@@ -36,7 +36,7 @@ class Decoder:
         self.body = self.model.get_decoder()
         self.embed = self.model.get_input_embeddings()
         self.rows: torch.Tensor = self.model.get_output_embeddings().weight
-        self.end_ids = {self.codec.end_id, *end_ids(self.model)}
+        self.eos_token_ids = {self.codec.eos_token_id, *eos_token_ids(self.model)}
         if self.model.device.type == "cpu" and exact:
             self.model.float()  # in 16 bits, rounding differs between a tree and one token, and can change an answer
             pack_linear_layers(self.model)

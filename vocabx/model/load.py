@@ -61,7 +61,9 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return not cpu_flags().isdisjoint(("avx512_bf16", "amx_bf16"))
 
 
-def save_model(model: PreTrainedModel, start: Path, end_id: int, folder: Path, *, temperature: float = 0.0) -> None:
+def save_model(
+    model: PreTrainedModel, start: Path, eos_token_id: int, folder: Path, *, temperature: float = 0.0
+) -> None:
     """Save `model` with the number type, the configs and the tokenizer of the folder that it started from.
 
     Its generation_config.json makes engines decode at `temperature`, for which it was taught and is judged.
@@ -69,7 +71,7 @@ def save_model(model: PreTrainedModel, start: Path, end_id: int, folder: Path, *
     # They are copied: loading and saving would drop what older readers need, and could rebuild the tokenizer.
     copy_files(start, [*DESCRIPTION_FILES, *PROCESSOR_FILES, NAMED_TEMPLATES, "*.py"], folder)
     # Answers were trained to end with this token, which the base's config may not list.
-    write_generation_config(folder, {end_id, *end_ids(model)}, temperature)
+    write_generation_config(folder, {eos_token_id, *eos_token_ids(model)}, temperature)
     save_weights(model.to(AutoConfig.from_pretrained(start).dtype or torch.float32), folder)
 
 
@@ -113,7 +115,7 @@ def is_tied(model: PreTrainedModel) -> bool:
     return len(token_tables(model)) == 1
 
 
-def end_ids(model: PreTrainedModel) -> list[int]:
+def eos_token_ids(model: PreTrainedModel) -> list[int]:
     listed = model.generation_config.eos_token_id
     return [listed] if isinstance(listed, int) else listed or []
 

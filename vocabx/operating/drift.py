@@ -8,7 +8,7 @@ from vocabx.operating.releases import Releases
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
 from vocabx.tokenizer.usage import measure_usage
-from vocabx.vocabulary.cost import Tariff
+from vocabx.vocabulary.cost import CostModel
 
 
 class Drift(NamedTuple):
@@ -25,12 +25,12 @@ def measure_drift(project: Project) -> Drift:
     needed = params.promote.min_requests
     if len(records) < needed:
         return Drift(False, f"{len(records)} held-out requests are new, and promote.min_requests is {needed}.")
-    tariff = Tariff.of(params, base)
+    cost_model = CostModel.of(params, base)
 
     def cost(folder: Path) -> float:
         codec = Codec(folder)
         usage = measure_usage(codec.tokenizer, codec.chat, records, codec.reader)
-        return tariff.request(usage.per_request, codec.tokenizer.get_vocab_size())
+        return cost_model.request(usage.per_request, codec.tokenizer.get_vocab_size())
 
     original, new = cost(base.folder), cost(project.layout.tokenizer)
     current = cost(serving.model) if serving else original

@@ -63,7 +63,7 @@ def compare_with_server(
     differences = []
     for batch in by_length(requests, BATCH_SIZE):
         prompts = [requests[index].ids for index in batch]
-        answers = decode_greedily(reference.model, prompts, reference.end_ids, requests[0].max_tokens).answers
+        answers = decode_greedily(reference.model, prompts, reference.eos_token_ids, requests[0].max_tokens).answers
         for index, answer in zip(batch, answers, strict=True):
             reply = replies[index]
             expected = _visible(reference, answer).rstrip()
@@ -97,7 +97,7 @@ def _leaves_at_a_near_tie(reference: InProcess, request: Request, answer: list[i
     so_far = _visible(reference, answer[:shared])
     for token in (logits >= logits.max() - NEAR_TIE).nonzero()[:, 0].tolist():
         text = _visible(reference, [*answer[:shared], token])
-        if token in reference.end_ids:
+        if token in reference.eos_token_ids:
             if reply.ended and served == so_far.rstrip():
                 return True
         elif token != answer[shared] and text != so_far and served.startswith(text):
@@ -107,7 +107,7 @@ def _leaves_at_a_near_tie(reference: InProcess, request: Request, answer: list[i
 
 def _visible(reference: InProcess, ids: Sequence[int]) -> str:
     """Less what engines differ on: opening blanks, special tokens, and a character that is still incomplete."""
-    text = reference.codec.text([token for token in ids if token not in reference.end_ids])
+    text = reference.codec.text([token for token in ids if token not in reference.eos_token_ids])
     return _without_controls(reference.codec, text).lstrip().rstrip("\ufffd")
 
 

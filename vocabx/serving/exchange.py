@@ -30,8 +30,8 @@ class Request(NamedTuple):
 @dataclass(frozen=True)
 class Reply:
     text: str = ""
-    read: int = 0
-    written: int = 0  # the end token included
+    prompt_tokens: int = 0
+    completion_tokens: int = 0  # the end token included
     ended: bool = False  # by its end token, not by the limit
     seconds: float = 0.0
     prefill_seconds: float = 0.0

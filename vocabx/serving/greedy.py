@@ -26,7 +26,7 @@ class Decoded:
 def decode_greedily(
     model: PreTrainedModel,
     prompts: Sequence[list[int]],
-    end_ids: Collection[int],
+    eos_token_ids: Collection[int],
     max_tokens: int,
     temperature: float = 0,
     *,
@@ -73,7 +73,7 @@ def decode_greedily(
             first_token_at = time.perf_counter()
         for request, token in zip(running, chosen, strict=True):
             answers[request].append(token)
-        going = [row for row, token in enumerate(chosen) if token not in end_ids]
+        going = [row for row, token in enumerate(chosen) if token not in eos_token_ids]
         if not going:
             break
         if len(going) < len(running):

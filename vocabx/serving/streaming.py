@@ -48,7 +48,7 @@ def text_pieces(decoder: Decoder, tokens: Iterable[int]) -> Iterator[str]:
     """Whole characters only, and nothing for the end token."""
     stream = DecodeStream(skip_special_tokens=False)
     for token in tokens:
-        if token in decoder.end_ids:
+        if token in decoder.eos_token_ids:
             return
         piece = stream.step(decoder.codec.tokenizer, token)
         if piece:

@@ -60,8 +60,8 @@ def chat_format(folder: Path, tokenizer: Tokenizer, name: str) -> ChatFormat:
         if key.endswith("_token") and isinstance(token, str | dict)
     }
     if "eos_token" not in named:  # as GPT-2's
-        end_id = text_config(folder).get("eos_token_id")
-        end_token = tokenizer.id_to_token(end_id) if isinstance(end_id, int) else None
+        eos_token_id = text_config(folder).get("eos_token_id")
+        end_token = tokenizer.id_to_token(eos_token_id) if isinstance(eos_token_id, int) else None
         named |= {"eos_token": end_token} if end_token else {}
     controls = [token for _, token in sorted(tokenizer.get_added_tokens_decoder().items()) if token.special]
     bare = tokenizer.encode("a", add_special_tokens=False)

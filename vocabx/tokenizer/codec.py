@@ -15,7 +15,7 @@ class Codec:
         apart = (folder / ANSWER_TOKENIZER).is_file()
         self.tokenizer = load_tokenizer(folder, ANSWER_TOKENIZER) if apart else self.reader
         self.chat = chat_format(folder, self.reader, str(folder))
-        self.end_id: int = self.tokenizer.token_to_id(self.chat.end_token)
+        self.eos_token_id: int = self.tokenizer.token_to_id(self.chat.end_token)
         # What plain text starts from.
         self.start_id: int = self.tokenizer.token_to_id(self.chat.named_tokens.get("bos_token", self.chat.end_token))
 

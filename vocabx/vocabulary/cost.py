@@ -14,14 +14,14 @@ from vocabx.tokenizer.base import Base
 
 
 @dataclass(frozen=True)
-class Tariff:
+class CostModel:
     prices: Prices
     head_share: float
     base_rows: int
     prefix_cache: bool = False  # whether the server reads a system prompt only once
 
     @classmethod
-    def of(cls, params: Params, base: Base) -> "Tariff":
+    def of(cls, params: Params, base: Base) -> "CostModel":
         head_share = base.head_share if params.prices.head_share is None else params.prices.head_share
         return cls(params.prices, head_share, base.rows, params.serve.prefix_cache)
 
@@ -42,6 +42,6 @@ class Tariff:
         return self.prices.answer * written * self.head_share / self.base_rows
 
 
-def cut(new: float, old: float) -> float:
+def percent_reduction(new: float, old: float) -> float:
     """How many percent less `new` is. Every cut, predicted or measured, is this one."""
     return round(100 * (1 - float(new) / float(old)), 2)

@@ -209,7 +209,7 @@ def _mark(part: _Part, shard: pl.DataFrame, splitter: Splitter) -> MarkedShard:
         marks=_marks(part, spans, is_added),
         records=np.repeat(np.arange(len(shard), dtype=np.int32), records.ends - records.starts),
         copies=shard["copies"].to_numpy().astype(float),
-        source_ids=shard["voucher"].to_numpy().copy(),
+        source_ids=shard["source_id"].to_numpy().copy(),
         moments=np.array(shard.select("earliest", "latest").to_numpy(), order="C"),
     )
     if len(part.spans[_SpanKind.FREE_TEXT]):

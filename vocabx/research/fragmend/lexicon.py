@@ -32,9 +32,9 @@ def count_words(base: Base, records: Iterable[Record], screen: Screen) -> pl.Dat
         for role, text in (*turns, (ANSWER, conversation.answer)):
             for word in WORD.findall(screen.masked(base.family.composed(text))):
                 uses_by_role[word][role] += record.copies
-                if record.voucher > last_source.get(word, -1):
+                if record.source_id > last_source.get(word, -1):
                     sources[word] += 1
-                    last_source[word] = record.voucher
+                    last_source[word] = record.source_id
     schema = {"text": pl.String, **dict.fromkeys((*ROLE_NAMES, "sources"), pl.Int64)}
     table = pl.DataFrame([(word, *uses, sources[word]) for word, uses in uses_by_role.items()], schema, orient="row")
     return table.sort(pl.sum_horizontal(*ROLE_NAMES), "text", descending=[True, False])

@@ -52,7 +52,7 @@ def fragmend_priced(problem: Problem, items: pl.DataFrame) -> Edit:
     gains = _Gains(problem, items, problem.role_prices)
     words = _lexicon(problem)
     answer_tokens = float(words[ROLE_NAMES[ANSWER]].dot(words["tokens"]) or 0)
-    row_cost = problem.tariff.row(answer_tokens)
+    row_cost = problem.cost_model.row(answer_tokens)
 
     # A fragment stands in at least as many records as its commonest word.
     sources = words["sources"].to_list()

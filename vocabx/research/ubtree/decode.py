@@ -42,7 +42,7 @@ def decode(
     ids = [*prompt, first_token]
     yield Round([first_token], [0])
 
-    while len(ids) < max_length and ids[-1] not in target.end_ids:
+    while len(ids) < max_length and ids[-1] not in target.eos_token_ids:
         max_depth = max_length - len(ids) - 1  # the walk writes one token beyond its last node
         tree = session.draft(features, ids, max_depth) if session else Tree([(ids[-1],)])
         output = target.read(tree.tokens, cache, tree.attention_mask(), tapped_layers)
@@ -61,6 +61,6 @@ def _verify(target: Decoder, tree: Tree, logits: torch.Tensor, temperature: floa
     for node, token in tree.walk(choose):
         accepted.tokens.append(token)
         accepted.nodes.append(node)
-        if token in target.end_ids:
+        if token in target.eos_token_ids:
             break
     return accepted

@@ -41,7 +41,9 @@ class DraftSession:
         [states] = self.drafter.proposer(self.target, root, root_position, context)
         next_tokens = self._next_tokens(states, ids[-1])
         depth = min(max_depth, len(states))
-        return grow(tuple(ids[-2:]), next_tokens, depth, self.drafter.shape, self.target.end_ids, self.continuations)
+        return grow(
+            tuple(ids[-2:]), next_tokens, depth, self.drafter.shape, self.target.eos_token_ids, self.continuations
+        )
 
     def _extend_context(self, features: torch.Tensor) -> list[KeysValues]:
         positions = torch.arange(self.cache.length, self.cache.length + len(features), device=features.device)

@@ -53,7 +53,7 @@ def config_for(target: Decoder, num_layers: int, block_size: int) -> Qwen3Config
         block_size=block_size,
         num_target_layers=config.num_hidden_layers,
         # No block starts with the end token, so it is free to be the mask.
-        dflash_config={"mask_token_id": target.codec.end_id, "target_layer_ids": layers_to_tap(target)},
+        dflash_config={"mask_token_id": target.codec.eos_token_id, "target_layer_ids": layers_to_tap(target)},
     )
 
 

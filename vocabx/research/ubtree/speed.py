@@ -36,9 +36,9 @@ class DraftingEngine:
         ids = [token for accepted in (prefill, *later_rounds) for token in accepted.tokens]
         return Reply(
             text=self.target.codec.text(ids),
-            read=len(request.ids),
-            written=len(ids),
-            ended=ids[-1] in self.target.end_ids,
+            prompt_tokens=len(request.ids),
+            completion_tokens=len(ids),
+            ended=ids[-1] in self.target.eos_token_ids,
             seconds=seconds,
             prefill_seconds=prefill_seconds,
             rounds=len(later_rounds),
@@ -56,7 +56,9 @@ def speedup(replies: Sequence[Reply], plain_replies: Sequence[Reply]) -> float:
 
 def percent_identical(replies: Sequence[Reply], plain_replies: Sequence[Reply]) -> float:
     pairs = zip(replies, plain_replies, strict=True)
-    return 100 * fmean((reply.text, reply.written) == (plain.text, plain.written) for reply, plain in pairs)
+    return 100 * fmean(
+        (reply.text, reply.completion_tokens) == (plain.text, plain.completion_tokens) for reply, plain in pairs
+    )
 
 
 def with_fastest_tree(target: Decoder, drafter: Drafter, requests: Sequence[Request]) -> Drafter:
@@ -77,7 +79,7 @@ def with_fastest_tree(target: Decoder, drafter: Drafter, requests: Sequence[Requ
 
 def _decoded_tokens(replies: Sequence[Reply]) -> int:
     """The first token comes with the prompt's pass, so it does not count."""
-    return sum(reply.written - 1 for reply in replies)
+    return sum(reply.completion_tokens - 1 for reply in replies)
 
 
 def _rounds(replies: Sequence[Reply]) -> int:

@@ -75,7 +75,7 @@ def generate_answers(
     answers: dict[int, list[int]] = {}
     for batch in tracked(batches, f"answering at temperature {temperature:g}", len(batches)):
         prompts = [requests[index].ids for index in batch]
-        decoded = decode_greedily(target.model, prompts, target.end_ids, requests[0].max_tokens, temperature)
+        decoded = decode_greedily(target.model, prompts, target.eos_token_ids, requests[0].max_tokens, temperature)
         answers.update(zip(batch, decoded.answers, strict=True))
     return [Example(request.ids, answers[index]) for index, request in enumerate(requests) if len(answers[index]) > 1]
 

@@ -67,7 +67,7 @@ def grow(
     next_tokens: NextTokens,
     max_depth: int,
     shape: TreeShape,
-    end_ids: Collection[int],
+    eos_token_ids: Collection[int],
     continuations: Mapping[Tokens, int],
 ) -> Tree:
     """The most probable nodes below the last of the `recent` tokens. Nothing follows an end token."""
@@ -79,7 +79,7 @@ def grow(
         min_prob = best[-1].prob if len(best) == shape.nodes else -math.inf
         children = []
         for parent in frontier:
-            if parent.prob <= min_prob or parent.path[-1] in end_ids:
+            if parent.prob <= min_prob or parent.path[-1] in eos_token_ids:
                 continue
             probs = _with_lookup(next_tokens(depth, parent.path[-1]), recent[:-1] + parent.path, continuations)
             children += [_Node(parent.prob * prob, (*parent.path, token)) for token, prob in probs.items()]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from vocabx.model.load import end_ids, load_model
+from vocabx.model.load import eos_token_ids, load_model
 from vocabx.serving.exchange import Reply, Request, by_length
 from vocabx.serving.greedy import decode_greedily
 from vocabx.tokenizer.codec import Codec
@@ -13,12 +13,12 @@ class InProcess:
     def __init__(self, folder: Path, *, stock: bool = True) -> None:
         self.codec = Codec(folder)
         self.model = load_model(folder, serving=stock)
-        self.end_ids = {self.codec.end_id, *end_ids(self.model)}
+        self.eos_token_ids = {self.codec.eos_token_id, *eos_token_ids(self.model)}
 
     def answer(self, requests: Sequence[Request], concurrency: int) -> list[Reply]:
         replies = {}
         first = requests[0]  # all share its limit and its temperature
-        ends = self.end_ids if first.filler is None else set()
+        ends = self.eos_token_ids if first.filler is None else set()
         for indices in by_length(requests, concurrency):
             prompts = [requests[index].ids for index in indices]
             seeds = [requests[index].seed for index in indices]

@@ -13,7 +13,7 @@ from vocabx.common.files import replacing
 from vocabx.config.stored import FORMAT
 from vocabx.model.classes import load_whole
 from vocabx.model.generation import judged_temperature
-from vocabx.model.load import end_ids
+from vocabx.model.load import eos_token_ids
 from vocabx.model.weights import weights_folder
 from vocabx.serving.engines.programs import find_quantiser
 from vocabx.serving.gguf.architectures import add_shape, architecture_of, tensors_of
@@ -50,7 +50,7 @@ def export(model: Path, precision: str, folder: Path, server: str | None = None,
         with writing(written, architecture, tensors_of(network), "f16" if quantiser else precision) as writer:
             writer.add_name(target.stem)
             add_shape(writer, config)
-            add_tokenizer(writer, codec, config.vocab_size, end_ids(network))
+            add_tokenizer(writer, codec, config.vocab_size, eos_token_ids(network))
             _add_sampling(writer, judged_temperature(whole))
         if quantiser:
             run = subprocess.run([quantiser, written, temporary, precision], capture_output=True, check=False)

@@ -74,8 +74,8 @@ def adds_start_token(codec: Codec) -> bool:
     return prompt.startswith(codec.reader.id_to_token(codec.start_id))
 
 
-def add_tokenizer(writer: gguf.GGUFWriter, codec: Codec, rows: int, end_ids: Collection[int] = ()) -> None:
-    """`end_ids` are those that the model's configs list, beside the one that closes a turn."""
+def add_tokenizer(writer: gguf.GGUFWriter, codec: Codec, rows: int, eos_token_ids: Collection[int] = ()) -> None:
+    """`eos_token_ids` are those that the model's configs list, beside the one that closes a turn."""
     spec = json.loads(codec.reader.to_str())
     plain = takes_text(codec)
     tokens = [codec.reader.id_to_token(token_id) for token_id in range(rows)]
@@ -83,7 +83,7 @@ def add_tokenizer(writer: gguf.GGUFWriter, codec: Codec, rows: int, end_ids: Col
     writer.add_token_types(_kinds(spec, tokens))
     _add_merges(writer, spec, tokens)
     writer.add_bos_token_id(codec.start_id)
-    _add_end_ids(writer, [codec.end_id, *sorted(set(end_ids) - {codec.end_id})])
+    _add_end_ids(writer, [codec.eos_token_id, *sorted(set(eos_token_ids) - {codec.eos_token_id})])
     writer.add_add_bos_token(adds_start_token(codec))
     writer.add_bool("vocabx.ids_only", not plain)
     template = codec.chat.template or ""
@@ -95,15 +95,15 @@ def add_tokenizer(writer: gguf.GGUFWriter, codec: Codec, rows: int, end_ids: Col
         writer.add_chat_template(template)
 
 
-def _add_end_ids(writer: gguf.GGUFWriter, end_ids: list[int]) -> None:
-    if len(end_ids) > len(END_ID_KEYS):
+def _add_end_ids(writer: gguf.GGUFWriter, eos_token_ids: list[int]) -> None:
+    if len(eos_token_ids) > len(END_ID_KEYS):
         raise VocabxError(
-            f"the model has {len(end_ids)} end tokens, and llama.cpp takes {len(END_ID_KEYS)}; "
+            f"the model has {len(eos_token_ids)} end tokens, and llama.cpp takes {len(END_ID_KEYS)}; "
             "shorten eos_token_id in its generation_config.json"
         )
-    for key, token_id in zip(END_ID_KEYS, end_ids, strict=False):
+    for key, token_id in zip(END_ID_KEYS, eos_token_ids, strict=False):
         writer.add_uint32(key, token_id)
-    writer.add_array(OLLAMA_END_IDS, end_ids)
+    writer.add_array(OLLAMA_END_IDS, eos_token_ids)
 
 
 def _kinds(spec: dict[str, Any], tokens: list[str | None]) -> list[gguf.TokenType]:

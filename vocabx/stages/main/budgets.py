@@ -11,7 +11,7 @@ from vocabx.config.stored import read_stored
 from vocabx.stages.main.select import held_out_usage, reader_for, search_of
 from vocabx.stages.project import Project
 from vocabx.tokenizer.edit import tokenizer_of
-from vocabx.vocabulary.cost import Tariff
+from vocabx.vocabulary.cost import CostModel
 from vocabx.vocabulary.prediction import VocabularyReport
 from vocabx.vocabulary.selection.choice import predict
 from vocabx.vocabulary.selection.methods import METHODS, Method
@@ -28,12 +28,12 @@ def run(project: Project, *, methods: Mapping[str, Method] = METHODS) -> None:
     chosen = read_stored(VocabularyReport, project.layout.vocabulary)
     rows = [_row(chosen_cap, chosen.predicted_cost_cut, chosen.new_tokens)]
     search = search_of(project, methods)
-    tariff = Tariff.of(params, project.base)
+    cost_model = CostModel.of(params, project.base)
     base_usage = held_out_usage(project, project.base.tokenizer)
     for cap in tracked(other_caps, "comparing", len(other_caps)):
         tokenizer = tokenizer_of(project.base, search.edit(cap))
         usage = held_out_usage(project, tokenizer, reader_for(project, tokenizer))
-        prediction = predict(project.base, tariff, tokenizer, usage, base_usage)
+        prediction = predict(project.base, cost_model, tokenizer, usage, base_usage)
         rows.append(_row(cap, prediction.predicted_cost_cut, prediction.new_tokens))
     with replacing(project.layout.budgets) as file:
         pl.DataFrame(rows).sort("budget").write_csv(file)

@@ -83,7 +83,7 @@ def _train(project: Project, side: str, start: Path) -> None:
         if PartialState().is_main_process:
             with replacing_folder(layout.models / side) as folder:
                 drop_rows(model, result.dropped, codec.tokenizer.get_vocab_size())
-                save_model(model, start, codec.end_id, folder, temperature=project.splits.temperature)
+                save_model(model, start, codec.eos_token_id, folder, temperature=project.splits.temperature)
                 if result.dropped:
                     findings = read_json(layout.candidates / FINDINGS_FILE)
                     write_without(project.base, codec, result.dropped, findings, folder)

@@ -11,7 +11,7 @@ from vocabx.vocabulary.candidates.mine import write_findings, write_mined
 def run(project: Project) -> None:
     params = project.params
     min_records = params.select.min_records
-    num_sources = project.learned.size("vouchers")
+    num_sources = project.learned.size("sources")
     if min_records > num_sources:
         raise VocabxError(
             f"select.min_records is {min_records}, but fine-tuning sees only {num_sources} distinct users or requests, "

@@ -21,7 +21,7 @@ from vocabx.tokenizer.usage import Usage, measure_usage
 from vocabx.vocabulary.candidates.count import Counts
 from vocabx.vocabulary.candidates.estimate import Estimates
 from vocabx.vocabulary.candidates.mine import FINDINGS_FILE, Mined
-from vocabx.vocabulary.cost import Tariff
+from vocabx.vocabulary.cost import CostModel
 from vocabx.vocabulary.prediction import Prediction, VocabularyReport
 from vocabx.vocabulary.selection import attribution, choice
 from vocabx.vocabulary.selection.methods import METHODS, Method
@@ -42,8 +42,8 @@ def search_of(project: Project, methods: Mapping[str, Method] = METHODS) -> Sear
     if params.selects_on_ids:
         pieces = pl.read_parquet(layout.estimates / PIECES_FILE)
         findings = read_json(layout.candidates / FINDINGS_FILE)
-        tariff = Tariff.of(params, project.base)
-        chooser = MacroChooser(project.base, TeacherDataset(layout.taught), pieces, findings, params.select, tariff)
+        cost_model = CostModel.of(params, project.base)
+        chooser = MacroChooser(project.base, TeacherDataset(layout.taught), pieces, findings, params.select, cost_model)
         return Search(chooser.edit, candidates=len(chooser.runs.uses), gains="exact")
     problem = problem_of(project)
     return Search(
@@ -65,7 +65,7 @@ def problem_of(project: Project) -> Problem:
         estimates=estimates,
         plan=estimates.plan,
         options=params.selection,
-        tariff=Tariff.of(params, project.base),
+        cost_model=CostModel.of(params, project.base),
         screen=Screen.of(params.protect),
         distills=params.distills,
     )
@@ -83,7 +83,7 @@ def held_out_usage(project: Project, tokenizer: Tokenizer, reader: Tokenizer | N
 def run(project: Project, *, methods: Mapping[str, Method] = METHODS) -> Prediction:
     base = project.base
     layout = project.layout
-    tariff = Tariff.of(project.params, base)
+    cost_model = CostModel.of(project.params, base)
 
     search = search_of(project, methods)
     edit = search.edit(project.params.select.new_tokens)
@@ -94,8 +94,8 @@ def run(project: Project, *, methods: Mapping[str, Method] = METHODS) -> Predict
 
     usage = held_out_usage(project, tokenizer, reader)
     base_usage = held_out_usage(project, base.tokenizer)
-    prediction = choice.predict(base, tariff, tokenizer, usage, base_usage)
-    savings = attribution.savings(base, tariff, edit, tokenizer, usage)
+    prediction = choice.predict(base, cost_model, tokenizer, usage, base_usage)
+    savings = attribution.savings(base, cost_model, edit, tokenizer, usage)
 
     with replacing_folder(layout.tokenizer) as folder:
         write_tokenizer(base, tokenizer, folder, reader)
@@ -104,13 +104,13 @@ def run(project: Project, *, methods: Mapping[str, Method] = METHODS) -> Predict
     findings = read_json(layout.candidates / FINDINGS_FILE)
     report = VocabularyReport(
         **asdict(prediction),
-        head_share=round(tariff.head_share, 4),
+        head_share=round(cost_model.head_share, 4),
         candidates=search.candidates,
         gains=search.gains,
         decisions=findings["decisions"],
         envelope=findings["envelope"],
         skipped_records=project.splits.size("skipped"),
-        points=attribution.points(tariff, savings, usage, base_usage),
+        points=attribution.points(cost_model, savings, usage, base_usage),
     )
     write_json(layout.vocabulary, report)
     return prediction

@@ -86,9 +86,11 @@ class _Pair:
         torch.manual_seed(0)
         for batch in by_length(requests, self.batch_size):
             prompts = [requests[number].ids for number in batch]
-            answers = decode_greedily(control.model, prompts, control.end_ids, self.max_tokens, temperature=1).answers
+            answers = decode_greedily(
+                control.model, prompts, control.eos_token_ids, self.max_tokens, temperature=1
+            ).answers
             for number, ids in zip(batch, answers, strict=True):
-                if len(ids) > 1 and ids[-1] in control.end_ids:
+                if len(ids) > 1 and ids[-1] in control.eos_token_ids:
                     sampled.append(conversations[number]._replace(answer=control.codec.text(ids[:-1])))
         if not sampled:
             return None

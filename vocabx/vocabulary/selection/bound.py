@@ -15,7 +15,7 @@ from vocabx.common.arrays import Floats, Ragged
 from vocabx.corpus.splits import records_of
 from vocabx.tokenizer.usage import measure_usage
 from vocabx.vocabulary.candidates.estimate import eligible
-from vocabx.vocabulary.cost import cut
+from vocabx.vocabulary.cost import percent_reduction
 from vocabx.vocabulary.selection.choice import choose
 from vocabx.vocabulary.selection.dual import price_lower_bound
 from vocabx.vocabulary.selection.problem import Problem
@@ -34,8 +34,8 @@ def gap_of(problem: Problem) -> Gap:
     problem = problem.choosing(method="vocabx", prune=False, write_only=False)
     problem = problem.planning(risk_weight=0, recurrence=False, novelty=0)
     text = problem.estimates.sample(problem.mined)
-    role_prices = problem.tariff.by_role(problem.base.rows)
-    fixed_price = problem.tariff.prices.request * text.copies.sum()
+    role_prices = problem.cost_model.by_role(problem.base.rows)
+    fixed_price = problem.cost_model.prices.request * text.copies.sum()
 
     def price_with(tokenizer: Tokenizer) -> float:
         in_counting_order = (record for shard in problem.splits.shards("train") for record in records_of(shard))
@@ -45,7 +45,10 @@ def gap_of(problem: Problem) -> Gap:
 
     base_price = price_with(problem.base.complete)
     lowest_price = fixed_price + _lower_bound(problem, text, role_prices)
-    return Gap(reached=cut(price_with(choose(problem)), base_price), bound=cut(lowest_price, base_price))
+    return Gap(
+        reached=percent_reduction(price_with(choose(problem)), base_price),
+        bound=percent_reduction(lowest_price, base_price),
+    )
 
 
 def _lower_bound(problem: Problem, text: Text, role_prices: Floats) -> float:

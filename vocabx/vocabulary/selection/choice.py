@@ -9,7 +9,7 @@ from vocabx.corpus.splits import Record
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.edit import Edit, reader_of, tokenizer_of
 from vocabx.tokenizer.usage import Usage, measure_usage
-from vocabx.vocabulary.cost import Tariff, cut
+from vocabx.vocabulary.cost import CostModel, percent_reduction
 from vocabx.vocabulary.prediction import Prediction
 from vocabx.vocabulary.selection.methods import METHODS, Method
 from vocabx.vocabulary.selection.problem import Problem
@@ -34,7 +34,7 @@ def prune(problem: Problem, edit: Edit) -> Edit:
     kept = {base.tokens[token] for token in protected_ids}
     if not problem.prunes_freely:
         kept |= in_known_scripts(base, words["text"])
-    return pruned(base, edit, usage, problem.tariff, kept & set(edit.tokens))
+    return pruned(base, edit, usage, problem.cost_model, kept & set(edit.tokens))
 
 
 def held_out_usage(problem: Problem, tokenizer: Tokenizer, split: str) -> Usage:
@@ -48,15 +48,15 @@ def reader_for(problem: Problem, tokenizer: Tokenizer) -> Tokenizer | None:
     return None
 
 
-def predict(base: Base, tariff: Tariff, tokenizer: Tokenizer, usage: Usage, base_usage: Usage) -> Prediction:
+def predict(base: Base, cost_model: CostModel, tokenizer: Tokenizer, usage: Usage, base_usage: Usage) -> Prediction:
     vocab_size = tokenizer.get_vocab_size()
     tokens = usage.per_request  # by role
     base_tokens = base_usage.per_request
-    cost = tariff.request(tokens, vocab_size)
-    base_cost = tariff.request(base_tokens, base.rows)
+    cost = cost_model.request(tokens, vocab_size)
+    base_cost = cost_model.request(base_tokens, base.rows)
     return Prediction(
-        predicted_cost_cut=cut(cost, base_cost),
-        token_cut=cut(tokens.sum(), base_tokens.sum()),
+        predicted_cost_cut=percent_reduction(cost, base_cost),
+        token_cut=percent_reduction(tokens.sum(), base_tokens.sum()),
         prompt_tokens=round(float(tokens[:ANSWER].sum()), 2),
         base_prompt_tokens=round(float(base_tokens[:ANSWER].sum()), 2),
         answer_tokens=round(float(tokens[ANSWER]), 2),

@@ -29,7 +29,7 @@ def compare(
         trial = problem.choosing(method=name, new_tokens=budget)
         tokenizer = choice.choose(trial, methods)
         usage = choice.held_out_usage(trial, tokenizer, split)
-        prediction = choice.predict(trial.base, trial.tariff, tokenizer, usage, base_usage)
+        prediction = choice.predict(trial.base, trial.cost_model, tokenizer, usage, base_usage)
         rows.append({"method": name, "budget": budget, **asdict(prediction)})
     return pl.DataFrame(rows)
 

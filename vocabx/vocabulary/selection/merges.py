@@ -55,7 +55,7 @@ def select(problem: Problem) -> Edit:
     # The opening of an answer is joined first and never extended, so that no token runs on into the answer.
     opening_merges = _merge_left_to_right(base, opening)[: problem.budget]
     copies = text.copies[records]
-    row_price = problem.tariff.row(copies[roles == ANSWER].sum())
+    row_price = problem.cost_model.row(copies[roles == ANSWER].sum())
     trainer = BpeTrainer(passages.tokens, prices * copies)
     learned_merges = trainer.learn(problem.budget - len(opening_merges), row_price, penalty)
     return edit.with_merges(base, opening_merges + learned_merges)

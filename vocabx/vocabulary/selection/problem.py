@@ -16,7 +16,7 @@ from vocabx.tokenizer.base import Base
 from vocabx.vocabulary.candidates.count import Counts
 from vocabx.vocabulary.candidates.estimate import Estimates, Plan
 from vocabx.vocabulary.candidates.mine import Mined
-from vocabx.vocabulary.cost import Tariff
+from vocabx.vocabulary.cost import CostModel
 from vocabx.vocabulary.marking import split_shards
 from vocabx.vocabulary.selection.passages import Passages, crossword_edit, encode_passages
 from vocabx.vocabulary.text import Text
@@ -51,7 +51,7 @@ class Problem:
     estimates: Estimates
     plan: Plan
     options: Select
-    tariff: Tariff
+    cost_model: CostModel
     screen: Screen
     distills: bool = False
     _cache: dict[str, Any] = field(default_factory=dict)  # see `shared`
@@ -103,7 +103,7 @@ class Problem:
     def role_prices(self) -> Floats:
         """The price of a token in each role, for a head of about the size that the result will have."""
         kept_rows = self.mined.words["tokens"].explode().n_unique() if self.prunes_freely else len(self.base.tokens)
-        prices = self.tariff.by_role(rows=kept_rows + self.budget)
+        prices = self.cost_model.by_role(rows=kept_rows + self.budget)
         if self.write_only:
             prices[:ANSWER] = 0
         return prices

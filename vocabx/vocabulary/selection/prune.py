@@ -20,7 +20,7 @@ from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.edit import Edit
 from vocabx.tokenizer.pipeline import SPACE_MARK
 from vocabx.tokenizer.usage import Usage
-from vocabx.vocabulary.cost import Tariff
+from vocabx.vocabulary.cost import CostModel
 
 # An odd split of a value to be copied risks the answer, not only a token, so such tokens are dropped less readily.
 COPY_WEIGHT = 10
@@ -49,7 +49,7 @@ def keeping(edit: Edit, kept: set[str]) -> Edit:
     return replace(edit, tokens=[token for token in edit.tokens if token in kept], merges=merges)
 
 
-def pruned(base: Base, edit: Edit, usage: Usage, tariff: Tariff, copied: set[str]) -> Edit:
+def pruned(base: Base, edit: Edit, usage: Usage, cost_model: CostModel, copied: set[str]) -> Edit:
     """`usage` is that of `edit` on training records, and `copied` the tokens of values that answers copy."""
     if edit.future_usage:
         usage = usage.plus(edit.future_usage)
@@ -57,11 +57,11 @@ def pruned(base: Base, edit: Edit, usage: Usage, tariff: Tariff, copied: set[str
     is_singleton = usage.records == 1
     if edit.future_usage:  # the words of one passage alone, as those of a new passage will be
         is_singleton |= edit.future_usage.records == 1
-    values = usage.by_role @ tariff.by_role(rows=int(is_seen.sum()))
+    values = usage.by_role @ cost_model.by_role(rows=int(is_seen.sum()))
     copy_weights = np.where([token in copied for token in edit.tokens], COPY_WEIGHT, 1)
     values += _good_turing_values(base, edit, ~is_seen, values * is_singleton * copy_weights)
 
-    row_price = tariff.row(usage.by_role[:, ANSWER].sum())
+    row_price = cost_model.row(usage.by_role[:, ANSWER].sum())
     required = essential_tokens(base) | copied | {token for token in edit.tokens if edit.adds(base, token)}
     contenders = {
         token: value

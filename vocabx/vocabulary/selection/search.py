@@ -57,7 +57,7 @@ def select(problem: Problem) -> Edit:
     merges: list[Merge] = []
     for index, (budget_share, overshoot) in enumerate(ROUNDS):
         # An entry must also pay for its row of the head, which every written token reads.
-        row_price = problem.tariff.row(layer.answer_tokens())
+        row_price = problem.cost_model.row(layer.answer_tokens())
         if index == crossing_round and max_merges and may_cross_words(problem, work):
             layer = CrossWordMerges(problem, work)
         max_entries = math.ceil(budget_share * budget)

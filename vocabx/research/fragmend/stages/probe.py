@@ -1,10 +1,12 @@
 """The words and fragments that the base model rebuilds, if `select.method` asks for them."""
 
 import sys
+from itertools import islice
 from pathlib import Path
 
 from vocabx.common.files import replacing_folder, write_json
 from vocabx.corpus.privacy import Screen
+from vocabx.corpus.splits import records_of
 from vocabx.research.fragmend.lexicon import count_words
 from vocabx.stages.project import Project
 
@@ -27,7 +29,8 @@ def _survey(project: Project, folder: Path) -> dict[str, int]:
 
     params = project.params
     base = project.base
-    words = count_words(base, project.splits.records("train", MAX_RECORDS), Screen.of(params.protect))
+    in_counting_order = (record for shard in project.splits.shards("train") for record in records_of(shard))
+    words = count_words(base, islice(in_counting_order, MAX_RECORDS), Screen.of(params.protect))
     model = load_model(weights_folder(base.name))
     prober, controls = run_controls(Prober.of(base, model, params.probe), base, params.probe)
     print(

@@ -19,7 +19,7 @@ from vocabx.research.kazbyte.stages.inputs import KNOWN, NEW, TASK, held_out, tr
 from vocabx.research.kazbyte.symbols import Text
 from vocabx.stages.project import Project
 from vocabx.tokenizer.codec import Codec
-from vocabx.vocabulary.cost import cut
+from vocabx.vocabulary.cost import percent_reduction
 
 MAX_NGRAM_TEXTS = 200_000  # that it counts, which bounds its memory
 
@@ -50,7 +50,7 @@ def run(project: Project) -> None:
         bytes=answer_bytes(new).sum(),
         positions=num_patches,
         base_positions=num_tokens,
-        position_cut=cut(num_patches, num_tokens),
+        position_cut=percent_reduction(num_patches, num_tokens),
         bits_per_byte=per_byte(adapter_bits, new),
         base_bits_per_byte=per_byte(base_bits, new),
         no_body_bits_per_byte=per_byte(no_body_bits, new),
