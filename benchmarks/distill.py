@@ -45,7 +45,8 @@ def training(folder: Path, shards: int) -> Iterator[tuple[Student, TrainingSteps
     files = list(islice(cycle(TeacherDataset(layout.taught).files("train")), shards))
     with student_of(model, aligner, project.params.student, alone=True) as student:
         collator = Collator(codec, aligner, student.head.member_index, microbatch_tokens(model), sampled=False)
-        yield student, TrainingSteps(shards_of(files), collator, Augmenter(project.base), 1, BATCH_SIZE, seed=0)
+        augmenter = Augmenter(project.base, model.config.get_text_config().max_position_embeddings)
+        yield student, TrainingSteps(shards_of(files), collator, augmenter, 1, BATCH_SIZE, seed=0)
 
 
 def step_times(student: Student, steps: TrainingSteps, count: int) -> Iterator[float]:

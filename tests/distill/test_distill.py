@@ -25,6 +25,8 @@ from vocabx.distill import generate, loss, teach, trainer
 from vocabx.distill.align import TokenAligner
 from vocabx.distill.augment import Augmenter, Renamer, Variation
 from vocabx.distill.collate import Collator
+from vocabx.distill.data import TrainingSteps, shards_of
+from vocabx.distill.head import members_of
 from vocabx.distill.student import student_of
 from vocabx.distill.teacher import Teacher
 from vocabx.model import load
@@ -299,8 +301,20 @@ def test_only_words_that_the_answer_copies_are_renamed_and_only_to_words_that_th
 
 def test_each_epoch_varies_other_requests_and_keeps_their_answers(resized):
     logged = completions(resized)
-    epochs = [Augmenter(resized.base).vary(logged, random.Random(seed)) for seed in (0, 1)]
+    epochs = [Augmenter(resized.base, 2048).vary(logged, random.Random(seed)) for seed in (0, 1)]
     varied = [{one.completion.conversation for one in epoch if one.varied} for epoch in epochs]
     assert all(10 < len(conversations) < 60 for conversations in varied)
     assert len(varied[0] & varied[1]) < 3
     assert sorted(one.completion.ids for one in epochs[0]) == sorted(one.ids for one in logged)
+    assert not any(one.varied for one in Augmenter(resized.base, 10).vary(logged, random.Random(0)))  # none would fit
+
+
+def test_a_worker_process_collates_the_batches_that_this_one_does(resized):
+    codec = Codec(resized.layout.resized)
+    aligner = TokenAligner(resized.base, base_pieces(resized.base, codec.tokenizer))
+    collator = Collator(codec, aligner, {token: index for index, token in enumerate(members_of(aligner))}, 256, False)
+    shards = shards_of(TeacherDataset(resized.layout.taught).files("train"))
+    steps = TrainingSteps(shards, collator, Augmenter(resized.base, 2048), epochs=1, batch_size=64, seed=0)
+    here, apart = (list(steps.stream_from_workers(2, workers, pinned=False)) for workers in (0, 1))
+    assert len(here) == len(steps) - 2
+    torch.testing.assert_close(apart, here)

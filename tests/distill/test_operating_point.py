@@ -10,7 +10,7 @@ OPENING, RISKY, RARE = 100, 101, 102
 
 
 def test_a_curve_is_carried_on_by_its_power():
-    curve = [Check(step, examples, 0, 400 / examples**0.5, 0, 0) for step, examples in enumerate((400, 900, 1600))]
+    curve = [Check(step, examples, 0, 400 / examples**0.5, 0, 0, 0) for step, examples in enumerate((400, 900, 1600))]
     assert projected_loss(curve, 6400) == pytest.approx(5)
     assert requests_needed(curve, requests=800, tolerance=10) == 3200  # to half the loss takes four times as many
 
@@ -24,3 +24,9 @@ def test_the_macro_that_loses_most_for_its_saving_goes_and_one_blamed_by_chance_
     saved = {OPENING: 20, RISKY: 1, RARE: 1}
     assert macros_to_drop(outcomes, losses, saved, excess_share=1) == [RISKY]
     assert macros_to_drop(outcomes, losses, saved, excess_share=0) == []
+
+
+def test_a_student_holds_only_if_it_loses_little_and_writes_its_macros():
+    assert Check(1, 1, 99, loss=1, loss_high=2, answer_tokens=10.5, taught_tokens=10).holds(2)
+    assert not Check(1, 1, 99, loss=1, loss_high=2.1, answer_tokens=10, taught_tokens=10).holds(2)
+    assert not Check(1, 1, 99, loss=0, loss_high=1, answer_tokens=15, taught_tokens=10).holds(2)

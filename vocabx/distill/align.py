@@ -82,7 +82,8 @@ class TokenAligner:
 
     def without_macros(self, tokens: Sequence[int]) -> list[int]:
         """The student's `tokens` as the teacher reads them, still numbered as the student's."""
-        return [self.plain[piece] for token in tokens for piece in self.pieces[token] if piece in self.plain]
+        known = (token for token in tokens if token < len(self.pieces))  # the head has spare rows
+        return [self.plain[piece] for token in known for piece in self.pieces[token] if piece in self.plain]
 
     def align(
         self, ids: Sequence[int], sure: Sequence[bool], start: int = 0, rng: random.Random | None = None

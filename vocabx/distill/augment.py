@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import regex
 
+from vocabx.common.errors import VocabxError
 from vocabx.corpus.conversation import Conversation
-from vocabx.corpus.encoding import encode_answers
+from vocabx.corpus.encoding import encode, encode_answers
 from vocabx.corpus.taught import TeacherCompletion
 from vocabx.corpus.variations import Varier
 from vocabx.tokenizer.base import Base
@@ -32,14 +33,15 @@ class Variation(NamedTuple):
 
 
 class Augmenter:
-    def __init__(self, base: Base) -> None:
+    def __init__(self, base: Base, max_positions: int) -> None:
         self.tokenizer = base.tokenizer
         self.chat = base.chat
+        self.max_positions = max_positions
         spellings = self.tokenizer.decode_batch([[token] for token in range(base.own_size)])
         self.known_words = sorted({text.strip() for text in spellings if WORD.fullmatch(text.strip())})
 
     def vary(self, completions: Sequence[TeacherCompletion], rng: random.Random) -> list[Variation]:
-        """As many as were given, shuffled. Plain text stays as it is."""
+        """As many as were given. Plain text stays as it is."""
         conversations = [completion.conversation for completion in completions if completion.conversation.context]
         renamer = Renamer(conversations, self.known_words, rng)
         varier = Varier(held_out=False, rng=rng)
@@ -54,10 +56,19 @@ class Augmenter:
             if logged.conversation.context and kind:
                 conversation = varier.varied(kind, completion.conversation, earlier=rng.choice(conversations))
                 completion = completion._replace(conversation=conversation)
+            if completion is not logged and not self._can_read(completion.conversation):
+                completion = logged
             prefilled = rng.randrange(len(completion.ids)) if rng.random() < PREFILLED_SHARE else 0
             variations.append(Variation(completion, prefilled, varied=completion is not logged))
-        rng.shuffle(variations)
         return variations
+
+    def _can_read(self, conversation: Conversation) -> bool:
+        """Some chat templates refuse a system prompt, and an earlier turn may not fit."""
+        try:
+            [encoded] = encode(self.tokenizer, self.chat, [conversation])
+        except (VocabxError, ValueError):
+            return False
+        return len(encoded.prompt) + len(encoded.answer) <= self.max_positions
 
     def _swapped(self, completion: TeacherCompletion, swaps: Mapping[str, str]) -> TeacherCompletion:
         if not swaps:

@@ -1,6 +1,7 @@
 """Stream the teacher's shards as training steps. One shard is held at a time, however many there are."""
 
 import random
+import shutil
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from vocabx.distill.collate import Batch, Collator
 from vocabx.training.packing import share_out
 
 GPU_WORKERS = 2  # processes that collate ahead; on a CPU they would take the cores that train
+SHARED_MEMORY = Path("/dev/shm")
+MIN_SHARED_BYTES = 4 * 2**30
 
 
 class Shard(NamedTuple):
@@ -95,17 +98,32 @@ class TrainingSteps(Dataset[list[Microbatch]]):
         visit = bisect_right(self._starts, number) - 1
         if visit not in self._loaded:
             rng = random.Random(f"{self.seed} {visit}")
-            self._loaded = {visit: self.augmenter.vary(self._visits[visit].read(), rng)}
+            completions = self._visits[visit].read()
+            rng.shuffle(completions)
+            # A sample of the answer to one request is no fair sample for another.
+            variations = (
+                list(map(Variation, completions)) if self.collator.sampled else self.augmenter.vary(completions, rng)
+            )
+            self._loaded = {visit: variations}
         return self._loaded[visit][number - self._starts[visit]]
 
     def stream(self, first_step: int, device: torch.device) -> Iterator[list[Microbatch]]:
         on_gpu = device.type == "cuda"
+        workers = GPU_WORKERS if on_gpu and _has_shared_memory() else 0
+        return self.stream_from_workers(first_step, workers, pinned=on_gpu)
+
+    def stream_from_workers(self, first_step: int, workers: int, *, pinned: bool) -> Iterator[list[Microbatch]]:
         loader = DataLoader(
             self,
             batch_size=None,
             sampler=range(first_step, len(self)),
-            num_workers=GPU_WORKERS if on_gpu else 0,
-            pin_memory=on_gpu,
-            multiprocessing_context="spawn" if on_gpu else None,  # polars can deadlock in a forked process
+            num_workers=workers,
+            pin_memory=pinned,
+            multiprocessing_context="spawn" if workers else None,  # polars can deadlock in a forked process
         )
         return iter(loader)
+
+
+def _has_shared_memory() -> bool:
+    """Workers hand batches over through it, and a container has only 64 MB by default."""
+    return not SHARED_MEMORY.is_dir() or shutil.disk_usage(SHARED_MEMORY).free >= MIN_SHARED_BYTES

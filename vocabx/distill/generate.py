@@ -19,7 +19,7 @@ from vocabx.distill.teacher import Teacher
 from vocabx.serving.exchange import Engine, requests_for
 from vocabx.tokenizer.codec import Codec
 
-SHARD_REQUESTS = 1024  # a kill loses at most one shard of each process, which is a minute or two
+SHARD_REQUESTS = 512  # a kill loses at most one shard of each process, and a GPU decodes one as one batch
 
 
 class Job(NamedTuple):

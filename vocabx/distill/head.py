@@ -61,6 +61,7 @@ class MacroHead(nn.Module):
         self.base_rows = head.weight.detach()  # frozen, and not this module's to save or cast
         config = model.config.get_text_config()
         self.scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
+        self.scale *= getattr(config, "lm_head_multiplier", None) or 1
         self.softcap = getattr(config, "final_logit_softcapping", None)
         self.to(model.device)
 

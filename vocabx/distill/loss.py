@@ -59,7 +59,7 @@ def _sure_lengths(sure: torch.Tensor) -> torch.Tensor:
     """For each position, the distance to the next one that is not sure."""
     positions = torch.arange(len(sure), device=sure.device)
     unsure_positions = torch.where(sure, len(sure), positions).roll(-1)
-    unsure_positions[-1] = len(sure)
+    unsure_positions[-1:].fill_(len(sure))  # an assignment would wait for the device
     return unsure_positions.flip(0).cummin(0).values.flip(0) - positions
 
 

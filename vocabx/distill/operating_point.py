@@ -11,6 +11,7 @@ from vocabx.evaluation.departures import expected_loss
 from vocabx.evaluation.intervals import mean_interval
 
 AIM = 0.5  # of the tolerance. The rest is for the gate's interval, and for the later departures that it sees too.
+MAX_EXTRA_TOKENS = 1.1  # times those taught; a student that shuns its macros loses nothing, and saves nothing
 DROPPING = (0.4, 0.85)  # the part of the budget in which macros go: they have had a chance, and the model can recover
 MAX_SAVING_DROPPED = 0.05  # at one check, as a share of the tokens that the macros save
 MIN_BLAMED = 3  # departures; fewer may be chance
@@ -28,11 +29,12 @@ class Check:
     agreement: float  # percent of the answers that the student would write just as the teacher did
     loss: float
     loss_high: float  # the upper end of its 95% interval
-    answer_tokens: float
+    answer_tokens: float  # about as many as it would write
+    taught_tokens: float  # and as it is taught to
     dropped: list[int] = field(default_factory=list)  # the macros that went at this check
 
     def holds(self, tolerance: float) -> bool:
-        return self.loss_high <= tolerance
+        return self.loss_high <= tolerance and self.answer_tokens <= MAX_EXTRA_TOKENS * self.taught_tokens
 
     def __str__(self) -> str:
         line = (
@@ -56,7 +58,8 @@ def check_of(step: int, examples: int, outcomes: Sequence[Outcome], losses: np.n
         agreement=100 * float(np.mean([outcome.departure is None for outcome in outcomes])),
         loss=float(losses.mean()),
         loss_high=float(mean_interval(losses)[1]),
-        answer_tokens=float(np.mean([len(outcome.tokens) for outcome in outcomes])),
+        answer_tokens=float(np.mean([len(outcome.tokens) + outcome.shortened for outcome in outcomes])),
+        taught_tokens=float(np.mean([len(outcome.tokens) for outcome in outcomes])),
     )
 
 

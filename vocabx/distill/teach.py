@@ -40,7 +40,8 @@ def teach(params: Params, layout: Layout) -> None:
         return chain(jobs_of(splits, "train", params.distill.records), *held_out)
 
     max_tokens = params.serve.max_answer_tokens or max(answer_limit(codec, job.conversations) for job in jobs())
-    logs_are_drafts = params.model.served and not params.has_references
+    # No pass can tell whether a logged answer is a fair sample.
+    logs_are_drafts = params.model.served and not params.has_references and not splits.temperature
     inputs = [
         *sorted(baseline.glob(WEIGHT_FILES[0])),
         *sorted(splits.folder.iterdir()),
@@ -52,8 +53,8 @@ def teach(params: Params, layout: Layout) -> None:
             _draft(params, baseline, generation, [job for job in jobs() if generation.needs_drafts(job)])
         launch.relaunch("stages.teach")
 
+        teacher = Teacher(baseline, launch.join())
         state = PartialState()
-        teacher = Teacher(baseline, state.device if launch.is_launched() else None)
         job_count = len(range(state.process_index, sum(1 for _ in jobs()), state.num_processes))
         for job in tracked(islice(jobs(), state.process_index, None, state.num_processes), "answering", job_count):
             generation.write_shard(job, teacher)
@@ -98,11 +99,14 @@ def _require_ended(params: Params, generation: Generation, job: Job, teacher: Te
 def _assemble(splits: Splits, generation: Generation, jobs: Iterator[Job], teacher: Teacher, folder: Path) -> None:
     sizes: dict[str, int] = {}
     sources = set[int]()
+    mostly_ended = True
     for job in jobs:
         shard = pl.read_parquet(job.file(generation.folder))
         if job.split == "train":
             ended = _ended(shard, teacher)  # an answer that never stops is no habit to hand down
-            shard = ended if len(ended) >= MIN_ENDED_SHARE * len(shard) else shard
+            if job.number == 0:
+                mostly_ended = len(ended) >= MIN_ENDED_SHARE * len(shard)
+            shard = ended if mostly_ended else shard
             sources.update(shard["source_id"])
         shard.write_parquet(job.file(folder))
         sizes[job.split] = sizes.get(job.split, 0) + len(shard)

@@ -27,6 +27,7 @@ class Outcome(NamedTuple):
     departure: Departure | None
     pieces: int  # in that answer
     tokens: list[int]  # the answer, as the student is taught it
+    shortened: int = 0  # how many of those the student would write as two or more
 
 
 class Validator:
@@ -73,11 +74,17 @@ def _outcome(
     aligner, answer = collator.aligner, example.teacher.answer
     answer_log_prob = sum(log_probs[piece] for piece, log_probs in zip(answer, choices, strict=True))
     tokens = list(example.student.answer)
+    shortened = sum(
+        len(aligner.without_macros([token])) < len(aligner.pieces[taught])
+        for token, taught in zip(written, tokens, strict=True)
+    )
     for step, token, previous in zip(example.steps, written, [None, *tokens], strict=False):
         for position, piece in enumerate(aligner.without_macros([token]) or [token], start=step.position):
             if position < len(answer) and piece != answer[position]:
                 log_probs = choices[position]
                 macros = [one for one in (token, previous) if one is not None and len(aligner.pieces[one]) > 1]
                 regret = log_probs[answer[position]] - log_probs.get(piece, min(log_probs.values()))
-                return Outcome(answer_log_prob, Departure(regret, macros[0] if macros else None), len(answer), tokens)
-    return Outcome(answer_log_prob, None, len(answer), tokens)
+                return Outcome(
+                    answer_log_prob, Departure(regret, macros[0] if macros else None), len(answer), tokens, shortened
+                )
+    return Outcome(answer_log_prob, None, len(answer), tokens, shortened)

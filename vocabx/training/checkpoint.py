@@ -52,7 +52,7 @@ class Checkpoint:
         """Take up what was saved, if anything, and give the losses of the steps taken."""
         saved = torch.load(self.file, map_location="cpu", weights_only=True) if self.file.is_file() else {"losses": []}
         steps = self._from_all_processes(len(saved["losses"]))
-        if len(set(steps)) > 1 or not steps[0]:  # a kill may fall between the processes' writes
+        if len(set(steps)) > 1 or not steps[0]:  # a kill may fall between the processes' renames
             return []
         for weight, value in zip(weights, saved["weights"], strict=True):
             local_shard(weight.detach()).copy_(value)
@@ -74,8 +74,10 @@ class Checkpoint:
             for index, state in optimizer_state["state"].items()
         }
         shards = [local_shard(weight.detach()) for weight in weights]
-        with replacing(self.file) as temporary, temporary.open("wb") as file:
-            torch.save({"weights": shards, "optimizer": optimizer_state, "losses": losses}, file)
+        with replacing(self.file) as temporary:
+            with temporary.open("wb") as file:
+                torch.save({"weights": shards, "optimizer": optimizer_state, "losses": losses}, file)
+            self._from_all_processes(0)  # no part is replaced until all are written
         for other in set(self.folder.glob("*.pt")) - {self.file}:
             other.unlink()
         self.saved_at = time.monotonic()

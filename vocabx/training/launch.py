@@ -3,12 +3,21 @@
 import os
 import subprocess
 import sys
+from datetime import timedelta
 
 import torch
+from accelerate import PartialState
+
+PATIENCE = timedelta(hours=12)  # a process may wait for another's whole shard, or for a model to be saved
 
 
 def is_launched() -> bool:
     return "LOCAL_RANK" in os.environ
+
+
+def join() -> torch.device | None:
+    """Meet the other processes, if there are any, and give this one's GPU, which becomes its default."""
+    return PartialState(timeout=PATIENCE).device if is_launched() else None
 
 
 def relaunch(module: str, *arguments: str) -> None:

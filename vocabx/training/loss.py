@@ -29,7 +29,7 @@ def answer_logits(model: PreTrainedModel, batch: PackedBatch) -> torch.Tensor:
 
 def token_losses(model: PreTrainedModel, batch: PackedBatch) -> torch.Tensor:
     """In nats, for each answer token."""
-    return cross_entropy(answer_logits(model, batch), batch.labels.to(model.device))
+    return cross_entropy(answer_logits(model, batch), batch.labels.to(model.device, non_blocking=True))
 
 
 def cross_entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

@@ -8,9 +8,12 @@ import torch
 from torch import nn
 from transformers import Conv1D, PreTrainedModel
 
+from vocabx.common.hub import INDEXED_BY_TOKEN
 from vocabx.config.sections.training import Finetune
-from vocabx.model.load import is_tied, layers_of, token_tables
+from vocabx.model.load import is_tied, layers_of
 from vocabx.training.sharding import sharded
+
+FUSED_LAYERS = ("mamba.out_proj", "mixer.out_proj")  # Mamba's kernel reads their weights, and would pass an adapter by
 
 
 @contextmanager
@@ -21,8 +24,10 @@ def trainable_body(model: PreTrainedModel, config: Finetune, *, alone: bool) -> 
     model.requires_grad_(False)
     model.get_decoder().requires_grad_(config.mode == "full")
     frozen_layers.requires_grad_(False)
-    for table in token_tables(model):
-        table.requires_grad_(False)
+    for name, weight in model.named_parameters():
+        if INDEXED_BY_TOKEN.search(name):  # such as Gemma 4's embedding for each layer
+            weight.requires_grad_(False)
+    model.get_input_embeddings().requires_grad_(False)
     torch.manual_seed(config.seed)
     with ExitStack() as undo:
         if config.checkpointing:
@@ -39,7 +44,7 @@ def _with_lora(model: PreTrainedModel, layers: nn.Module, rank: int) -> Any:
     import peft  # slow to import
 
     linear = {module for module in layers.modules() if isinstance(module, nn.Linear | Conv1D)}
-    targets = [name for name, module in model.named_modules() if module in linear]
+    targets = [name for name, module in model.named_modules() if module in linear and not name.endswith(FUSED_LAYERS)]
     adapted = peft.get_peft_model(model, peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets))
     for module in layers.modules():
         if isinstance(module, peft.tuners.lora.LoraLayer):

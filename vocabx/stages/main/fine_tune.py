@@ -46,6 +46,7 @@ CURVE_SCHEMA = pl.Schema(
         "loss": pl.Float64,
         "loss_high": pl.Float64,
         "answer_tokens": pl.Float64,
+        "taught_tokens": pl.Float64,
         "dropped": pl.Int64,
     }
 )
@@ -71,7 +72,7 @@ def _train(project: Project, side: str, start: Path) -> None:
     inputs = [*sorted(start.glob(WEIGHT_FILES[0])), *sorted(start.glob("*tokenizer.json"))]
     inputs += [*sorted(dataset.folder.iterdir()), *layout.fingerprints.glob("fine-tune.json")]
     settings = (params.distill, params.promote.tolerance) if distills else params.sample.finetune_records
-    device = PartialState().device if launch.is_launched() else None  # which also makes it this process's own GPU
+    device = launch.join()
     replayed = [] if distills else _replayed(project, codec)
     free_device_memory()
     model = load_model(start, device=device)
@@ -110,7 +111,8 @@ def _distill(
     is_plain_text = not any(conversation.context for conversation in dataset.conversations("train"))
     config = DistillConfig.of(params, model, requests, temperature=1.0 if is_plain_text else dataset.temperature)
     aligner = TokenAligner(base, base_pieces(base, codec.tokenizer), whole_words=params.select.method == "vocabx")
-    result = distill(model, codec, aligner, Augmenter(base), dataset.files("train"), body, config, checkpoint)
+    augmenter = Augmenter(base, model.config.get_text_config().max_position_embeddings)
+    result = distill(model, codec, aligner, augmenter, dataset.files("train"), body, config, checkpoint)
     if result.curve and result.curve[-1].loss > config.tolerance and PartialState().is_main_process:
         needed = requests_needed(result.curve, requests, config.tolerance)
         print(
