@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 import vocabx
 from tests import commands, samples, tiny
+from vocabx.common import environment
 from vocabx.tokenizer.base import Base
 
 os.environ |= {
@@ -22,6 +23,7 @@ os.environ |= {
     "RAY_USAGE_STATS_ENABLED": "0",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
 }
+environment.spare_collections()
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -1,6 +1,5 @@
 """The `vocabx` command."""
 
-import gc
 import sys
 
 import typer
@@ -39,6 +38,6 @@ for command in COMMANDS:
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     environment.set_defaults()
-    gc.set_threshold(100_000)  # a tokenizer is a million small objects, which each full collection would walk
+    environment.spare_collections()
     with plain_errors():
         app()

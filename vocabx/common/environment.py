@@ -1,5 +1,7 @@
 """The variables that libraries read when they load, and those that DVC sets."""
 
+import atexit
+import gc
 import os
 from pathlib import Path
 
@@ -10,6 +12,12 @@ def set_defaults() -> None:
     # OpenMP's threads spin a hundred times as long by default. Beside a busy process that makes torch 20 times slower.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+
+
+def spare_collections() -> None:
+    """torch, transformers and a tokenizer are millions of small objects, which each full collection would walk."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # the last collection alone takes over a second
 
 
 def workspace() -> Path:

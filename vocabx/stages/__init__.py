@@ -18,6 +18,7 @@ PASSING_FAULT = 75  # the exit status of a stage that may succeed if tried again
 def run_stage(name: str) -> None:
     """Run one stage on the project in the current folder. The command line's arguments go to the stage."""
     environment.set_defaults()
+    environment.spare_collections()
     with plain_errors(system_status=PASSING_FAULT), ending_with(stage_parents()):
         # Late, since numpy and OpenMP read the environment as they load.
         from vocabx.stages.added_logs import record_added_logs

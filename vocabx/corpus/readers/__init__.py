@@ -1,13 +1,14 @@
 """From users' files to conversations.
 
-Each step knows one layer, so a new form of log is a change to one table:
+Most forms need no code: `corpus.prompt_column` and its kin point into any record, as in `event.question`. To know one
+without being told, change one table, since each step knows one layer:
 
 | What is new | Where it goes |
 | --- | --- |
 | A file format | `containers.rows_of` |
 | A JSON value that holds many records | `bundles.BUNDLES` |
-| A tracer's or gateway's record | a function in `traces.TRACES`, which points at the request and the response |
-| A column's name | `shapes.ASKING`, `shapes.ANSWERING`, `settings` or `users` |
+| A nested record, such as a tracer's | a function in `traces.TRACES`, which points at the request and the response |
+| A top-level column's name | `shapes.ASKING`, `shapes.ANSWERING`, `settings` or `users` |
 | A vendor's request or response body | the key lists of `envelopes` |
 | A role, or a kind of part | `messages.ROLES`, `parts.PART_READERS` |
 | A reason not to learn from an answer | `exclusions` |
