@@ -138,7 +138,7 @@ def test_a_model_that_is_served_with_sampling_keeps_the_teachers_distribution(tm
 
     teacher = teach_tiny(coin(600))
     logs = [record | {"temperature": 1.0} for record in coin(400)]
-    project = up_to_resize(sampled(tmp_path, teacher, logs, {"select.risk_weight": 0.0, "distill.epochs": 2}))
+    project = up_to_resize(sampled(tmp_path, teacher, logs, {"select.risk_weight": 0.0, "distill.epochs": 4}))
     fine_tune.run(project, ADAPTED)
     shares, tokens = [], []
     for folder in teacher, project.layout.models / ADAPTED:

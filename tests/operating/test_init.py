@@ -55,6 +55,17 @@ def test_init_adds_to_a_folder_and_never_overwrites(qwen, tmp_path):
     assert contents(tmp_path) == after
 
 
+@pytest.mark.slow
+def test_held_out_files_are_not_counted_as_traffic_to_learn_from(qwen, tmp_path, capsys):
+    (tmp_path / "logs").mkdir()
+    samples.write_log(tmp_path / "logs/train.jsonl", samples.tickets(100))
+    alone = init.create(tmp_path / "alone", tmp_path / "logs", str(qwen), {})
+    samples.write_log(tmp_path / "logs/test.jsonl", samples.parcels(700))
+    beside = init.create(tmp_path / "beside", tmp_path / "logs", str(qwen), {})
+    assert (beside.distill, beside.select) == (alone.distill, alone.select)
+    assert "will have 700; add to the test file." in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("name", ["params.yaml", "stages", ".gitignore", "models/adapted", "reports/report.html"])
 def test_any_file_in_the_way_is_named(qwen, logs, tmp_path, name):
     (tmp_path / name).parent.mkdir(exist_ok=True)

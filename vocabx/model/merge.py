@@ -1,5 +1,6 @@
 """Merge a peft adapter into its base, and prove that the result gives peft's own logits."""
 
+import warnings
 from pathlib import Path
 
 import peft
@@ -40,7 +41,9 @@ def merged_model(base: Path, adapter: Path, tokenizer_folder: Path) -> PreTraine
     expected = [tuned(input_ids=prompt).logits for prompt in prompts]
     if was_tied:  # peft adds a change to the one table that it was trained on, but would merge it into both
         head.weight = torch.nn.Parameter(head.weight.clone())
-    merged = tuned.merge_and_unload()
+    with warnings.catch_warnings():  # it sees the clone, which is tied again below if it is unchanged
+        warnings.filterwarnings("ignore", "Input and output embeddings are no longer tied")
+        merged = tuned.merge_and_unload()
     whole.set_output_embeddings(merged.get_output_embeddings())
     head, embedding = whole.get_output_embeddings(), whole.get_input_embeddings()
     if was_tied and torch.equal(head.weight, embedding.weight):

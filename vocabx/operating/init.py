@@ -41,8 +41,9 @@ class Plan(NamedTuple):
     params: Params  # which read the logs at their source
     base: Base
     files: LogFiles
-    records: int
-    gate_requests: int  # how many held-out ones the gate is predicted to need
+    training_records: int
+    test_records: int
+    gate_requests: int  # how many test requests the gate is predicted to need
 
 
 def create(folder: Path, data: Path, model: str, settings: Mapping[str, object]) -> Params:
@@ -76,7 +77,10 @@ def _choose_settings(data: Path, model: str, settings: Mapping[str, object]) -> 
         given = {"finetune.objective": "distill"} | given
         params = make_params(given)
     size = needs.Size.of(base)
-    starting = starting_settings(found.sizes, bool(files.test), params, given, size, needs.Machine.here(), plain=plain)
+    sizes = found.sizes["train"]
+    if not sizes:
+        raise VocabxError(f"{data} has no record to train on; add some beside the held-out files")
+    starting = starting_settings(sizes, bool(files.test), params, given, size, needs.Machine.here(), plain=plain)
     starting["schedule.source"] = os.path.abspath(data)  # noqa: PTH100
     needed = requests_needed(
         params, reader.tally.temperature if params.corpus.temperature is None else params.corpus.temperature
@@ -85,7 +89,10 @@ def _choose_settings(data: Path, model: str, settings: Mapping[str, object]) -> 
         starting.setdefault("serve.quality_requests", needed)
     check_project(make_params(starting | given))
     chosen = starting | given | {"corpus.path": Layout().logs.as_posix()}
-    return Plan(chosen, params, base, files, found.records, needed)
+    if files.test:
+        return Plan(chosen, params, base, files, len(sizes), len(found.sizes["test"]), needed)
+    held_out = round(len(sizes) * params.sample.test_share)
+    return Plan(chosen, params, base, files, len(sizes) - held_out, held_out, needed)
 
 
 def _write_project(folder: Path, plan: Plan) -> None:
@@ -125,8 +132,7 @@ def _predict_run(params: Params, plan: Plan) -> None:
     machine = needs.Machine.here()
     if size.weights:
         sampled = first_records(plan.params.corpus, needs.SAMPLED_RECORDS, plan.base.chat)
-        held_out = round(plan.records * params.sample.test_share)
-        logs = needs.Logs.of(plan.base, sampled, plan.records - held_out, held_out)
+        logs = needs.Logs.of(plan.base, sampled, plan.training_records, plan.test_records)
         print(needs.described(params, size, logs, machine))
     print(_what_the_gate_needs(params, plan))
     warning = needs.memory_warning(size, needs.heaviest_recipe(params), machine)
@@ -136,12 +142,13 @@ def _predict_run(params: Params, plan: Plan) -> None:
 
 def _what_the_gate_needs(params: Params, plan: Plan) -> str:
     line = f"The gate is predicted to need about {plan.gate_requests:,} held-out requests"
-    if plan.files.test:
-        return f"{line}, from the test file and serve.quality_requests."
-    held_out = min(round(plan.records * params.sample.test_share), params.serve.quality_requests)
-    if held_out >= plan.gate_requests:
+    scored = min(plan.test_records, params.serve.quality_requests)
+    if scored >= plan.gate_requests:
         return f"{line}, and will have them."
-    return f"{line}, and will have {held_out:,}; add logs, or raise sample.test_share and serve.quality_requests."
+    if scored < plan.test_records:
+        return f"{line}, and will have {scored:,}; raise serve.quality_requests."
+    advice = "add to the test file" if plan.files.test else "add logs, or raise sample.test_share"
+    return f"{line}, and will have {scored:,}; {advice}."
 
 
 def _require_room(folder: Path, names: list[Path]) -> None:

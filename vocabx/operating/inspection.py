@@ -1,7 +1,6 @@
 """Read all of the logs, and tell what was understood, before anything is spent."""
 
 from collections.abc import Iterator
-from itertools import chain
 
 from pydantic import BaseModel, Field
 
@@ -25,27 +24,29 @@ class Inspection(BaseModel):
     users: int  # distinct ones; 0 if the logs name none
     temperature: float  # the usual one; 0 if the logs record none
     examples: list[Example]
-    sizes: list[int] = Field(exclude=True)  # of each record, in characters
+    sizes: dict[str, list[int]] = Field(exclude=True)  # of each record, in characters, by the split of its file
     summary: str = Field(exclude=True)
 
 
 def inspect(reader: LogReader, base: Base, shown: int = 0, *, must_fit: bool = False) -> Inspection:
     files = reader.files().splits
     examples: list[Example] = []
-    sizes = []
+    sizes: dict[str, list[int]] = {split: [] for split in files}
     users = set()
-    entries = chain.from_iterable(map(reader.entries, files.values()))
-    for entry in _fitting(base, entries) if must_fit else entries:
-        context, answer = entry.conversation
-        sizes.append(len(entry.conversation.to_json()))
-        if entry.user is not None:
-            users.add(entry.user)
-        if len(examples) < shown:
-            examples.append(Example(prompt=base.chat.prompt(context).text, answer=answer))
+    for split, paths in files.items():
+        entries = reader.entries(paths)
+        for entry in _fitting(base, entries) if must_fit else entries:
+            context, answer = entry.conversation
+            sizes[split].append(len(entry.conversation.to_json()))
+            if entry.user is not None:
+                users.add(entry.user)
+            if len(examples) < shown:
+                examples.append(Example(prompt=base.chat.prompt(context).text, answer=answer))
     reader.finish()
+    records = sum(map(len, sizes.values()))
     tally = reader.tally
     forms = ", ".join(f"{form} ({count:,})" for form, count in tally.forms.most_common()) or "none"
-    lines = [f"{len(sizes):,} answers in {tally.read:,} records. Forms: {forms}."]
+    lines = [f"{records:,} answers in {tally.read:,} records. Forms: {forms}."]
     for split, paths in files.items():
         if split != "train":
             lines.append(f"Held out as {split}: {', '.join(map(str, paths))}")
@@ -54,11 +55,11 @@ def inspect(reader: LogReader, base: Base, shown: int = 0, *, must_fit: bool = F
     if tally.temperatures:
         count = tally.temperatures[tally.temperature]
         lines.append(f"The usual temperature is {tally.temperature:g}, recorded for {count:,} answers.")
-    if not base.chat.template and tally.plain < len(sizes):
+    if not base.chat.template and tally.plain < records:
         lines.append("The model has no chat template, so turns are parted by its end token; send it plain completions.")
     left_out = dict(tally.left_out) | ({"broken": tally.skipped} if tally.skipped else {})
     return Inspection(
-        records=len(sizes),
+        records=records,
         left_out=left_out,
         unread=list(tally.unread),
         users=len(users),
