@@ -12,7 +12,6 @@ from vocabx.common.errors import VocabxError
 from vocabx.common.files import Location, write_files
 from vocabx.common.hub import ANSWER_TOKENIZER
 from vocabx.config.layout import BYTE_RECORD
-from vocabx.config.settings import make_params
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.model.weights import weights_folder
 from vocabx.vocabulary.prediction import Outlook, Prediction
@@ -113,6 +112,8 @@ def comparison(
     probe: Location | None = None,
 ) -> Comparison:
     """Without `budgets`: the `select.new_tokens` of `settings` if it has one, or else `BUDGETS`."""
+    from vocabx.config.settings import make_params
+
     if "select.method" in settings:
         raise VocabxError("compare runs every method; leave out select.method")
     if "select.new_tokens" in settings:

@@ -1,10 +1,12 @@
 """Kinds of array, and lists of lists as one array."""
 
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
@@ -28,7 +30,7 @@ class Ragged(NamedTuple):
         return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), self.lengths)
 
     @classmethod
-    def of(cls, lists: pl.Series) -> Self:
+    def of(cls, lists: "pl.Series") -> Self:
         starts = np.concatenate(([0], np.cumsum(lists.list.len().to_numpy(), dtype=np.int64)))
         return cls(np.array(lists.explode().drop_nulls().to_numpy(), dtype=np.int32), starts)
 
@@ -41,8 +43,10 @@ class Ragged(NamedTuple):
     def take(self, rows: Ints | Longs) -> Self:
         return self.cut(self.items, self.starts[rows], self.lengths[rows])
 
-    def series(self, name: str) -> pl.Series:
+    def series(self, name: str) -> "pl.Series":
         """For lists that are not empty."""
+        import polars as pl  # training runs without it
+
         frame = pl.DataFrame({"owner": self.owners, name: self.items}).set_sorted("owner")
         return frame.group_by("owner", maintain_order=True).agg(name)[name]
 

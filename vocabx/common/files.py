@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from pydantic_core import to_jsonable_python
 
 from vocabx.common.errors import VocabxError
 
@@ -77,7 +76,13 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: object) -> None:
-    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, default=to_jsonable_python) + "\n")
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, default=_jsonable) + "\n")
+
+
+def _jsonable(value: object) -> Any:
+    from pydantic_core import to_jsonable_python  # training runs without pydantic
+
+    return to_jsonable_python(value)
 
 
 def digest_of(files: Iterable[Path]) -> str:

@@ -7,8 +7,8 @@ from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationEr
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import read_json
+from vocabx.config.format import FORMAT
 
-FORMAT = 1  # of releases, drafters, byte adapters, GGUF files and reports; params.yaml has its own
 Kind = TypeVar("Kind")
 Rounded = Annotated[float, AfterValidator(lambda number: round(number, 2))]
 Interval = tuple[Rounded, Rounded]  # of 95%

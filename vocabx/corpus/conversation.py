@@ -61,6 +61,12 @@ class Conversation(NamedTuple):
         return cls(tuple(Message(*message) for message in context), answer)
 
 
+class TeacherCompletion(NamedTuple):
+    conversation: Conversation
+    ids: list[int]  # as the teacher wrote them, with the end token if it reached one
+    probs: list[float]  # the teacher's probability of each
+
+
 def _without_unused_fields(message: Message) -> tuple[str, ...]:
     """A record's place in the training order is a hash of its JSON, which a new field must not change."""
     return next(message[:length] for length in STORED_LENGTHS if not any(message[length:]))

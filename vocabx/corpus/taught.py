@@ -2,21 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
 from vocabx.common.files import replacing
-from vocabx.corpus.conversation import Conversation
+from vocabx.corpus.conversation import Conversation, TeacherCompletion
 from vocabx.corpus.splits import Splits
 
 TOKEN_COLUMNS = {"ids": pl.List(pl.Int32), "probs": pl.List(pl.Float32)}
-
-
-class TeacherCompletion(NamedTuple):
-    conversation: Conversation
-    ids: list[int]  # as the teacher wrote them, with the end token if it reached one
-    probs: list[float]  # the teacher's probability of each
 
 
 class TeacherDataset(Splits):

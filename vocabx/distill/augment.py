@@ -12,9 +12,8 @@ from typing import NamedTuple
 import regex
 
 from vocabx.common.errors import VocabxError
-from vocabx.corpus.conversation import Conversation
+from vocabx.corpus.conversation import Conversation, TeacherCompletion
 from vocabx.corpus.encoding import encode, encode_answers
-from vocabx.corpus.taught import TeacherCompletion
 from vocabx.corpus.variations import Varier
 from vocabx.tokenizer.base import Base
 

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from transformers import PreTrainedModel
 
-from vocabx.config.params import Params
+if TYPE_CHECKING:
+    from vocabx.config.params import Params
 
 # The learning rates were tuned at this width, and fall with it: at 4B, to the 0.0003 and 0.00002 that are usual.
 TUNED_WIDTH = 576
@@ -32,7 +33,7 @@ class DistillConfig:
     drops_macros: bool  # which only those that no prompt is read with allow
 
     @classmethod
-    def of(cls, params: Params, model: PreTrainedModel, requests: int, temperature: float) -> Self:
+    def of(cls, params: "Params", model: PreTrainedModel, requests: int, temperature: float) -> Self:
         embeddings = model.get_input_embeddings().weight
         narrowness = min(1.0, TUNED_WIDTH / embeddings.shape[1])
         is_full = params.student.mode == "full"

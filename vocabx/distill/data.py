@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-import polars as pl
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from vocabx.corpus.taught import TeacherCompletion, completions_in
+from vocabx.corpus.conversation import TeacherCompletion
 from vocabx.distill.augment import Augmenter, Variation
 from vocabx.distill.collate import Batch, Collator
 from vocabx.training.packing import share_out
@@ -24,22 +23,35 @@ SHARED_MEMORY = Path("/dev/shm")
 MIN_SHARED_BYTES = 4 * 2**30
 
 
-class Shard(NamedTuple):
+class Shard(Protocol):
+    @property
+    def rows(self) -> int: ...
+
+    def read(self) -> list[TeacherCompletion]: ...
+
+
+class StoredShard(NamedTuple):
     file: Path
     first_row: int
     rows: int
 
     def read(self) -> list[TeacherCompletion]:
+        import polars as pl  # shards that are held in memory train without it
+
+        from vocabx.corpus.taught import completions_in
+
         return completions_in(pl.read_parquet(self.file).slice(self.first_row, self.rows))
 
 
-def shards_of(files: Sequence[Path], skipped_rows: int = 0) -> list[Shard]:
+def shards_of(files: Sequence[Path], skipped_rows: int = 0) -> list[StoredShard]:
     """Without the first `skipped_rows` of them all."""
+    import polars as pl
+
     shards = []
     for file in files:
         rows = pl.scan_parquet(file).select(pl.len()).collect().item()
         if rows > skipped_rows:
-            shards.append(Shard(file, skipped_rows, rows - skipped_rows))
+            shards.append(StoredShard(file, skipped_rows, rows - skipped_rows))
         skipped_rows = max(0, skipped_rows - rows)
     return shards
 

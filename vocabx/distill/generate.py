@@ -12,9 +12,9 @@ from typing import NamedTuple
 import polars as pl
 
 from vocabx.common.files import read_json, write_json
-from vocabx.corpus.conversation import Conversation
+from vocabx.corpus.conversation import Conversation, TeacherCompletion
 from vocabx.corpus.splits import Splits, records_of
-from vocabx.corpus.taught import TeacherCompletion, write_shard
+from vocabx.corpus.taught import write_shard
 from vocabx.distill.teacher import Teacher
 from vocabx.serving.exchange import Engine, requests_for
 from vocabx.tokenizer.codec import Codec

@@ -19,7 +19,8 @@ from itertools import groupby
 import polars as pl
 import regex
 
-from vocabx.corpus.taught import TeacherCompletion, TeacherDataset, completions_in
+from vocabx.corpus.conversation import TeacherCompletion
+from vocabx.corpus.taught import TeacherDataset, completions_in
 from vocabx.distill.align import SURE_PROBABILITY, Ids
 from vocabx.distill.words import WordFinder
 from vocabx.tokenizer.base import Base

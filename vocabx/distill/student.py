@@ -13,10 +13,10 @@ import torch
 from torch import nn
 from transformers import PreTrainedModel
 
-from vocabx.config.sections.training import Finetune
 from vocabx.distill.align import TokenAligner
 from vocabx.distill.head import MacroHead
 from vocabx.model.load import layers_of, mask_for, mixed_precision
+from vocabx.training.body import BodyConfig
 from vocabx.training.packing import PackedBatch
 from vocabx.training.trainable import adapters_off, trainable_body, trainable_embeddings
 
@@ -48,7 +48,7 @@ class Student:
 
 
 @contextmanager
-def student_of(model: PreTrainedModel, aligner: TokenAligner, config: Finetune, *, alone: bool) -> Iterator[Student]:
+def student_of(model: PreTrainedModel, aligner: TokenAligner, config: BodyConfig, *, alone: bool) -> Iterator[Student]:
     """`model` is the teacher with rows for the macros. Afterwards it is an ordinary model, with all that it learned."""
     model.eval()  # dropout would only blur the match with the teacher
     for layer in layers_of(model):

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from vocabx.corpus.conversation import Conversation
-from vocabx.corpus.taught import TeacherCompletion
+from vocabx.corpus.conversation import Conversation, TeacherCompletion
 from vocabx.model.load import eos_token_ids, load_model
 from vocabx.serving.exchange import by_length, requests_for
 from vocabx.serving.greedy import decode_greedily

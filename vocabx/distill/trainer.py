@@ -14,8 +14,7 @@ from transformers import PreTrainedModel
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import read_json, write_json
-from vocabx.config.sections.training import Finetune
-from vocabx.corpus.taught import TeacherCompletion
+from vocabx.corpus.conversation import TeacherCompletion
 from vocabx.distill import operating_point
 from vocabx.distill.align import TokenAligner
 from vocabx.distill.augment import Augmenter, Variation
@@ -28,6 +27,7 @@ from vocabx.distill.student import Student, student_of
 from vocabx.distill.validation import Validator
 from vocabx.distill.warm_start import warm_start
 from vocabx.tokenizer.codec import Codec
+from vocabx.training.body import BodyConfig
 from vocabx.training.checkpoint import Checkpoint
 from vocabx.training.loop import ParameterGroup, Pass, fit, linear_schedule
 from vocabx.training.memory import microbatch_tokens
@@ -51,7 +51,7 @@ def distill(
     aligner: TokenAligner,
     augmenter: Augmenter,
     files: Sequence[Path],
-    body: Finetune,
+    body: BodyConfig,
     config: DistillConfig,
     checkpoint: Checkpoint | None = None,
 ) -> DistillResult:

@@ -1,16 +1,16 @@
 """Measure the student in one pass: follow the teacher's answers, and see where it would leave them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
 
-from vocabx.corpus.taught import TeacherCompletion
+from vocabx.corpus.conversation import TeacherCompletion
 from vocabx.distill.augment import Variation
 from vocabx.distill.collate import AlignedExample, Collator
 from vocabx.distill.loss import chunks
 from vocabx.distill.student import Student
-from vocabx.evaluation.quality import metrics_for
 
 TOP_K = 8  # of the teacher's choices that are kept; any other counts as the last of them
 
@@ -34,9 +34,14 @@ class Validator:
     def __init__(self, student: Student, completions: Sequence[TeacherCompletion]) -> None:
         self.student = student
         self.completions = completions
-        answers = [completion.conversation.answer for completion in completions]
-        self.prose = bool(answers) and "exact_match" not in metrics_for(answers)
         self.teacher_choices: dict[int, list[dict[int, float]]] = {}  # by example and position: each piece's log prob
+
+    @cached_property
+    def prose(self) -> bool:
+        from vocabx.evaluation.quality import metrics_for  # `outcomes` runs without the metrics' libraries
+
+        answers = [completion.conversation.answer for completion in self.completions]
+        return bool(answers) and "exact_match" not in metrics_for(answers)
 
     @torch.no_grad()
     def outcomes(self, collator: Collator) -> list[Outcome]:

@@ -9,7 +9,6 @@ from vocabx.common import environment
 from vocabx.common.errors import plain_errors
 from vocabx.common.processes import ending_with, stage_parents
 from vocabx.config.layout import Layout
-from vocabx.config.settings import load_params
 from vocabx.stages.table import MODULES
 
 PASSING_FAULT = 75  # the exit status of a stage that may succeed if tried again
@@ -21,6 +20,7 @@ def run_stage(name: str) -> None:
     environment.spare_collections()
     with plain_errors(system_status=PASSING_FAULT), ending_with(stage_parents()):
         # Late, since numpy and OpenMP read the environment as they load.
+        from vocabx.config.settings import load_params
         from vocabx.stages.added_logs import record_added_logs
         from vocabx.stages.position import announce
         from vocabx.stages.project import Project

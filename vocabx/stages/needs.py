@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import psutil
 import torch
@@ -14,14 +14,16 @@ from transformers import CONFIG_MAPPING
 
 from vocabx.common.progress import duration
 from vocabx.config.layout import ADAPTED, CONTROL
-from vocabx.config.params import Params
-from vocabx.config.sections.training import Finetune
 from vocabx.corpus.conversation import Conversation
 from vocabx.corpus.encoding import encode
 from vocabx.model.classes import require_loadable
 from vocabx.model.load import best_device, has_fast_bfloat16, layers_of, mixed_precision, token_tables
 from vocabx.tokenizer.base import Base
+from vocabx.training.body import BodyConfig
 from vocabx.training.memory import ACTIVATION_BYTES, TRAINED_BYTES
+
+if TYPE_CHECKING:
+    from vocabx.config.params import Params
 
 SAMPLED_RECORDS = 200
 UNKNOWN_ANSWER_TOKENS = 50
@@ -86,14 +88,14 @@ class Machine(NamedTuple):
         return cls(gpus, memory, 2 if has_fast_bfloat16(best_device()) else 4)
 
 
-def heaviest_recipe(params: Params) -> Finetune:
+def heaviest_recipe(params: "Params") -> BodyConfig:
     """Of the models that train."""
     if params.distills and (params.model.served or params.student.mode == "full"):
         return params.student
     return params.finetune
 
 
-def training_bytes(size: Size, recipe: Finetune, machine: Machine, shards: int = 1) -> float:
+def training_bytes(size: Size, recipe: BodyConfig, machine: Machine, shards: int = 1) -> float:
     """On each device, with an untied head."""
     trained = size.body * (1 - recipe.frozen_share)
     if recipe.mode == "full":
@@ -106,17 +108,17 @@ def training_bytes(size: Size, recipe: Finetune, machine: Machine, shards: int =
     return SPARE_BYTES + held + ACTIVATION_BYTES * (recipe.row_tokens or MIN_ROW_TOKENS) * layers * size.width
 
 
-def shards_for(size: Size, recipe: Finetune, machine: Machine) -> int:
+def shards_for(size: Size, recipe: BodyConfig, machine: Machine) -> int:
     wanted = training_bytes(size, recipe, machine) > machine.memory if recipe.sharded == "auto" else recipe.sharded
     return max(1, machine.gpus, int(os.environ.get("WORLD_SIZE", 1))) if wanted and recipe.mode == "full" else 1
 
 
-def needed_bytes(size: Size, recipe: Finetune, machine: Machine) -> float:
+def needed_bytes(size: Size, recipe: BodyConfig, machine: Machine) -> float:
     """On each device, sharded as the recipe would be."""
     return training_bytes(size, recipe, machine, shards_for(size, recipe, machine))
 
 
-def memory_warning(size: Size, recipe: Finetune, machine: Machine) -> str | None:
+def memory_warning(size: Size, recipe: BodyConfig, machine: Machine) -> str | None:
     needed = needed_bytes(size, recipe, machine)
     if needed <= machine.memory:
         return None
@@ -126,7 +128,7 @@ def memory_warning(size: Size, recipe: Finetune, machine: Machine) -> str | None
     )
 
 
-def seconds_by_stage(params: Params, size: Size, logs: Logs) -> dict[str, float]:
+def seconds_by_stage(params: "Params", size: Size, logs: Logs) -> dict[str, float]:
     """Of the stages that run the model, in their order. New tokens are not counted on to save any time."""
     tokens = logs.prompt_tokens + logs.answer_tokens
     options = params.distill
@@ -162,7 +164,7 @@ def arithmetic_speed() -> float:
     return 2 * side**3 / min(seconds)
 
 
-def described(params: Params, size: Size, logs: Logs, machine: Machine) -> str:
+def described(params: "Params", size: Size, logs: Logs, machine: Machine) -> str:
     memory = needed_bytes(size, heaviest_recipe(params), machine)
     disk = STORED_COPIES * 2 * (size.weights + size.table + size.idle)
     return (

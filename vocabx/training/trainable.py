@@ -9,15 +9,15 @@ from torch import nn
 from transformers import Conv1D, PreTrainedModel
 
 from vocabx.common.hub import INDEXED_BY_TOKEN
-from vocabx.config.sections.training import Finetune
 from vocabx.model.load import is_tied, layers_of
+from vocabx.training.body import BodyConfig
 from vocabx.training.sharding import sharded
 
 FUSED_LAYERS = ("mamba.out_proj", "mixer.out_proj")  # Mamba's kernel reads their weights, and would pass an adapter by
 
 
 @contextmanager
-def trainable_body(model: PreTrainedModel, config: Finetune, *, alone: bool) -> Iterator[list[nn.Parameter]]:
+def trainable_body(model: PreTrainedModel, config: BodyConfig, *, alone: bool) -> Iterator[list[nn.Parameter]]:
     """The weights that `config.mode` trains, but for the token tables. `alone`: no other process trains the model."""
     layers = layers_of(model)
     frozen_layers = layers[: int(config.frozen_share * len(layers))]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from vocabx.config.stored import FORMAT
+from vocabx.config.format import FORMAT
 
 
 @dataclass(frozen=True)

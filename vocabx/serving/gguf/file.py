@@ -10,7 +10,7 @@ import gguf
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import replacing
-from vocabx.config.stored import FORMAT
+from vocabx.config.format import FORMAT
 from vocabx.model.classes import load_whole
 from vocabx.model.generation import judged_temperature
 from vocabx.model.load import eos_token_ids
