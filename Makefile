@@ -5,7 +5,7 @@ export DVC_NO_ANALYTICS := 1
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 export VOCABX_TOKENIZERS ?= $(CURDIR)/.venv/tokenizers
 
-.PHONY: run test quick docs install
+.PHONY: run test quick docs gpu install
 
 run: install
 	@$(BIN)/vocabx run
@@ -22,6 +22,10 @@ quick: install
 
 docs: install
 	$(BIN)/python -m docs.generate
+
+# Needs only torch, transformers and peft, and no network, so it installs nothing.
+gpu:
+	HF_HUB_OFFLINE=1 $(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu
 
 install: .venv/installed
 

@@ -6,20 +6,11 @@ import resource
 import torch
 from transformers import AutoModelForCausalLM, Qwen3Config
 
+from benchmarks.gpu.workload import QWEN3_4B
 from vocabx.config.sections.training import Finetune
 from vocabx.training.finetune import train
 from vocabx.training.packing import Example
 
-QWEN3_4B = {
-    "vocab_size": 151_936,
-    "hidden_size": 2560,
-    "intermediate_size": 9728,
-    "num_hidden_layers": 36,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-    "head_dim": 128,
-    "tie_word_embeddings": True,
-}
 NEW_TOKEN_IDS = range(2000)
 
 
