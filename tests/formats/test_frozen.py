@@ -29,9 +29,12 @@ GENERATED[1] = {
     "bytes": ["--model=models/bytes", "--plain", "--max-tokens=20", "жаңа бала"],
 }
 # What a stage reads but need not be run again for. Any stage may read model.name, since the model's files are hashed.
+SELECTS_ON_IDS = {"select.method", "select.write_only", "protect.system", "protect.decisions"}  # watched as one value
 HARMLESS_READS = {
+    "mine": SELECTS_ON_IDS,
+    "fine-tune@adapted": SELECTS_ON_IDS,
     "probe": {"select.method"},  # probing.json stands for it
-    "teach": {"serve.batch_size"},  # greedy answers do not depend on it
+    "teach": {"serve.batch_size", "serve.engine"},  # whatever an engine drafts, the teacher checks
 }
 MOVED_PATTERNS = {"protect.patterns": [], "protect.patterns_file": "data/private-patterns.txt"}
 

@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests import samples, tiny
 from vocabx.config.sections.training import Finetune
+from vocabx.config.params import FROM_LABELS
 from vocabx.config.settings import make_params
 from vocabx.model.load import load_model, save_model
 from vocabx.model.resize import mended
@@ -37,7 +38,7 @@ def folders(request, built, tmp_path_factory):
     start = tiny.write_model(family, tmp_path_factory.mktemp("start"), **MODELS[request.param])
     resized = tmp_path_factory.mktemp("resized")
     tokenizer = built(start, "tickets", protect__decisions="auto")
-    write_resized(Base(str(start)), tokenizer, resized, make_params({"resize.init": "weighted"}))
+    write_resized(Base(str(start)), tokenizer, resized, make_params(FROM_LABELS | {"resize.init": "weighted"}))
     return start, resized
 
 

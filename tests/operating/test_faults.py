@@ -101,7 +101,7 @@ def test_a_rollback_works_after_the_serving_release_was_deleted(promotions, qwen
 def test_a_signal_to_the_command_alone_ends_its_stage_and_puts_the_model_back(project):
     model = project / "models/adapted/model.safetensors"
     wanted = model.read_bytes()
-    with started(project, "run", "fine-tune@adapted", "--set", "finetune.epochs=500") as run:
+    with started(project, "run", "fine-tune@adapted", "--set", "distill.epochs=500", "--set", "promote.tolerance=0") as run:
         assert any("stages.fine_tune adapted" in line for line in run.stdout)
         children = []
         while len(children) < 3:  # a watchdog, DVC and the stage
@@ -113,16 +113,16 @@ def test_a_signal_to_the_command_alone_ends_its_stage_and_puts_the_model_back(pr
 
 
 def test_an_output_that_could_not_be_cached_is_named_and_put_back(project):
-    model = project / "models/adapted/model.safetensors"
+    model = project / "models/control/model.safetensors"
     wanted = model.read_bytes()
     # The stage leaves a model that is in no cache, and DVC then fails, as it does on a full disk.
     (project / "stages/fine_tune.py").write_text(
-        "import pathlib\npathlib.Path('models/adapted').mkdir()\n"
-        "pathlib.Path('models/adapted/model.safetensors').write_text('half')\n"
+        "import pathlib\npathlib.Path('models/control').mkdir()\n"
+        "pathlib.Path('models/control/model.safetensors').write_text('half')\n"
     )
-    run = commands.vocabx("run", "fine-tune@adapted", cwd=project)
+    run = commands.vocabx("run", "fine-tune@control", cwd=project)
     assert run.returncode
-    assert "models/adapted" in run.stderr.splitlines()[-1]
+    assert "models/control" in run.stderr.splitlines()[-1]
     assert model.read_bytes() == wanted
 
 

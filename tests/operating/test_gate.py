@@ -83,7 +83,7 @@ def project(tmp_path, monkeypatch):
         write_model(project, side, tokens)
     for folder in (layout.logs, layout.fingerprints):
         folder.mkdir(parents=True)
-    for file in (layout.params, layout.fingerprints / "logs.json"):
+    for file in (layout.params, layout.fingerprints / "logs.json", layout.fingerprints / "mine.json"):
         file.write_text("{}")
     write_logs(project, range(TESTED))
     return project

@@ -47,6 +47,11 @@ def test_a_price_reruns_only_what_depends_on_it(project):
     assert main == {"fingerprint", "budgets", "resize", "serve-benchmark", "report"}
 
 
+def test_another_method_mines_the_text_in_place_of_the_teachers_ids(project):
+    stages = ran(vocabx("run", "select", "--set", "select.method=frequency", cwd=project))
+    assert stages == {"mine", "count", "estimate", "select"}
+
+
 def test_experiments_stand_side_by_side(project):
     settings = "-S", "select.new_tokens=5,10", "-S", "++prices.user=2"  # params.yaml lacks the second
     ran(command("dvc", "exp", "run", "--queue", *settings, "select", cwd=project))

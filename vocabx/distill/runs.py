@@ -103,8 +103,8 @@ def count_contexts(pieces: pl.DataFrame) -> pl.DataFrame:
 
 def estimate_risk(pieces: pl.DataFrame) -> pl.DataFrame:
     """The `risk` of hiding each piece in a macro. It is 1 if it is unsure, copied, or in a rare context."""
-    risk = pl.when(pl.col("share") >= PREDICTABLE_SHARE).then(0.0).when(~pl.col("copied")).then("doubt")
-    risk = pl.when(pl.col("prob") > SURE_PROBABILITY).then(risk).fill_null(1.0)
+    risk_if_sure = pl.when(pl.col("share") >= PREDICTABLE_SHARE).then(0.0).when(~pl.col("copied")).then("doubt")
+    risk = pl.when(pl.col("prob") > SURE_PROBABILITY).then(risk_if_sure).fill_null(1.0)
     return pieces.select("answer", "source", "piece", "starts_word", "barred", risk=risk)
 
 

@@ -23,7 +23,7 @@ WATCHED: dict[str, list[str]] = {
     "budgets": _SELECTION,
     "resize": ["resize", "probe", "finetune.objective", "sample.finetune_records"],
     "fine-tune": ["finetune", "sample.finetune_records", "model.served"],
-    "fine-tune@adapted": ["distill", "promote.tolerance"],  # if it is distilled
+    "fine-tune@adapted": ["distill", "promote.tolerance", "select.method"],  # if it is distilled
     "fine-tune@control": [],
     "teach": [
         "finetune.objective",
@@ -85,4 +85,8 @@ def watched_values(stage: str, params: Params) -> dict[str, Any]:
     if stage == "fine-tune@adapted" and not params.distills:
         return {}
     values = flattened(params, *SECTIONS)
-    return {key: values[key] for key in watched_keys(stage)}
+    watched = {key: values[key] for key in watched_keys(stage)}
+    # Several keys decide this. Watching each would mine again for every select.method.
+    if stage in ("mine", "fine-tune@adapted"):
+        watched["selects_on_ids"] = params.selects_on_ids
+    return watched

@@ -10,9 +10,9 @@ from vocabx.vocabulary.candidates.mine import Mined
 
 
 def run(project: Project) -> None:
+    pieces_file = project.layout.candidates / PIECES_FILE
     with replacing_folder(project.layout.counts) as folder:
-        if project.params.selects_on_ids:
-            pieces = pl.read_parquet(project.layout.candidates / PIECES_FILE)
-            count_contexts(pieces).write_parquet(folder / PIECES_FILE)
+        if pieces_file.is_file():
+            count_contexts(pl.read_parquet(pieces_file)).write_parquet(folder / PIECES_FILE)
         else:
             write_counts(Mined(project.layout.candidates), folder)

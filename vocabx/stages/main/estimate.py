@@ -13,9 +13,10 @@ from vocabx.vocabulary.candidates.mine import Mined
 def run(project: Project) -> None:
     params = project.params
     layout = project.layout
+    pieces_file = layout.counts / PIECES_FILE
     with replacing_folder(layout.estimates) as folder:
-        if params.selects_on_ids:
-            estimate_risk(pl.read_parquet(layout.counts / PIECES_FILE)).write_parquet(folder / PIECES_FILE)
+        if pieces_file.is_file():
+            estimate_risk(pl.read_parquet(pieces_file)).write_parquet(folder / PIECES_FILE)
         else:
             mined = Mined(layout.candidates)
             counts = Counts(layout.counts)
