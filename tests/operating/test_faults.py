@@ -101,7 +101,9 @@ def test_a_rollback_works_after_the_serving_release_was_deleted(promotions, qwen
 def test_a_signal_to_the_command_alone_ends_its_stage_and_puts_the_model_back(project):
     model = project / "models/adapted/model.safetensors"
     wanted = model.read_bytes()
-    with started(project, "run", "fine-tune@adapted", "--set", "distill.epochs=500", "--set", "promote.tolerance=0") as run:
+    with started(
+        project, "run", "fine-tune@adapted", "--set", "distill.epochs=500", "--set", "promote.tolerance=0"
+    ) as run:
         assert any("stages.fine_tune adapted" in line for line in run.stdout)
         children = []
         while len(children) < 3:  # a watchdog, DVC and the stage

@@ -100,12 +100,12 @@ def test_a_schedule_promotes_skips_refuses_promotes_and_rolls_back(project, serv
     assert "schedule.margin is 5%" in result["why"]
 
     samples.write_log(source / "shifted.jsonl", samples.parcels(400))
-    save_settings(project / "params.yaml", {"finetune.epochs": 1, "finetune.learning_rate": 1e-9})
+    save_settings(project / "params.yaml", {"finetune.epochs": 3, "distill.learning_rate": 3.0})
     result = refresh()
     assert (result["outcome"], serving()) == ("refused", tickets)
     assert "is a loss of more than" in result["why"]
 
-    save_settings(project / "params.yaml", {"finetune.epochs": 3, "finetune.learning_rate": 0.005})
+    save_settings(project / "params.yaml", {"distill.learning_rate": None})
     result = refresh()
     assert result["outcome"] == "promoted", result["why"]
     assert b"parcel" in serving()

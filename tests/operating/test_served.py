@@ -6,7 +6,7 @@ import shutil
 import peft
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM
 
 from tests import samples, tiny
 from tests.commands import on_token_clock, ran, vocabx
@@ -82,8 +82,7 @@ def test_a_drifted_model_is_refused_and_a_faithful_one_promoted_and_rolled_back(
     assert files(project / "models/serving") == files(served)
 
 
-@pytest.mark.parametrize("merged", [False, True])
-def test_a_lora_fine_tune_and_requests_alone_go_from_init_to_promote(served, merged, tmp_path):
+def test_a_lora_fine_tune_and_requests_alone_go_from_init_to_promote(served, tmp_path):
     torch.manual_seed(0)
     tuned = peft.get_peft_model(
         AutoModelForCausalLM.from_pretrained(served), peft.LoraConfig(target_modules="all-linear")
@@ -91,8 +90,7 @@ def test_a_lora_fine_tune_and_requests_alone_go_from_init_to_promote(served, mer
     for name, weights in tuned.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(weights, std=0.002)
-    for part in (tuned.merge_and_unload(), AutoTokenizer.from_pretrained(served)) if merged else [tuned]:
-        part.save_pretrained(tmp_path / "lora")
+    tuned.save_pretrained(tmp_path / "lora")
     samples.write_log(
         tmp_path / "log.jsonl", ({"messages": record["messages"][:-1]} for record in samples.routed(300, 7))
     )

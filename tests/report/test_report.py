@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import polars as pl
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -17,13 +18,16 @@ ADDRESS = "qzvex@xylqo.example"
 
 @pytest.fixture(scope="module")
 def html(first_run, tmp_path_factory):
-    """The project's page, had two answers changed, one in a hostile way."""
+    """The project's page, had two answers changed, one in a hostile way, and had a token been hostile."""
     layout, folder = Layout(first_run[0]), tmp_path_factory.mktemp("report")
     rows = list(map(json.loads, layout.answers.read_bytes().splitlines()))
     rows = [row | dict.fromkeys(("adapted", "control"), row["reference"]) for row in rows]
     rows[0] |= {"adapted": "unsure", "confidence": 0.2}
     rows[1] |= {"adapted": f"{samples.HOSTILE} {ADDRESS}", "confidence": 0.9}
     layout.answers = samples.write_log(folder / "answers.jsonl", rows)
+    tokens = pl.read_csv(layout.new_tokens)
+    layout.new_tokens = folder / "new_tokens.csv"
+    pl.concat([tokens, tokens.tail(1).with_columns(text=pl.lit(samples.HOSTILE))]).write_csv(layout.new_tokens)
     (folder / "report.html").write_text(render_page(load_params(layout.params), layout), encoding="utf-8")
     return folder / "report.html"
 
@@ -64,7 +68,7 @@ def test_the_verdict_comes_first_and_the_parts_follow(browser, html, first_run):
     assert f"cost cut is {cut:.1f}%" in page.inner_text("body > :first-child")
     sections = [section.get_attribute("id") for section in page.locator("section").all()]
     assert sections == ["saving", "request", "budget", "training", "changed", "tokens"]
-    assert page.locator("svg").count() == 2
+    assert page.locator("svg").count() == 3
     assert page.locator("#changed .beside > :first-child dt").all_inner_texts() == [
         "Control, 90% sure",
         "Control, 20% sure",
@@ -78,7 +82,7 @@ def test_the_tokens_can_be_searched_and_ordered(browser, html):
     page.select_option("#order", "records")
     records = [int(cell) for cell in page.locator("#token-list td:nth-child(3)").all_text_contents()]
     assert records == sorted(records) != records[::-1]
-    for wanted, found in (("refundreq", ["RefundRequest"]), (".*", [])):
+    for wanted, found in (("refundreq", ['RefundRequest", "score": ']), (".*", [])):
         page.fill("#search", wanted)
         assert page.locator("#token-list tbody tr:visible .text").all_text_contents() == found
 
@@ -88,10 +92,14 @@ def test_the_page_fits_the_window(browser, html, width):
     assert opened(browser, html, width)[0].evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_the_parts_of_the_saving_add_up(first_run):
-    vocabulary = json.loads(Layout(first_run[0]).vocabulary.read_bytes())
+@pytest.mark.parametrize("mined", [False, True])
+def test_the_parts_of_the_saving_add_up(first_run, built, mined):
+    file = (
+        built(first_run[0].parent / "tiny", "tickets") / "vocabulary.json" if mined else Layout(first_run[0]).vocabulary
+    )
+    vocabulary = json.loads(file.read_bytes())
     sums = {kind: sum(points.values()) for kind, points in vocabulary["points"].items()}
     whole = pytest.approx(vocabulary["predicted_cost_cut"], abs=0.05)
     assert (sums["role"], sums["layer"] + sums["pruning"]) == (whole, whole)
-    assert sums["miner"] == pytest.approx(vocabulary["points"]["layer"]["macro"], abs=0.05)
+    assert sums["miner"] == pytest.approx(vocabulary["points"]["layer"]["macro"] if mined else 0, abs=0.05)
     assert abs(vocabulary["points"]["pruning"]["text split anew"]) < 3

@@ -152,8 +152,8 @@ def test_each_stage_changes_just_the_weights_that_it_should(patcher, smol, stage
 @spelling_only
 def test_a_killed_stage_resumes_to_the_same_weights(patcher, smol, stage, tmp_path, capsys):
     class Killed(Checkpoint):
-        def keep(self, weights, optimizer, losses):
-            super().keep(weights, optimizer, losses)
+        def save_if_due(self, weights, optimizer, losses):
+            super().save_if_due(weights, optimizer, losses)
             if len(losses) == 2:
                 raise KeyboardInterrupt
 

@@ -173,7 +173,7 @@ def test_sentencepiece_takes_text_unless_it_would_join_a_macro(built, tmp_path):
 @needs_server
 def test_an_ids_only_file_says_so_and_stock_llama_cpp_refuses_it(resized, tmp_path):
     file = export(resized(), "f16", tmp_path)
-    assert file.name == "adapted.f16.ids-only.gguf"
+    assert file.name == "adapted.f16.gguf"
     with pytest.raises(VocabxError, match="send token ids"), stock_server(file):
         pass
 
@@ -213,11 +213,16 @@ def test_each_precision_is_written_and_served(precision, kind, tmp_path):
     assert sum(a == b for a, b in zip(expected, given, strict=True)) >= 5  # of 20, where chance gives none
 
 
+def test_a_file_whose_macros_are_read_is_named_as_taking_ids_only(resized, tmp_path):
+    assert export(resized(), "f16", tmp_path).name == "adapted.f16.ids-only.gguf"
+
+
 def test_the_card_has_the_commands_and_only_this_models_figures(project):
     run = commands.vocabx("export", "models/adapted", "--out", "my files", cwd=project)
-    command = "llama-server --model 'my files/adapted.f16.ids-only.gguf' --temp 0 --no-jinja --chat-template chatml"
+    command = "llama-server --model 'my files/adapted.f16.gguf' --temp 0 --no-jinja --chat-template chatml"
     assert f"llama.cpp: {command}" in run.stdout, run.stderr
-    card = (project / "my files/adapted.f16.ids-only.md").read_text()
+    assert run.stderr == ""
+    card = (project / "my files/adapted.f16.md").read_text()
     metrics = json.loads((project / "reports/metrics.json").read_text())
     assert command in card
     assert f"a cost cut of {metrics['cost_cut']:.1f}%" in card

@@ -44,12 +44,7 @@ def test_a_price_reruns_only_what_depends_on_it(project):
     assert "Predicted cost cut" in vocabx("show", cwd=project).stdout
     status = json.loads(command("dvc", "status", "--json", cwd=project).stdout)
     main = {stage for stage in status if not stage.startswith("stages/")}
-    assert main == {"fingerprint", "budgets", "resize", "serve-benchmark", "report"}
-
-
-def test_another_method_mines_the_text_in_place_of_the_teachers_ids(project):
-    stages = ran(vocabx("run", "select", "--set", "select.method=frequency", cwd=project))
-    assert stages == {"mine", "count", "estimate", "select"}
+    assert main == {"fingerprint", "budgets", "serve-benchmark", "report"}
 
 
 def test_experiments_stand_side_by_side(project):
@@ -85,7 +80,8 @@ def test_the_flow_follows_dvcs_graph(project, monkeypatch):
     from vocabx.operating.flows import stages_in_order
 
     monkeypatch.chdir(project)
-    assert stages_in_order("select") == ["data/logs.dvc", "fingerprint", *STAGES[:6]]
+    teaching = ["data/logs.dvc", "fingerprint", "sample", "fine-tune@control", "teach"]
+    assert stages_in_order("select") == [*teaching, *STAGES[1:6]]
     order = stages_in_order()
     assert {stage.partition("@")[0] for stage in order[2:]} == set(STAGES)
     assert order.index("resize") < order.index("fine-tune@adapted") < order.index("serve-benchmark")
@@ -93,7 +89,7 @@ def test_the_flow_follows_dvcs_graph(project, monkeypatch):
 
 def test_an_upgrade_reruns_just_the_stages_whose_code_changed(project, tmp_path):
     upgraded = shutil.copytree(ROOT / "vocabx", tmp_path / "site/vocabx")
-    with (upgraded / "report/page.html").open("a") as page, (upgraded / "model/resize.py").open("a") as code:
+    with (upgraded / "report/page.html").open("a") as page, (upgraded / "training/resized.py").open("a") as code:
         page.write("<!-- upgraded -->")
         code.write("# upgraded")
     assert ran(command("dvc", "repro", cwd=project, PYTHONPATH=str(upgraded.parent))) == {"resize", "report"}

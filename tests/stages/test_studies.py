@@ -67,7 +67,7 @@ def test_evaluate_gives_bits_and_says_when_a_model_is_at_chance(project):
 
 def test_one_probe_serves_the_methods_that_need_it(project):
     first = vocabx("run", "resize", "--set=select.method=fragmend", "--set=resize.init=fragmend", cwd=project)
-    assert ran(first) == {"probe", "select", "resize"}
+    assert ran(first) == {"mine", "count", "estimate", "probe", "select", "resize"}  # on text now, not on ids
     counts = json.loads((project / "data/probe/counts.json").read_bytes())
     assert counts["fragments"] > 10
     assert not counts["controls_passed"]

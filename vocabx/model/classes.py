@@ -1,5 +1,6 @@
 """The transformers class that loads a folder whole, with its vision and audio towers."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,9 @@ from transformers import (
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import read_json
+
+# It warns of the temperature of 0 in our greedy models' generation_config.json, which other engines need.
+logging.getLogger("transformers.generation.configuration_utils").setLevel(logging.ERROR)
 
 
 def auto_class(config: Any) -> Any:

@@ -42,7 +42,7 @@ def show_project(layout: Layout, *, tokens: bool) -> None:
     serving = read_stored(ServingReport, layout.serving) if layout.serving.is_file() else None
     if tokens:
         show_new_tokens(layout.new_tokens)
-    if serving and serving.vocabulary == vocabulary:
+    if serving and serving.vocabulary.without_log_text() == vocabulary.without_log_text():
         show_measurement(serving)
     else:
         show_prediction(layout.vocabulary)

@@ -1,6 +1,7 @@
 """The result of building a vocabulary."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from vocabx.config.format import FORMAT
 
@@ -33,6 +34,10 @@ class VocabularyReport(Prediction):
     skipped_records: int = 0
     points: dict[str, dict[str, float]] = field(default_factory=dict)  # of the predicted cut, by where they come from
     format: int = FORMAT
+
+    def without_log_text(self) -> Self:
+        """For a file that git gets."""
+        return replace(self, decisions=[], envelope=[])
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Both models on the same held-out requests, to measured cost, quality and agreement."""
 
-from dataclasses import replace
-
 from vocabx.common.files import write_json, write_text
 from vocabx.common.hardware import describe_hardware
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES
@@ -35,7 +33,7 @@ def run(project: Project) -> None:
     report = ServingReport(
         hardware=hardware,
         serve=options,
-        vocabulary=replace(vocabulary, decisions=[], envelope=[]),  # git gets this file, and those are log text
+        vocabulary=vocabulary.without_log_text(),
         model=identity_of(layout.models / ADAPTED),
         key=trial.key(),
         **dict(details),
