@@ -86,6 +86,12 @@ def test_a_choice_stays_outside_a_macro_unless_the_teacher_hardly_ever_doubts_it
     assert {macro.pieces for macro in chosen(doubted)} == {(1, 2), (3, 4), (5, 6)}
 
 
+def test_a_copied_word_joins_a_macro_only_where_the_two_pieces_before_it_predict_it():
+    answers = [[1, 3, 4, 5, 6]] * 20 + [[2, 3, 4, 7, 8]] * 20
+    assert {macro.pieces for macro in chosen(answers)} == {(1, 3, 4, 5, 6), (2, 3, 4, 7, 8)}
+    assert {macro.pieces for macro in chosen(answers, copied={5, 6, 7, 8})} == {(1, 3, 4), (2, 3, 4), (5, 6), (7, 8)}
+
+
 def test_a_piece_must_be_sure_at_its_very_place_and_not_barred():
     assert chosen([[1, 2, (3, 0.75), 4]] * 20) == [Macro((1, 2), 20), Macro((3, 4), 20)]
     assert chosen([[1, 2, (3, 1.0, True), 4]] * 20) == [Macro((1, 2), 20)]

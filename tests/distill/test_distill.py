@@ -115,6 +115,14 @@ def test_training_stops_once_the_student_holds_and_otherwise_says_what_it_would_
     assert "Its curve predicts that this would take about" in capsys.readouterr().err
 
 
+def test_prose_trains_to_the_end_although_its_estimate_holds(copy, monkeypatch):
+    monkeypatch.setattr(trainer.Validator, "prose", True)
+    project = copy({"promote.tolerance": 100, "distill.epochs": 2})
+    monkeypatch.setattr(trainer.Check, "holds", lambda *_: True)
+    fine_tune.run(project, ADAPTED)
+    assert len(curve(project)) > 1
+
+
 def test_a_dropped_macro_leaves_the_tokenizer_and_the_answers_stay(copy, served, monkeypatch):
     project = copy({"distill.epochs": 6})
     before = Codec(project.layout.resized).tokenizer

@@ -59,7 +59,8 @@ def keys_of(content, path=""):
 
 def report_keys(project):
     reports = {name: project / f"reports/{name}.json" for name in ("metrics", "serving", "vocabulary")}
-    return keys_of({name: json.loads(file.read_bytes()) for name, file in reports.items()})
+    keys = keys_of({name: json.loads(file.read_bytes()) for name, file in reports.items()})
+    return {key for key in keys if ".points.miner." not in key}  # which name whatever found the macros
 
 
 def contents(*folders):

@@ -45,7 +45,7 @@ class Check:
 
 
 def losses_of(outcomes: Sequence[Outcome], *, prose: bool) -> np.ndarray:
-    """What the gate would charge each answer for its first departure."""
+    """What the gate would charge each answer for its departure."""
     log_probs = [outcome.answer_log_prob for outcome in outcomes]
     regrets = [outcome.departure.regret if outcome.departure else 0.0 for outcome in outcomes]
     return expected_loss(log_probs, regrets, prose=prose)

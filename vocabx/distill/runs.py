@@ -4,7 +4,10 @@ A macro makes one position choose what the teacher chose over several. So each l
 
 - **Sure:** the teacher gave it over 0.8 at that very place.
 - **Safe:** the answer so far predicts it, without the request. Or it is a choice, but one that the teacher hardly ever
-  doubts after that text, and not a word of the request: a macro that held a known name would overwrite a new one.
+  doubts after that text.
+
+A word of the request is safe only if the two pieces before it predict it, as within a name. Otherwise a macro such as
+` near Café` turns copying, which the model can do, into a choice that it must learn for each value.
 
 The risk of a choice is the teacher's mean doubt there, and 0 where there is no choice.
 
@@ -29,6 +32,7 @@ from vocabx.vocabulary.words import Splitter
 PIECES_FILE = "pieces.parquet"
 MAX_PIECES = 2_000_000  # the first answers are a fair sample, and hold every macro that is common enough to pay
 MAX_CONTEXT = 8  # pieces
+COPY_CONTEXT = 2  # pieces
 MIN_CONTEXT_USES = 12
 PREDICTABLE_SHARE = 0.9
 PLAIN_WORD = regex.compile(r"[\p{L}\p{N}]+")
@@ -86,7 +90,10 @@ def _marked_pieces(
 
 
 def count_contexts(pieces: pl.DataFrame) -> pl.DataFrame:
-    """For each piece, after its longest context that is common enough: its `share`, and the teacher's mean `doubt`."""
+    """For each piece, after its longest context that is common enough: its `share`, and the teacher's mean `doubt`.
+
+    `near_share` is its share after the last few pieces alone.
+    """
     unknown = pl.lit(None, pl.Float64)
     table = pieces.with_columns(context=pl.lit(0, pl.UInt64), share=unknown, doubt=unknown)
     for length in range(1, MAX_CONTEXT + 1):
@@ -98,12 +105,15 @@ def count_contexts(pieces: pl.DataFrame) -> pl.DataFrame:
             share=common.then(pl.len().over("context", "piece") / uses).otherwise("share"),
             doubt=common.then(1 - pl.col("prob").cast(pl.Float64).mean().over("context")).otherwise("doubt"),
         )
+        if length == COPY_CONTEXT:
+            table = table.with_columns(near_share="share")
     return table.drop("context")
 
 
 def estimate_risk(pieces: pl.DataFrame) -> pl.DataFrame:
     """The `risk` of hiding each piece in a macro. It is 1 if it is unsure, copied, or in a rare context."""
-    risk_if_sure = pl.when(pl.col("share") >= PREDICTABLE_SHARE).then(0.0).when(~pl.col("copied")).then("doubt")
+    share = pl.when("copied").then(pl.min_horizontal("share", "near_share")).otherwise("share")
+    risk_if_sure = pl.when(share >= PREDICTABLE_SHARE).then(0.0).when(~pl.col("copied")).then("doubt")
     risk = pl.when(pl.col("prob") > SURE_PROBABILITY).then(risk_if_sure).fill_null(1.0)
     return pieces.select("answer", "source", "piece", "starts_word", "barred", risk=risk)
 

@@ -135,7 +135,8 @@ class Trainer:
             self._save_checks([*result.curve, *(later for later in saved_checks.values() if later.step > step)])
             if PartialState().is_main_process:
                 print(f"distilling: {check}", file=sys.stderr)
-            if check.holds(config.tolerance):
+            # Prose can leave a fact out at a near tie, which no check sees, so it trains to the end.
+            if check.holds(config.tolerance) and not self.validator.prose:
                 break
             self._drop(check.dropped)
         return result
@@ -161,7 +162,7 @@ class Trainer:
         return list(self.collator.batches(self.collator.align(variations)))
 
     def _check(self, step: int, curve: Sequence[Check]) -> Check:
-        outcomes = self.validator.outcomes(self.collator)
+        outcomes = self.validator.outcomes(self.collator, prose=self.validator.prose)
         losses = operating_point.losses_of(outcomes, prose=self.validator.prose)
         examples = min(step * self.config.batch_size, self.steps.examples)
         check = operating_point.check_of(step, examples, outcomes, losses)

@@ -1,12 +1,13 @@
 """Measure the student in one pass: follow the teacher's answers, and see where it would leave them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import torch
 
 from vocabx.corpus.conversation import TeacherCompletion
+from vocabx.distill.align import TokenAligner
 from vocabx.distill.augment import Variation
 from vocabx.distill.collate import AlignedExample, Collator
 from vocabx.distill.loss import chunks
@@ -16,7 +17,7 @@ TOP_K = 8  # of the teacher's choices that are kept; any other counts as the las
 
 
 class Departure(NamedTuple):
-    """The first piece at which the student would write other text than the teacher."""
+    """A piece at which the student would write other text than the teacher."""
 
     regret: float  # the teacher's log probability of its piece there, less that of the student's
     macro: int | None  # the one that was being written or, failing that, had just been read
@@ -24,7 +25,7 @@ class Departure(NamedTuple):
 
 class Outcome(NamedTuple):
     answer_log_prob: float  # of the teacher's whole answer
-    departure: Departure | None
+    departure: Departure | None  # the first or, in prose, the worst
     pieces: int  # in that answer
     tokens: list[int]  # the answer, as the student is taught it
     shortened: int = 0  # how many of those the student would write as two or more
@@ -44,7 +45,7 @@ class Validator:
         return bool(answers) and "exact_match" not in metrics_for(answers)
 
     @torch.no_grad()
-    def outcomes(self, collator: Collator) -> list[Outcome]:
+    def outcomes(self, collator: Collator, *, prose: bool = False) -> list[Outcome]:
         student, head = self.student, self.student.head
         examples = collator.align([Variation(completion) for completion in self.completions])
         outcomes: list[Outcome] = []
@@ -59,7 +60,8 @@ class Validator:
             written = iter(torch.cat([head.likeliest(states[chunk]) for chunk in chunks(head, len(states))]).tolist())
             for number in numbers:
                 tokens = [next(written) for _ in examples[number].steps]
-                outcomes.append(_outcome(collator, examples[number], tokens, self.teacher_choices[number]))
+                top_choices = self.teacher_choices[number]
+                outcomes.append(_outcome(collator.aligner, examples[number], tokens, top_choices, prose=prose))
         return outcomes
 
     def _top_choices(self, states: torch.Tensor, labels: torch.Tensor) -> list[dict[int, float]]:
@@ -74,22 +76,35 @@ class Validator:
 
 
 def _outcome(
-    collator: Collator, example: AlignedExample, written: Sequence[int], choices: Sequence[dict[int, float]]
+    aligner: TokenAligner,
+    example: AlignedExample,
+    written: Sequence[int],
+    choices: Sequence[dict[int, float]],
+    *,
+    prose: bool,
 ) -> Outcome:
-    aligner, answer = collator.aligner, example.teacher.answer
+    answer = example.teacher.answer
     answer_log_prob = sum(log_probs[piece] for piece, log_probs in zip(answer, choices, strict=True))
     tokens = list(example.student.answer)
     shortened = sum(
         len(aligner.without_macros([token])) < len(aligner.pieces[taught])
         for token, taught in zip(written, tokens, strict=True)
     )
-    for step, token, previous in zip(example.steps, written, [None, *tokens], strict=False):
+    departures = list(_departures(aligner, example, written, choices))
+    if prose:  # its first departure is nearly always a rewording, which would hide the later ones
+        departures.sort(key=lambda departure: departure.regret, reverse=True)
+    return Outcome(answer_log_prob, next(iter(departures), None), len(answer), tokens, shortened)
+
+
+def _departures(
+    aligner: TokenAligner, example: AlignedExample, written: Sequence[int], choices: Sequence[dict[int, float]]
+) -> Iterator[Departure]:
+    answer = example.teacher.answer
+    for step, token, previous in zip(example.steps, written, [None, *example.student.answer], strict=False):
         for position, piece in enumerate(aligner.without_macros([token]) or [token], start=step.position):
             if position < len(answer) and piece != answer[position]:
                 log_probs = choices[position]
                 macros = [one for one in (token, previous) if one is not None and len(aligner.pieces[one]) > 1]
                 regret = log_probs[answer[position]] - log_probs.get(piece, min(log_probs.values()))
-                return Outcome(
-                    answer_log_prob, Departure(regret, macros[0] if macros else None), len(answer), tokens, shortened
-                )
-    return Outcome(answer_log_prob, None, len(answer), tokens, shortened)
+                yield Departure(regret, macros[0] if macros else None)
+                break
