@@ -32,7 +32,7 @@ finetune:
   frozen_share: 0.4 # share of the layers, from the bottom, that do not train
 
 distill:
-  records: 2000 # how many training requests the baseline answers; null for all
+  records: 2800 # how many training requests the baseline answers; null for all
   epochs: 1 # most passes over its answers; training stops sooner if the student holds
 
 serve:

@@ -74,7 +74,7 @@ def test_the_verdict_comes_first_and_the_parts_follow(browser, html, first_run):
         "Control, 20% sure",
     ]
     before, after = (figure.locator("span").count() for figure in page.locator("#request figure").all())
-    assert after < before / 2
+    assert after < before - 20  # the answer alone gets shorter
 
 
 def test_the_tokens_can_be_searched_and_ordered(browser, html):

@@ -219,7 +219,7 @@ def test_a_file_whose_macros_are_read_is_named_as_taking_ids_only(resized, tmp_p
 
 def test_the_card_has_the_commands_and_only_this_models_figures(project):
     run = commands.vocabx("export", "models/adapted", "--out", "my files", cwd=project)
-    command = "llama-server --model 'my files/adapted.f16.gguf' --temp 0 --no-jinja --chat-template chatml"
+    command = "llama-server --model 'my files/adapted.f16.gguf' --temp 0"
     assert f"llama.cpp: {command}" in run.stdout, run.stderr
     assert run.stderr == ""
     card = (project / "my files/adapted.f16.md").read_text()

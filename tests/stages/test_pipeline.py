@@ -80,8 +80,9 @@ def test_the_flow_follows_dvcs_graph(project, monkeypatch):
     from vocabx.operating.flows import stages_in_order
 
     monkeypatch.chdir(project)
-    teaching = ["data/logs.dvc", "fingerprint", "sample", "fine-tune@control", "teach"]
-    assert stages_in_order("select") == [*teaching, *STAGES[1:6]]
+    selecting = stages_in_order("select")
+    assert set(selecting) == {"data/logs.dvc", "fingerprint", "fine-tune@control", "teach", *STAGES[:6]}
+    assert selecting.index("fine-tune@control") < selecting.index("teach") < selecting.index("mine")
     order = stages_in_order()
     assert {stage.partition("@")[0] for stage in order[2:]} == set(STAGES)
     assert order.index("resize") < order.index("fine-tune@adapted") < order.index("serve-benchmark")

@@ -10,7 +10,7 @@ from vocabx.distill.validation import Outcome
 from vocabx.evaluation.departures import expected_loss
 from vocabx.evaluation.intervals import mean_interval
 
-AIM = 0.5  # of the tolerance. The rest is for the gate's interval, and for the later departures that it sees too.
+AIM = 0.5  # of the tolerance. The rest is for the gate's interval, and for what follows a departure.
 MAX_EXTRA_TOKENS = 1.1  # times those taught; a student that shuns its macros loses nothing, and saves nothing
 DROPPING = (0.4, 0.85)  # the part of the budget in which macros go: they have had a chance, and the model can recover
 MAX_SAVING_DROPPED = 0.05  # at one check, as a share of the tokens that the macros save
@@ -45,7 +45,7 @@ class Check:
 
 
 def losses_of(outcomes: Sequence[Outcome], *, prose: bool) -> np.ndarray:
-    """What the gate would charge each answer for its departure."""
+    """What the gate would charge each answer for its worst departure."""
     log_probs = [outcome.answer_log_prob for outcome in outcomes]
     regrets = [outcome.departure.regret if outcome.departure else 0.0 for outcome in outcomes]
     return expected_loss(log_probs, regrets, prose=prose)

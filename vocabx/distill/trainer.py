@@ -162,7 +162,7 @@ class Trainer:
         return list(self.collator.batches(self.collator.align(variations)))
 
     def _check(self, step: int, curve: Sequence[Check]) -> Check:
-        outcomes = self.validator.outcomes(self.collator, prose=self.validator.prose)
+        outcomes = self.validator.outcomes(self.collator)
         losses = operating_point.losses_of(outcomes, prose=self.validator.prose)
         examples = min(step * self.config.batch_size, self.steps.examples)
         check = operating_point.check_of(step, examples, outcomes, losses)

@@ -25,7 +25,7 @@ class Departure(NamedTuple):
 
 class Outcome(NamedTuple):
     answer_log_prob: float  # of the teacher's whole answer
-    departure: Departure | None  # the first or, in prose, the worst
+    departure: Departure | None  # the worst, since the first is often a near tie
     pieces: int  # in that answer
     tokens: list[int]  # the answer, as the student is taught it
     shortened: int = 0  # how many of those the student would write as two or more
@@ -45,7 +45,7 @@ class Validator:
         return bool(answers) and "exact_match" not in metrics_for(answers)
 
     @torch.no_grad()
-    def outcomes(self, collator: Collator, *, prose: bool = False) -> list[Outcome]:
+    def outcomes(self, collator: Collator) -> list[Outcome]:
         student, head = self.student, self.student.head
         examples = collator.align([Variation(completion) for completion in self.completions])
         outcomes: list[Outcome] = []
@@ -61,7 +61,7 @@ class Validator:
             for number in numbers:
                 tokens = [next(written) for _ in examples[number].steps]
                 top_choices = self.teacher_choices[number]
-                outcomes.append(_outcome(collator.aligner, examples[number], tokens, top_choices, prose=prose))
+                outcomes.append(_outcome(collator.aligner, examples[number], tokens, top_choices))
         return outcomes
 
     def _top_choices(self, states: torch.Tensor, labels: torch.Tensor) -> list[dict[int, float]]:
@@ -80,8 +80,6 @@ def _outcome(
     example: AlignedExample,
     written: Sequence[int],
     choices: Sequence[dict[int, float]],
-    *,
-    prose: bool,
 ) -> Outcome:
     answer = example.teacher.answer
     answer_log_prob = sum(log_probs[piece] for piece, log_probs in zip(answer, choices, strict=True))
@@ -90,10 +88,8 @@ def _outcome(
         len(aligner.without_macros([token])) < len(aligner.pieces[taught])
         for token, taught in zip(written, tokens, strict=True)
     )
-    departures = list(_departures(aligner, example, written, choices))
-    if prose:  # its first departure is nearly always a rewording, which would hide the later ones
-        departures.sort(key=lambda departure: departure.regret, reverse=True)
-    return Outcome(answer_log_prob, next(iter(departures), None), len(answer), tokens, shortened)
+    worst = max(_departures(aligner, example, written, choices), key=lambda departure: departure.regret, default=None)
+    return Outcome(answer_log_prob, worst, len(answer), tokens, shortened)
 
 
 def _departures(

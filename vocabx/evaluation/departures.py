@@ -39,7 +39,7 @@ def expected_loss(answer_log_prob: ArrayLike, regret: ArrayLike, *, prose: bool 
     """In points, for each request; their mean is in the units of `promote.tolerance`.
 
     `answer_log_prob` is of the baseline's whole answer. `regret` is that of the other answer, and 0 if it is the same.
-    The gate takes its greatest; that of its first departure, which needs no decoding, gives a little less.
+    The gate takes its greatest. The worst departure along the baseline's answer needs no decoding, and gives less.
     """
     return np.asarray(100 * _chance_right(answer_log_prob, prose) * _chance_spoiled(regret, prose))
 

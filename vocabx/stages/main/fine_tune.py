@@ -19,7 +19,7 @@ from vocabx.corpus.taught import TeacherDataset
 from vocabx.distill.align import TokenAligner
 from vocabx.distill.augment import Augmenter
 from vocabx.distill.config import DistillConfig
-from vocabx.distill.operating_point import requests_needed
+from vocabx.distill.operating_point import AIM, requests_needed
 from vocabx.distill.replay_text import sample_replay
 from vocabx.distill.trainer import DistillResult, distill
 from vocabx.distill.vocabulary import write_without
@@ -113,11 +113,11 @@ def _distill(
     aligner = TokenAligner(base, base_pieces(base, codec.tokenizer), whole_words=params.select.method == "vocabx")
     augmenter = Augmenter(base, model.config.get_text_config().max_position_embeddings)
     result = distill(model, codec, aligner, augmenter, dataset.files("train"), body, config, checkpoint)
-    if result.curve and result.curve[-1].loss > config.tolerance and PartialState().is_main_process:
+    if result.curve and result.curve[-1].loss > AIM * config.tolerance and PartialState().is_main_process:
         needed = requests_needed(result.curve, requests, config.tolerance)
         print(
-            f"On validation requests, the student does not hold within promote.tolerance. Its curve predicts that this "
-            f"would take about {needed:,} requests, where it had {requests:,}; more distill.epochs help too.",
+            f"On validation requests, the student does not hold well within promote.tolerance. Its curve predicts that "
+            f"this would take about {needed:,} requests, where it had {requests:,}; more distill.epochs help too.",
             file=sys.stderr,
         )
     return result
