@@ -123,6 +123,7 @@ def test_a_users_metric_leads_and_a_change_to_its_code_reruns_the_benchmark(proj
 def test_fidelity_is_whole_for_a_model_against_itself_and_not_for_another(project, served):
     assert ran(run := vocabx("run", "fidelity", cwd=project)) == {"stages/fidelity/dvc.yaml:fidelity"}
     assert "after a turn" in run.stdout
+    assert "adapted" not in run.stdout.rpartition("Beyond the logs")[2]  # the logged answers are no references
     results = [report(project, "fidelity.json")]
     for other in (served, tiny.write_model("resaved", project / "untrained")):
         shutil.rmtree(project / "models/adapted")

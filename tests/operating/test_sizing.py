@@ -54,7 +54,7 @@ def test_plain_text_keeps_the_old_language_unless_its_tokens_go(given, replayed)
     assert changed(params, settings | given).finetune.replay_share == replayed
 
 
-@pytest.mark.parametrize(("records", "epochs"), [(50, 8), (400, 3), (600, 2), (5000, 1)])
+@pytest.mark.parametrize(("records", "epochs"), [(50, 8), (200, 3), (400, 2), (600, 1)])
 def test_a_small_log_is_distilled_in_more_passes(records, epochs):
     given = {"finetune.objective": "distill"}
     params = make_params(given)

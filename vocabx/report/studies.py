@@ -58,10 +58,13 @@ def show_fidelity(layout: Layout) -> None:
     for kind, variation in result.variations.items():
         quality = (variation.quality.adapted, variation.quality.control) if variation.quality else ()
         rows.append((kind.replace("_", " "), variation.agreement, *quality))
+    columns = ["request", "same answer, %"]
+    if any(variation.quality for variation in result.variations.values()):
+        columns += [f"{METRIC_NAMES[result.metric]}, adapted", "control"]
     bits = result.divergence_bits_per_byte
     show(
         f"Beyond the logs, on {result.requests:,} held-out requests of each kind",
-        ("request", "same answer, %", f"{METRIC_NAMES[result.metric]}, adapted", "control"),
+        columns,
         rows,
         "" if bits is None else f"Sampled answers diverge from the control's by about {bits:.4f} bits a byte.",
     )

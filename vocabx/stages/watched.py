@@ -41,7 +41,10 @@ WATCHED: dict[str, list[str]] = {
         *("probe", "resize", "finetune"),
     ],
     "evaluate": ["evaluate", "serve.split"],
-    "fidelity": ["evaluate.varied_requests", "serve.split", "serve.max_answer_tokens", "serve.batch_size"],
+    "fidelity": [
+        *("evaluate.varied_requests", "model.served", "serve.references"),
+        *("serve.split", "serve.max_answer_tokens", "serve.batch_size"),
+    ],
     # UBTree
     "regenerate": [
         *("draft.greedy_records", "draft.hot_records", "draft.temperature"),

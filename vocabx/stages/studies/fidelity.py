@@ -37,17 +37,18 @@ def run(project: Project) -> None:
     pair = _Pair(engines, serve.max_answer_tokens or answer_limit(engines[CONTROL].codec, logged), serve.batch_size)
     metrics = metrics_for([conversation.answer for conversation in logged])
     name = "field_f1" if "field_f1" in metrics else next(iter(metrics))
+    metric = metrics[name] if params.has_references else None
 
     usual = pair.replies(logged)
     answered = [asked._replace(answer=reply.text) for asked, reply in zip(logged, usual[CONTROL], strict=True)]
-    variations = {"as_logged": _variation(usual, logged, metrics[name])}
+    variations = {"as_logged": _variation(usual, logged, metric)}
     varier = Varier(held_out=True)
     for kind in tracked(KINDS, "varying the requests", len(KINDS)):
         varied = [varier.varied(kind, asked, answered[number - 1]) for number, asked in enumerate(logged)]
-        variations[kind] = _variation(pair.replies(varied), varied, None if kind == "general" else metrics[name])
+        variations[kind] = _variation(pair.replies(varied), varied, None if kind == "general" else metric)
     rng = random.Random(0)
     prefills = [reply.text[: rng.choice(pair.token_starts(reply.text))] for reply in usual[CONTROL]]
-    variations["prefilled"] = _variation(pair.replies(logged, prefills), logged, metrics[name])
+    variations["prefilled"] = _variation(pair.replies(logged, prefills), logged, metric)
     bits = pair.divergence(logged)
     result = Fidelity(requests=len(logged), metric=name, variations=variations, divergence_bits_per_byte=bits)
     write_json(project.layout.fidelity, result)
