@@ -138,6 +138,7 @@ def test_a_nested_config_takes_the_defaults_of_its_kind(tmp_path):
     ("change", "message"),
     [
         ({"quantization_config": {"quant_method": "awq"}}, r"quantised \(awq\).*16-bit"),
+        ({"model_type": "novel"}, "transformers does not know"),
         ({"vocab_size": 300}, r"log.jsonl, line 1: .*only 300 rows"),
         ({"max_position_embeddings": 400}, r"log.jsonl, line 21: .*only 400 positions"),
     ],

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import forms, samples
+from tests import forms, samples, tiny
 from tests.commands import command, commit, ran, vocabx
 from vocabx import VocabxError
 from vocabx.config.layout import Layout
@@ -64,6 +64,14 @@ def test_held_out_files_are_not_counted_as_traffic_to_learn_from(qwen, tmp_path,
     beside = init.create(tmp_path / "beside", tmp_path / "logs", str(qwen), {})
     assert (beside.distill, beside.select) == (alone.distill, alone.select)
     assert "will have 700; add to the test file." in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("objective", "warns"), [("distill", True), ("labels", False)])
+def test_init_warns_if_no_server_could_run_the_result(logs, tmp_path, capsys, objective, warns):
+    model = tiny.write_model("gemma3", tmp_path / "model", kind="gemma2", tie_word_embeddings=True)
+    init.create(tmp_path / "project", logs["tickets"], str(model), {"finetune.objective": objective})
+    assert ("neither llama.cpp nor vLLM" in capsys.readouterr().err) == warns
 
 
 @pytest.mark.parametrize("name", ["params.yaml", "stages", ".gitignore", "models/adapted", "reports/report.html"])

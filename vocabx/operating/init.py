@@ -87,7 +87,7 @@ def _choose_settings(data: Path, model: str, settings: Mapping[str, object]) -> 
     )
     if needed > params.serve.quality_requests:
         starting.setdefault("serve.quality_requests", needed)
-    check_project(make_params(starting | given))
+    check_project(make_params(starting | given), is_new=True)
     chosen = starting | given | {"corpus.path": Layout().logs.as_posix()}
     if files.test:
         return Plan(chosen, params, base, files, len(sizes), len(found.sizes["test"]), needed)

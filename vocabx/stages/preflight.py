@@ -28,13 +28,18 @@ def check(params: Params) -> Base:
     return base
 
 
-def check_project(params: Params) -> Base:
-    """As `check`, and what only a run that trains and serves needs."""
+def check_project(params: Params, *, is_new: bool = False) -> Base:
+    """As `check`, and what only a run that trains and serves needs.
+
+    A project that `is_new` is told if no stock server could run its result, whichever engine measures it.
+    """
     base = check(params)
     taught_records = params.distill.records if params.distills else None
     require_enough_sources(params.corpus, params.sample, params.select.min_records, taught_records, base.chat)
-    if params.serve.engine in PROGRAMS and base.config.get("model_type"):
-        from vocabx.serving.support import require_servable  # slow to import
+    if (is_new or params.serve.engine in PROGRAMS) and base.config.get("model_type"):
+        from vocabx.model.classes import require_loadable  # these are slow to import
+        from vocabx.serving.support import require_servable
 
+        require_loadable(base.folder, base.name)
         require_servable(base.folder, base.name, params.serve.engine, untied=params.unties)
     return base
