@@ -1,13 +1,14 @@
 """From users' files to conversations.
 
 Most forms need no code: `corpus.prompt_column` and its kin point into any record, as in `event.question`. To know one
-without being told, change one table, since each step knows one layer:
+without being told, change the step for that layer. Keys are spelled as `source.plain_key` gives them, so `user_id` is
+`userid`.
 
 | What is new | Where it goes |
 | --- | --- |
 | A file format | `containers.rows_of` |
 | A JSON value that holds many records | `bundles.BUNDLES` |
-| A nested record, such as a tracer's | a function in `traces.TRACES`, which points at the request and the response |
+| A nested record, such as a tracer's | a function in `traces.TRACES`, and its columns in `traces.is_trace_header` |
 | A top-level column's name | `shapes.ASKING`, `shapes.ANSWERING`, `settings` or `users` |
 | A vendor's request or response body | the key lists of `envelopes` |
 | A role, or a kind of part | `messages.ROLES`, `parts.PART_READERS` |
