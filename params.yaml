@@ -14,7 +14,7 @@ select:
   min_records: 16 # a new token must stand in this many distinct fine-tuning records
 
 protect:
-  decisions: [] # fields that share no token with their envelope: scores, auto or a list
+  decisions: [] # fields that keep their own tokens: a list or, for labels only, scores or auto
   copies: true # copied values keep their split; true: so does quoted prose
 
 promote:

@@ -54,7 +54,7 @@ def run(
 def frontier(
     budgets: Budgets = None,
     weights: Annotated[
-        list[float] | None, Option("--risk-weight", min=0, metavar="PRICE", help="A select.risk_weight; repeatable.")
+        list[float] | None, Option("--risk-weight", min=0, metavar="W", help="A select.risk_weight; repeatable.")
     ] = None,
     tolerance: Annotated[
         float | None, Option(metavar="POINTS", help="How far quality may fall. [default: promote.tolerance]")

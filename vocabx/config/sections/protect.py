@@ -28,7 +28,7 @@ Stop = Annotated[str, Field(min_length=1)]
 
 
 class Protect(Section):
-    decisions: Fields = param("scores", "fields that share no token with their envelope: scores, auto or a list")
+    decisions: Fields = param("scores", "fields that keep their own tokens: a list or, for labels only, scores or auto")
     copies: Literal["values"] | bool = param("values", "copied values keep their split; true: so does quoted prose")
     numbers: Literal["auto"] | bool = param("auto", "numbers keep the base's digits; auto: if either above is on")
     system: Literal["auto"] | bool = param("auto", "the system prompt keeps the base's split; auto: if distilling")
