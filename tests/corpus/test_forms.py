@@ -630,6 +630,13 @@ def test_the_temperature_is_found_where_clients_put_it(record, temperature, tmp_
     assert (len(found), tally.temperature) == (1, temperature)
 
 
+def test_a_stray_temperature_does_not_speak_for_the_log(tmp_path):
+    records = [{"prompt": f"Coat {number}?", "answer": "No."} for number in range(20)]
+    sampled = [{"messages": CHAT, "temperature": 0.7}]
+    assert reading(tmp_path / "log.jsonl", records + sampled)[1].temperature == 0
+    assert reading(tmp_path / "log.jsonl", records[:3] + sampled)[1].temperature == 0.7
+
+
 def chat_of(name, length):
     return [turn(role, f"{role} {number} of chat {name}") for number in range(length) for role in ("user", "assistant")]
 

@@ -298,6 +298,18 @@ def test_a_served_model_that_never_stops_is_refused_after_one_shard(tmp_path):
         teach.teach(project.params, project.layout)
 
 
+def test_long_answers_are_not_left_out_under_a_limit_that_nobody_chose(copy, resized, monkeypatch, capsys):
+    limit = max(len(completion.ids) for completion in completions(resized)) - 1
+    monkeypatch.setattr(teach, "answer_limit", lambda *_: limit)
+    guessed = copy({"serve.references": True, "serve.max_answer_tokens": None}, "guessed")
+    with pytest.raises(VocabxError, match=f"within {limit} tokens; raise serve.max_answer_tokens"):
+        teach.teach(guessed.params, guessed.layout)
+    chosen = copy({"serve.references": True, "serve.max_answer_tokens": limit}, "chosen")
+    teach.teach(chosen.params, chosen.layout)
+    left_out = len(completions(resized)) - len(completions(chosen))
+    assert f"{left_out} answers did not end" in capsys.readouterr().out
+
+
 def test_only_words_that_the_answer_copies_are_renamed_and_only_to_words_that_the_logs_lack():
     names = ["Oslo", "Lima", "Bern", "Riga", "Kyiv"]
     logs = [Conversation((Message("user", f"visit {name}, {name}s"),), f"visit {name}") for name in names]

@@ -67,6 +67,8 @@ def test_the_promoted_model_ships_and_no_other_takes_its_file():
     lines = exported()
     assert lines[:2] == ["The gate promoted this model.", "It is cheaper."]
     assert command_for("vLLM", lines)[2] == "models/serving"
+    assert "Rounding to q4_0 may lose quality" in "".join(exported(precision="q4_0"))
+    assert "Rounding" not in "".join(lines)
     good = (FILES / "adapted.f16.gguf").read_bytes()
 
     train(initializer_range=0.1)

@@ -25,6 +25,7 @@ from vocabx.training import launch
 from vocabx.training.checkpoint import resuming
 
 MIN_ENDED_SHARE = 0.5
+MIN_ENDED_BY_DEFAULT = 0.95  # of a served model's answers, under a limit that the user has not chosen
 PREDICTED_REQUESTS = 128  # of a held-out split without answers, on which alone no saving could be predicted
 DRAFTING_ENGINES = ("vllm", "openai")  # which answer many requests faster than this process does
 
@@ -86,7 +87,8 @@ def _ended(shard: pl.DataFrame, teacher: Teacher) -> pl.DataFrame:
 def _require_ended(params: Params, generation: Generation, job: Job, teacher: Teacher) -> None:
     """The first shard tells, before the time for all the others is spent."""
     ended = len(_ended(pl.read_parquet(job.file(generation.folder)), teacher))
-    if ended >= MIN_ENDED_SHARE * len(job.records):
+    limit_is_guessed = params.model.served and not params.serve.max_answer_tokens
+    if ended >= (MIN_ENDED_BY_DEFAULT if limit_is_guessed else MIN_ENDED_SHARE) * len(job.records):
         return
     few = (
         f"the baseline ends only {ended:,} of {len(job.records):,} answers within {generation.max_tokens} tokens; raise"
@@ -100,16 +102,21 @@ def _assemble(splits: Splits, generation: Generation, jobs: Iterator[Job], teach
     sizes: dict[str, int] = {}
     sources = set[int]()
     mostly_ended = True
+    left_out = 0
     for job in jobs:
         shard = pl.read_parquet(job.file(generation.folder))
         if job.split == "train":
             ended = _ended(shard, teacher)  # an answer that never stops is no habit to hand down
             if job.number == 0:
                 mostly_ended = len(ended) >= MIN_ENDED_SHARE * len(shard)
-            shard = ended if mostly_ended else shard
+            if mostly_ended:
+                left_out += len(shard) - len(ended)
+                shard = ended
             sources.update(shard["source_id"])
         shard.write_parquet(job.file(folder))
         sizes[job.split] = sizes.get(job.split, 0) + len(shard)
+    if left_out:
+        print(f"{left_out:,} answers did not end within {generation.max_tokens} tokens, and are not taught.")
     for split in {*HELD_OUT} - sizes.keys():
         write_files(splits.folder.glob(f"{split}-*"), folder)
     sizes["sources"] = len(sources - {NO_SOURCE})

@@ -29,6 +29,7 @@ from vocabx.serving.support import LLAMA_CPP, OLLAMA, engine_faults, working_eng
 from vocabx.tokenizer.codec import Codec
 
 DEFAULT_PRECISION = "f16"
+NEARLY_LOSSLESS = ("f16", "bf16", "q8_0")
 CHECKED_REQUESTS = 40
 REQUESTS_TRIED_FOR_OLLAMA = 1000
 DrafterExport = Callable[[Path, Path], Path]  # from a model and a folder to the drafter's GGUF file there
@@ -61,6 +62,8 @@ def export_all(named: Path | None, precision: str, folder: Path, export_drafter:
         notes.append(ids_only_advice(Codec(whole)))
     commands = serving_commands(whole, file, draft)
     judged = _verdict_lines(verdict)
+    if verdict and precision not in NEARLY_LOSSLESS:
+        judged.append(f"Rounding to {precision} may lose quality, which that verdict does not cover.")
     card = file.with_suffix(".md") if file else folder / f"{name}.md"
     write_text(card, model_card(card.stem, commands, _measured(model, layout), notes, judged))
     written = [f"Wrote {path}" for path in (file, draft, card) if path]

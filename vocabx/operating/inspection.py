@@ -52,8 +52,7 @@ def inspect(reader: LogReader, base: Base, shown: int = 0, *, must_fit: bool = F
             lines.append(f"Held out as {split}: {', '.join(map(str, paths))}")
     if users:
         lines.append(f"Users: {len(users):,}. A new token must come from select.min_records of them.")
-    if tally.temperatures:
-        count = tally.temperatures[tally.temperature]
+    if count := tally.temperatures[tally.temperature]:
         lines.append(f"The usual temperature is {tally.temperature:g}, recorded for {count:,} answers.")
     if not base.chat.template and tally.plain < records:
         lines.append("The model has no chat template, so turns are parted by its end token; send it plain completions.")

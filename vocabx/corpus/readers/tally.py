@@ -7,6 +7,7 @@ from pathlib import Path
 
 MAX_UNREAD_KEYS = 200  # an object's keys may be data, and so without number
 SHOWN = 10
+MIN_TEMPERATURE_SHARE = 0.1  # of the records; fewer may be somebody's experiment
 SIDES = "corpus.prompt_column and corpus.answer_column"
 
 
@@ -25,7 +26,9 @@ class Tally:
 
     @property
     def temperature(self) -> float:
-        """The commonest, and of several the lowest. 0 if no record gives one."""
+        """The commonest, and of several the lowest. 0 if hardly any record gives one."""
+        if self.temperatures.total() < MIN_TEMPERATURE_SHARE * self.forms.total():
+            return 0.0
         return min(self.temperatures, key=lambda value: (-self.temperatures[value], value), default=0.0)
 
     def note(self, form: str, unread: Iterable[str], *, plain: bool) -> None:
