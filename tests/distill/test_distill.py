@@ -301,6 +301,7 @@ def test_a_served_model_that_never_stops_is_refused_after_one_shard(tmp_path):
 def test_long_answers_are_not_left_out_under_a_limit_that_nobody_chose(copy, resized, monkeypatch, capsys):
     limit = max(len(completion.ids) for completion in completions(resized)) - 1
     monkeypatch.setattr(teach, "answer_limit", lambda *_: limit)
+    monkeypatch.setattr(teach, "MIN_ENDED_SHARE", 0.2)  # a third of the answers are shorter
     guessed = copy({"serve.references": True, "serve.max_answer_tokens": None}, "guessed")
     with pytest.raises(VocabxError, match=f"within {limit} tokens; raise serve.max_answer_tokens"):
         teach.teach(guessed.params, guessed.layout)
