@@ -26,7 +26,7 @@ from vocabx.distill.align import TokenAligner
 from vocabx.distill.augment import Augmenter, Renamer, Variation
 from vocabx.distill.collate import Collator
 from vocabx.distill.data import TrainingSteps, shards_of
-from vocabx.distill.head import members_of
+from vocabx.distill.head import members_of, whitening_of
 from vocabx.distill.student import student_of
 from vocabx.distill.teacher import Teacher
 from vocabx.model import load
@@ -193,6 +193,12 @@ def test_the_loss_in_chunks_has_the_same_gradient(resized, monkeypatch):
             total = loss.distillation_loss(student.head, student.states(batch.student), targets, 0)
             results.append((total, *torch.autograd.grad(total, [student.head.offsets, *student.macro_embeddings])))
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [20, 2000])
+def test_whitening_from_few_states_does_not_blow_up_unseen_ones(count):
+    states = torch.randn(count + 100, 64, generator=torch.Generator().manual_seed(0))
+    assert 0.4 < (states[count:] @ whitening_of(states[:count])).square().mean() < 1.5
 
 
 def weights(project):

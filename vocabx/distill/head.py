@@ -14,6 +14,7 @@ from transformers import PreTrainedModel
 from vocabx.distill.align import TokenAligner
 
 DAMPING = 0.03  # of the median eigenvalue, added to each
+MIN_STATES = 4  # for each dimension; fewer make the small eigenvalues look far smaller than they are
 BARRED = -1e4  # a logit that is never chosen; infinity would make gradients NaN
 
 
@@ -21,8 +22,10 @@ def whitening_of(states: torch.Tensor) -> torch.Tensor:
     """The inverse square root of the second moment of `states`."""
     second_moment = states.double().T @ states.double() / len(states)
     eigenvalues, eigenvectors = torch.linalg.eigh(second_moment)
-    # With fewer states than dimensions the median is 0, and the mean stands in.
-    damping = DAMPING * max(eigenvalues.median(), 1e-3 * eigenvalues.mean())
+    if len(states) < MIN_STATES * states.shape[1]:
+        damping = eigenvalues.mean()
+    else:  # the median is 0 if the answers hardly vary
+        damping = DAMPING * max(eigenvalues.median(), 1e-3 * eigenvalues.mean())
     scales = (eigenvalues.clamp(min=0) + damping).rsqrt()
     return (eigenvectors * scales @ eigenvectors.T).float()
 
