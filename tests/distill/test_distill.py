@@ -201,6 +201,11 @@ def test_whitening_from_few_states_does_not_blow_up_unseen_ones(count):
     assert 0.4 < (states[count:] @ whitening_of(states[:count])).square().mean() < 1.5
 
 
+def test_whitening_does_not_blow_up_directions_that_a_few_repeated_answers_lack():
+    states = torch.randn(110, 64, generator=torch.Generator().manual_seed(0))
+    assert (states[10:] @ whitening_of(states[:10].repeat(200, 1))).square().mean() < 50
+
+
 def weights(project):
     return load_file(project.layout.models / ADAPTED / "model.safetensors")
 

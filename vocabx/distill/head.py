@@ -15,6 +15,7 @@ from vocabx.distill.align import TokenAligner
 
 DAMPING = 0.03  # of the median eigenvalue, added to each
 MIN_STATES = 4  # for each dimension; fewer make the small eigenvalues look far smaller than they are
+MIN_MEDIAN = 0.01  # of the mean; below it the answers hardly vary, and most directions hold only noise
 BARRED = -1e4  # a logit that is never chosen; infinity would make gradients NaN
 
 
@@ -22,10 +23,11 @@ def whitening_of(states: torch.Tensor) -> torch.Tensor:
     """The inverse square root of the second moment of `states`."""
     second_moment = states.double().T @ states.double() / len(states)
     eigenvalues, eigenvectors = torch.linalg.eigh(second_moment)
+    mean, median = eigenvalues.mean(), eigenvalues.median()
     if len(states) < MIN_STATES * states.shape[1]:
-        damping = eigenvalues.mean()
-    else:  # the median is 0 if the answers hardly vary
-        damping = DAMPING * max(eigenvalues.median(), 1e-3 * eigenvalues.mean())
+        damping = mean
+    else:
+        damping = DAMPING * (median if median > MIN_MEDIAN * mean else mean)
     scales = (eigenvalues.clamp(min=0) + damping).rsqrt()
     return (eigenvectors * scales @ eigenvectors.T).float()
 
