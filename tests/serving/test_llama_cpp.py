@@ -173,7 +173,7 @@ def test_sentencepiece_takes_text_unless_it_would_join_a_macro(built, tmp_path):
 @needs_server
 def test_an_ids_only_file_says_so_and_stock_llama_cpp_refuses_it(resized, tmp_path):
     file = export(resized(), "f16", tmp_path)
-    assert file.name == "adapted.f16.gguf"
+    assert file.name == "adapted.f16.ids-only.gguf"
     with pytest.raises(VocabxError, match="send token ids"), stock_server(file):
         pass
 
@@ -211,10 +211,6 @@ def test_each_precision_is_written_and_served(precision, kind, tmp_path):
     assert {tensor.name: tensor.tensor_type.name for tensor in tensors}["blk.0.attn_q.weight"] == kind
     expected, given = first_tokens("transformers", folder), first_tokens("llama.cpp", folder, precision=precision)
     assert sum(a == b for a, b in zip(expected, given, strict=True)) >= 5  # of 20, where chance gives none
-
-
-def test_a_file_whose_macros_are_read_is_named_as_taking_ids_only(resized, tmp_path):
-    assert export(resized(), "f16", tmp_path).name == "adapted.f16.ids-only.gguf"
 
 
 def test_the_card_has_the_commands_and_only_this_models_figures(project):
