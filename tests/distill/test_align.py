@@ -106,3 +106,8 @@ def test_under_a_cap_the_macros_that_save_most_stay():
     answers = [[1, 2, 3, 4]] * 20 + [[5, 6]] * 50 + [[7, 8, 9]] * 20
     assert {macro.pieces for macro in chosen(answers, cap=2)} == {(1, 2, 3, 4), (5, 6)}
     assert chosen(answers, cap=0) == []
+
+
+def test_a_students_own_token_is_followed_only_where_it_spells_the_answer(aligner):
+    steps = aligner.align([1, 2, 3, 1, 2, 0], sure=[True] * 6, written={0: 4, 3: 5})
+    assert [step.token for step in steps] == [4, 3, 4, 0]

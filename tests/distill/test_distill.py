@@ -29,6 +29,7 @@ from vocabx.distill.data import TrainingSteps, shards_of
 from vocabx.distill.head import members_of, whitening_of
 from vocabx.distill.student import student_of
 from vocabx.distill.teacher import Teacher
+from vocabx.distill.warm_start import STATE_DAMPING
 from vocabx.model import load
 from vocabx.model.load import load_model
 from vocabx.serving.engines.in_process import InProcess
@@ -195,15 +196,11 @@ def test_the_loss_in_chunks_has_the_same_gradient(resized, monkeypatch):
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize("count", [20, 2000])
-def test_whitening_from_few_states_does_not_blow_up_unseen_ones(count):
+@pytest.mark.parametrize(("count", "most"), [(10, 1 / STATE_DAMPING), (2000, 1.5)])
+def test_whitening_does_not_blow_up_directions_that_a_few_repeated_answers_lack(count, most):
     states = torch.randn(count + 100, 64, generator=torch.Generator().manual_seed(0))
-    assert 0.4 < (states[count:] @ whitening_of(states[:count])).square().mean() < 1.5
-
-
-def test_whitening_does_not_blow_up_directions_that_a_few_repeated_answers_lack():
-    states = torch.randn(110, 64, generator=torch.Generator().manual_seed(0))
-    assert (states[10:] @ whitening_of(states[:10].repeat(200, 1))).square().mean() < 50
+    whitening = whitening_of(states[:count].repeat(20, 1), STATE_DAMPING)
+    assert 0.4 < (states[count:] @ whitening).square().mean() < most
 
 
 def weights(project):

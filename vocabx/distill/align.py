@@ -1,7 +1,7 @@
 """Write the teacher's ids in the student's tokens. Nothing is turned into text and encoded again."""
 
 import random
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from vocabx.distill.words import WordFinder
@@ -86,9 +86,17 @@ class TokenAligner:
         return [self.plain[piece] for token in known for piece in self.pieces[token] if piece in self.plain]
 
     def align(
-        self, ids: Sequence[int], sure: Sequence[bool], start: int = 0, rng: random.Random | None = None
+        self,
+        ids: Sequence[int],
+        sure: Sequence[bool],
+        start: int = 0,
+        rng: random.Random | None = None,
+        written: Mapping[int, int] | None = None,
     ) -> list[Step]:
-        """Split `ids` from `start` on by the longest match over pieces that are `sure`. `rng` draws shorter ones."""
+        """Split `ids` from `start` on by the longest match over pieces that are `sure`. `rng` draws shorter ones.
+
+        `written` has the student's own tokens, by position. Each is taken if it spells the right text.
+        """
         edges = {0, *(word.end_piece for word in self.finder.words(ids))} if self.finder else range(len(ids) + 1)
         steps = []
         position = start
@@ -101,6 +109,8 @@ class TokenAligner:
             read = usable[-1]
             if rng and len(usable) > 1 and rng.random() < SHORTER_SHARE:
                 read = rng.choice(usable[:-1])
+            if written:
+                read = next((match for match in matches if match.token == written.get(position)), read)
             steps.append(Step(position, read.token, matches))
             position += read.length
         return steps

@@ -21,7 +21,7 @@ WORD = regex.compile(r"\p{L}{3,}")
 WORDING_SHARE = 0.3  # a word in more of the requests is their wording, not a value
 # Shares of the requests, in each epoch.
 RENAMED_SHARE = 0.1
-CONTEXT_SHARES = {"reworded": 0.04, "dated": 0.01, "after_a_turn": 0.05}
+CONTEXT_SHARES = {"reworded": 0.08, "dated": 0.01, "after_a_turn": 0.08}
 PREFILLED_SHARE = 0.02
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 # The learning rates were tuned at this width, and fall with it: at 4B, to the 0.0003 and 0.00002 that are usual.
 TUNED_WIDTH = 576
 LORA_LEARNING_RATE, FULL_LEARNING_RATE = 1e-3, 1e-4
-EMBEDDING_LEARNING_RATE = 0.3  # as a share of the embeddings' spread, which differs several times over between models
+EMBEDDING_LEARNING_RATE = 0.1  # as a share of the embeddings' spread, which differs several times over between models
 HEAD_LEARNING_RATE = 1e-3
 MIN_BATCH_SIZE, MAX_BATCH_SIZE = 4, 64
 VALIDATION_SHARE, MAX_VALIDATION_REQUESTS = 0.08, 512

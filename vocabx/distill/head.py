@@ -13,22 +13,17 @@ from transformers import PreTrainedModel
 
 from vocabx.distill.align import TokenAligner
 
-DAMPING = 0.03  # of the median eigenvalue, added to each
-MIN_STATES = 4  # for each dimension; fewer make the small eigenvalues look far smaller than they are
-MIN_MEDIAN = 0.01  # of the mean; below it the answers hardly vary, and most directions hold only noise
 BARRED = -1e4  # a logit that is never chosen; infinity would make gradients NaN
 
 
-def whitening_of(states: torch.Tensor) -> torch.Tensor:
-    """The inverse square root of the second moment of `states`."""
+def whitening_of(states: torch.Tensor, damping: float) -> torch.Tensor:
+    """The inverse square root of the second moment of `states`.
+
+    `damping` times the mean eigenvalue is added to each, or else directions that these states lack would blow up.
+    """
     second_moment = states.double().T @ states.double() / len(states)
     eigenvalues, eigenvectors = torch.linalg.eigh(second_moment)
-    mean, median = eigenvalues.mean(), eigenvalues.median()
-    if len(states) < MIN_STATES * states.shape[1]:
-        damping = mean
-    else:
-        damping = DAMPING * (median if median > MIN_MEDIAN * mean else mean)
-    scales = (eigenvalues.clamp(min=0) + damping).rsqrt()
+    scales = (eigenvalues.clamp(min=0) + damping * eigenvalues.mean()).rsqrt()
     return (eigenvectors * scales @ eigenvectors.T).float()
 
 
@@ -42,7 +37,8 @@ class MacroHead(nn.Module):
     member_ids: torch.Tensor
     first_pieces: torch.Tensor  # of each member
     groups: torch.Tensor  # of each member
-    whitening: torch.Tensor
+    whitening: torch.Tensor  # for the offsets
+    state_whitening: torch.Tensor  # for the loss on the states
     base_bias: torch.Tensor  # bars all but the teacher's tokens
     member_bias: torch.Tensor  # bars the macros that were dropped
 
@@ -59,6 +55,7 @@ class MacroHead(nn.Module):
         groups = [self.member_index[piece] for piece in members.values()]
         self.register_buffer("groups", torch.tensor(groups, dtype=torch.long))
         self.register_buffer("whitening", torch.eye(width))
+        self.register_buffer("state_whitening", torch.eye(width))
         self.register_buffer("member_bias", torch.zeros(len(members)))
         plain = torch.tensor(list(aligner.plain.values()))
         base_bias = torch.full((rows,), BARRED).index_fill(0, plain, 0.0)

@@ -17,7 +17,10 @@ from vocabx.distill.collate import Batch
 from vocabx.distill.head import BARRED, MacroHead
 
 WRONG_TEXT_WEIGHT = 2.0
-STATE_WEIGHT = 8.0
+STATE_WEIGHT = 6.0
+# Greedy decoding needs only the order within a group, so the loss magnifies the differences there. The offsets then
+# stay small, and seldom lift a macro over other text. With more, rounding the head would upset that order.
+GREEDY_SHARPNESS = 4.0
 CHUNK_LOGITS = 2**25  # at a time, so that memory does not grow with the tokens times the vocabulary
 
 
@@ -31,6 +34,10 @@ class Targets(NamedTuple):
 
     def rows(self, selection: slice | torch.Tensor) -> "Targets":
         return Targets(*(column[selection] for column in self))
+
+
+def sharpness_at(temperature: float) -> float:
+    return 1.0 if temperature else GREEDY_SHARPNESS
 
 
 def chunks(head: MacroHead, tokens: int) -> list[slice]:
@@ -65,7 +72,7 @@ def _sure_lengths(sure: torch.Tensor) -> torch.Tensor:
 
 def distillation_loss(head: MacroHead, states: torch.Tensor, targets: Targets, temperature: float) -> torch.Tensor:
     """Summed over the tokens."""
-    distances = (states.float() - targets.teacher_states.float()) @ head.whitening
+    distances = (states.float() - targets.teacher_states.float()) @ head.state_whitening
     loss = STATE_WEIGHT * distances.square().mean(1).sum()
     parts = chunks(head, len(states))
     if len(parts) == 1:
@@ -115,7 +122,8 @@ def choice_loss(
         group_logits = head.group_maxima(member_logits)
     log_probs = (student_logits / scale).index_copy(1, columns.groups, group_logits).log_softmax(1)
     divergence = (teacher_log_probs.exp() * (teacher_log_probs - log_probs)).sum()
-    return divergence + _group_loss(head, member_logits, targets, WRONG_TEXT_WEIGHT * (not temperature))
+    wrong_text_weight = 0.0 if temperature else WRONG_TEXT_WEIGHT
+    return divergence + _group_loss(head, sharpness_at(temperature) * member_logits, targets, wrong_text_weight)
 
 
 def _group_loss(

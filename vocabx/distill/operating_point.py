@@ -60,7 +60,7 @@ def check_of(step: int, examples: int, outcomes: Sequence[Outcome], losses: np.n
         agreement=100 * float(np.mean([outcome.departure is None for outcome in outcomes])),
         loss=float(losses.mean()),
         loss_high=float(mean_interval(losses)[1]),
-        answer_tokens=float(np.mean([len(outcome.tokens) + outcome.shortened for outcome in outcomes])),
+        answer_tokens=float(np.mean([len(outcome.tokens) + outcome.extra_tokens for outcome in outcomes])),
         taught_tokens=float(np.mean([len(outcome.tokens) for outcome in outcomes])),
     )
 

@@ -109,7 +109,8 @@ class Trainer:
     def train(self) -> DistillResult:
         student, config = self.student, self.config
         warm_start(student, self._first_batches(), config.temperature)
-        broadcast([student.head.offsets.data, student.head.whitening])  # devices need not round alike
+        head = student.head
+        broadcast([head.offsets.data, head.whitening, head.state_whitening])  # devices need not round alike
         groups = [
             ParameterGroup(student.body_weights, linear_schedule(config.learning_rate, len(self.steps))),
             ParameterGroup(

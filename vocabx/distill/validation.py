@@ -1,7 +1,8 @@
-"""Measure the student in one pass: follow the teacher's answers, and see where it would leave them."""
+"""Measure the student without decoding: follow the teacher's answers, and see where it would leave them."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import torch
@@ -12,8 +13,10 @@ from vocabx.distill.augment import Variation
 from vocabx.distill.collate import AlignedExample, Collator
 from vocabx.distill.loss import chunks
 from vocabx.distill.student import Student
+from vocabx.training.packing import Example
 
 TOP_K = 8  # of the teacher's choices that are kept; any other counts as the last of them
+RESPLITS = 2  # more passes over the answers that the student splits in its own way
 
 
 class Departure(NamedTuple):
@@ -28,14 +31,14 @@ class Outcome(NamedTuple):
     departure: Departure | None  # the worst, since the first is often a near tie
     pieces: int  # in that answer
     tokens: list[int]  # the answer, as the student is taught it
-    shortened: int = 0  # how many of those the student would write as two or more
+    extra_tokens: int = 0  # about how many more it would write
 
 
 class Validator:
     def __init__(self, student: Student, completions: Sequence[TeacherCompletion]) -> None:
         self.student = student
         self.completions = completions
-        self.teacher_choices: dict[int, list[dict[int, float]]] = {}  # by example and position: each piece's log prob
+        self.teacher_choices: list[list[dict[int, float]]] = []  # by example and position: each piece's log prob
 
     @cached_property
     def prose(self) -> bool:
@@ -46,23 +49,37 @@ class Validator:
 
     @torch.no_grad()
     def outcomes(self, collator: Collator) -> list[Outcome]:
+        """A student falls back on shorter tokens where it doubts, so what it writes after those counts most."""
+        aligner = collator.aligner
+        taught = collator.align([Variation(completion) for completion in self.completions])
+        if not self.teacher_choices:
+            self.teacher_choices = list(self._teacher_choices(collator, taught))
+        followed = list(taught)
+        written = list(self._written(collator, followed))
+        for _ in range(RESPLITS):
+            resplit = [_resplit(aligner, *pair) for pair in zip(followed, written, strict=True)]
+            changed = [number for number, example in enumerate(resplit) if example.steps != followed[number].steps]
+            rewritten = self._written(collator, [resplit[number] for number in changed])
+            for number, tokens in zip(changed, rewritten, strict=True):
+                written[number] = tokens
+            followed = resplit
+        return [_outcome(aligner, *row) for row in zip(taught, followed, written, self.teacher_choices, strict=True)]
+
+    def _written(self, collator: Collator, examples: Sequence[AlignedExample]) -> Iterator[list[int]]:
+        """The student's likeliest token at each step of each example."""
         student, head = self.student, self.student.head
-        examples = collator.align([Variation(completion) for completion in self.completions])
-        outcomes: list[Outcome] = []
         for batch in collator.batches(examples):
-            batch = batch.to(student.model.device)
-            numbers = range(len(outcomes), len(outcomes) + len(batch.teacher.answer_lengths))
-            if numbers[0] not in self.teacher_choices:
-                choices = iter(self._top_choices(student.teacher_states(batch.teacher), batch.teacher.labels))
-                for number in numbers:
-                    self.teacher_choices[number] = [next(choices) for _ in examples[number].teacher.answer]
-            states = student.states(batch.student)
-            written = iter(torch.cat([head.likeliest(states[chunk]) for chunk in chunks(head, len(states))]).tolist())
-            for number in numbers:
-                tokens = [next(written) for _ in examples[number].steps]
-                top_choices = self.teacher_choices[number]
-                outcomes.append(_outcome(collator.aligner, examples[number], tokens, top_choices))
-        return outcomes
+            states = student.states(batch.to(student.model.device).student)
+            tokens = torch.cat([head.likeliest(states[chunk]) for chunk in chunks(head, len(states))])
+            yield from (answer.tolist() for answer in tokens.cpu().split(batch.student.answer_lengths))
+
+    def _teacher_choices(
+        self, collator: Collator, examples: Sequence[AlignedExample]
+    ) -> Iterator[list[dict[int, float]]]:
+        for batch in collator.batches(examples):
+            teacher = batch.to(self.student.model.device).teacher
+            choices = iter(self._top_choices(self.student.teacher_states(teacher), teacher.labels))
+            yield from (list(islice(choices, length)) for length in teacher.answer_lengths)
 
     def _top_choices(self, states: torch.Tensor, labels: torch.Tensor) -> list[dict[int, float]]:
         head = self.student.head
@@ -75,21 +92,31 @@ class Validator:
         return choices
 
 
+def _resplit(aligner: TokenAligner, example: AlignedExample, written: Sequence[int]) -> AlignedExample:
+    """The same answer, in the student's own tokens wherever they spell it."""
+    ids = [aligner.pieces[token][0] for token in example.teacher.answer]
+    by_position = {step.position: token for step, token in zip(example.steps, written, strict=True)}
+    steps = aligner.align(ids, example.sure, written=by_position)
+    student = Example(example.student.prompt, [step.token for step in steps])
+    return example._replace(student=student, steps=steps, pending=aligner.pending(ids, steps))
+
+
 def _outcome(
     aligner: TokenAligner,
+    taught: AlignedExample,
     example: AlignedExample,
     written: Sequence[int],
     choices: Sequence[dict[int, float]],
 ) -> Outcome:
     answer = example.teacher.answer
     answer_log_prob = sum(log_probs[piece] for piece, log_probs in zip(answer, choices, strict=True))
-    tokens = list(example.student.answer)
     shortened = sum(
-        len(aligner.without_macros([token])) < len(aligner.pieces[taught])
-        for token, taught in zip(written, tokens, strict=True)
+        len(aligner.without_macros([token])) < len(aligner.pieces[followed])
+        for token, followed in zip(written, example.student.answer, strict=True)
     )
+    extra_tokens = len(example.steps) + shortened - len(taught.steps)
     worst = max(_departures(aligner, example, written, choices), key=lambda departure: departure.regret, default=None)
-    return Outcome(answer_log_prob, worst, len(answer), tokens, shortened)
+    return Outcome(answer_log_prob, worst, len(answer), list(taught.student.answer), extra_tokens)
 
 
 def _departures(

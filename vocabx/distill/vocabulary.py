@@ -24,7 +24,7 @@ from vocabx.tokenizer.usage import measure_usage
 from vocabx.vocabulary.cost import CostModel
 from vocabx.vocabulary.selection.prune import in_known_scripts, pruned
 
-ENOUGH_ANSWERS = 7_500  # a choice inside a macro takes many examples to learn, so fewer answers allow less risk
+ENOUGH_ANSWERS = 50_000  # a choice inside a macro takes many examples to learn, so fewer answers allow less risk
 PRUNING_RECORDS = 20_000
 
 

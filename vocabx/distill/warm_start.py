@@ -6,12 +6,14 @@ import torch
 
 from vocabx.distill.collate import Batch
 from vocabx.distill.head import BARRED, whitening_of
-from vocabx.distill.loss import Columns, Targets, choice_loss, chunks, targets_of
+from vocabx.distill.loss import Columns, Targets, choice_loss, chunks, sharpness_at, targets_of
 from vocabx.distill.student import Student
 
 STEPS = 300
 STATES_PER_STEP = 512
 LEARNING_RATE = 0.01
+OFFSET_DAMPING = 1.0  # with less, the offsets learn these few states by heart
+STATE_DAMPING = 0.03
 
 
 def warm_start(student: Student, batches: Iterable[Batch], temperature: float) -> None:
@@ -22,7 +24,9 @@ def warm_start(student: Student, batches: Iterable[Batch], temperature: float) -
         batch = batch.to(student.model.device)
         all_states.append(student.teacher_states(batch.teacher))
         parts.append(targets_of(head, batch, all_states[-1], temperature))
-    head.whitening.copy_(whitening_of(torch.cat(all_states)))
+    states = torch.cat(all_states)
+    head.whitening.copy_(whitening_of(states, OFFSET_DAMPING) / sharpness_at(temperature))
+    head.state_whitening.copy_(whitening_of(states, STATE_DAMPING))
     if not head.group_count:
         return
     targets = Targets(*map(torch.cat, zip(*parts, strict=True)))
