@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 
 from benchmarks import templates
 from tests import commands, samples, tiny
-from tests.corpus.test_forms import ANSWER, CHAT, TURNS, choice, turn
+from tests.corpus.records import ANSWER, CHAT, TURNS, choice, turn
 from tests.corpus.test_tools import KNOWS_TOOLS, WEATHER, calling
 from vocabx import VocabxError
 from vocabx.config.sections.corpus import Corpus

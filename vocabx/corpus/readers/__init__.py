@@ -14,6 +14,6 @@ without being told, change the step for that layer. Keys are spelled as `source.
 | A role, or a kind of part | `messages.ROLES`, `parts.PART_READERS` |
 | A reason not to learn from an answer | `exclusions` |
 
-Then add a record to `FORMS` in tests/corpus/test_forms.py, which tries it in every container. Until a form is known,
+Then add a record to `FORMS` in tests/corpus/records.py; a test tries it in every container. Until a form is known,
 `guard` keeps it from being taught as text.
 """
