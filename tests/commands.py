@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+ROOT = Path(__file__).parents[1]
+
 
 def variables(**environment):
     path = os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"]))
@@ -22,8 +24,12 @@ def vocabx(*arguments, **options):
     return command("vocabx", *arguments, **options)
 
 
+def in_one_process(*arguments, module="tests.one_process", **options):
+    return command(sys.executable, "-P", "-m", module, *arguments, PYTHONPATH=str(ROOT), **options)
+
+
 def on_token_clock(*arguments, **options):
-    return command(sys.executable, "-P", Path(__file__).with_name("token_clock.py"), *arguments, **options)
+    return in_one_process(*arguments, module="tests.token_clock", **options)
 
 
 def ran(run):

@@ -146,7 +146,7 @@ TINY = {
 def first_run(tmp_path_factory):
     """A project that `vocabx init` made, with a tiny model, after `vocabx run`; and that run's output."""
     folder = tmp_path_factory.mktemp("user")
-    log = samples.write_log(folder / "tickets.jsonl", samples.tickets(300, system=samples.HOSTILE))
+    log = samples.write_log(folder / "tickets.jsonl", samples.tickets(300, system=samples.HOSTILE, learnable=True))
     settings = [f"--set={key}={json.dumps(value)}" for key, value in TINY.items()]
     tiny.write_model("smollm2", folder / "tiny")
     commands.ran(commands.vocabx("init", "my project", "--data", log.name, "--model", "tiny", *settings, cwd=folder))

@@ -40,12 +40,18 @@ def prose(rng, num_parts):
     return " ".join(rng.choice(PHRASES if rng.random() < 0.5 else FILLER) for _ in range(num_parts))
 
 
-def tickets(count, seed=0, system=SYSTEM):
-    """Structured answers: a label, a score, a field that never changes, and a value copied from the request."""
+def tickets(count, seed=0, system=SYSTEM, *, learnable=False):
+    """Structured answers: a label, a score, a field that never changes, and a value copied from the request.
+
+    The label and score are noise. If `learnable`, every second answer is the same, so even a tiny model has some right.
+    """
     rng = random.Random(seed)
     for number in range(count):
         city = rng.choice(CITIES)
         answer = {"version": "v2", "topic": rng.choice(TOPICS), "score": rng.choice([40, 120, 160]), "city": city}
+        if learnable and number % 2:
+            city = "Oslo"
+            answer |= {"topic": TOPICS[0], "score": 40, "city": city}
         yield chat(f"Ticket {number} from {city}: {prose(rng, 2)}", json.dumps(answer, ensure_ascii=False), system)
 
 

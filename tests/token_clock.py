@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from vocabx import cli
+from tests import one_process
 from vocabx.evaluation import benchmark, timing
 
 
@@ -14,5 +14,5 @@ def timed(engine, requests, concurrency):
 
 if __name__ == "__main__":
     timing.timed = timed
-    benchmark.describe_hardware = lambda: {"cpu": "token clock"}  # or else the pipeline's timing would be reused
-    cli.main()
+    benchmark.describe_hardware = lambda: {"cpu": "token clock"}  # or else a real timing would be reused
+    one_process.main()

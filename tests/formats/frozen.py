@@ -1,21 +1,17 @@
 """The frozen projects, and a way to run them without paying for a process at each stage."""
 
 import importlib
-import signal
 import tarfile
 from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-import dvc.cli
-
+from tests import one_process
 from tests.commands import command, commit
-from vocabx import stages
 from vocabx.config.params import Params
 from vocabx.config.sections.base import Section
 from vocabx.config.settings import SECTIONS
-from vocabx.operating import pipeline
 from vocabx.stages.table import MODULES
 
 FORMATS = range(1, 6)
@@ -37,20 +33,15 @@ def in_process():
     """Run real DVC and its stages in this process. Yields the keys that each stage has read, if it ran."""
     keys_read = defaultdict(set)
 
-    def run_dvc(*arguments, log=None, folder=None):
-        return dvc.cli.main(["--cd", str(folder or "."), *arguments])
-
     def run_stage(executable, command_line, **options):
         _, _, module, *arguments = command_line.split()
         name = module.removeprefix("stages.").replace("_", "-")
         keys = keys_read["@".join((name, *arguments))]
-        with patch("sys.argv", [module, *arguments]), _noting_reads(name, keys):
-            stages.run_stage(name)
+        with _noting_reads(name, keys):
+            one_process.run_stage(executable, command_line, **options)
 
-    on_sigterm = signal.getsignal(signal.SIGTERM)
-    with patch.object(pipeline, "dvc", run_dvc), patch("dvc.stage.run._run", run_stage), patch.dict("os.environ"):
+    with one_process.stages_in_process(run_stage):
         yield keys_read
-    signal.signal(signal.SIGTERM, on_sigterm)
 
 
 @contextmanager

@@ -94,7 +94,7 @@ def test_a_schedule_promotes_skips_refuses_promotes_and_rolls_back(project, serv
     assert first["experiment"] in command("dvc", "exp", "list", cwd=project).stdout
     tickets = serving()
 
-    samples.write_log(source / "more.jsonl", samples.tickets(100, seed=1, system=samples.HOSTILE))
+    samples.write_log(source / "more.jsonl", samples.tickets(100, seed=1, system=samples.HOSTILE, learnable=True))
     result = refresh()
     assert (result["outcome"], result["new_records"], result["experiment"]) == ("skipped", 100, None)
     assert "schedule.margin is 5%" in result["why"]

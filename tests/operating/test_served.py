@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from tests import samples, tiny
-from tests.commands import on_token_clock, ran, vocabx
+from tests.commands import in_one_process, on_token_clock, ran, vocabx
 from vocabx.config.layout import Layout
 from vocabx.config.settings import load_params, make_params, save_settings
 from vocabx.operating.authorship import other_flag
@@ -41,7 +41,7 @@ def adapted(served, tmp_path_factory):
     samples.write_log(folder / "log.jsonl", samples.routed(300, 7))
     settings = (f"--set={key}={value}" for key, value in SETTINGS.items())
     ran(vocabx("init", "project", "--data=log.jsonl", "--served", served, *settings, cwd=folder))
-    assert "teach" in ran(vocabx("run", cwd=folder / "project"))
+    assert "teach" in ran(in_one_process("run", cwd=folder / "project"))
     return folder / "project"
 
 
@@ -107,7 +107,7 @@ def test_a_lora_fine_tune_and_requests_alone_go_from_init_to_promote(served, tmp
 def test_a_base_that_has_hardly_learned_still_gives_a_result(logs, tmp_path):
     model = tiny.write_model("llama2", tmp_path / "base")
     ran(vocabx("init", "project", "--data", logs["tickets"], "--model", model, "-S", "distill.epochs=1", cwd=tmp_path))
-    assert "teach" in ran(run := vocabx("run", cwd=tmp_path / "project"))
+    assert "teach" in ran(run := in_one_process("run", cwd=tmp_path / "project"))
     assert "warning: the baseline ends only" in run.stderr
 
 

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests import samples
-from tests.commands import command, ran, vocabx
+from tests.commands import command, in_one_process, ran, vocabx
 from vocabx.cli import app
 from vocabx.common.errors import VocabxError
 from vocabx.config.sections.research import Probe
@@ -66,7 +66,7 @@ def test_evaluate_gives_bits_and_says_when_a_model_is_at_chance(project):
 
 
 def test_one_probe_serves_the_methods_that_need_it(project):
-    first = vocabx("run", "resize", "--set=select.method=fragmend", "--set=resize.init=fragmend", cwd=project)
+    first = in_one_process("run", "resize", "--set=select.method=fragmend", "--set=resize.init=fragmend", cwd=project)
     assert ran(first) == {"mine", "count", "estimate", "probe", "select", "resize"}  # on text now, not on ids
     counts = json.loads((project / "data/probe/counts.json").read_bytes())
     assert counts["fragments"] > 10
@@ -81,7 +81,7 @@ def test_the_frontier_runs_experiments_on_validation_records(project):
     assert "sample.validation_share is 0" in refused.stderr
     save_settings(project / "params.yaml", {"sample.validation_share": 0.1})
     before = (project / "params.yaml").read_bytes()
-    run = vocabx("frontier", "--budget=5", "--budget=40", "--tolerance=100", cwd=project)
+    run = in_one_process("frontier", "--budget=5", "--budget=40", "--tolerance=100", cwd=project)
     assert run.returncode == 0, run.stdout + run.stderr
     assert run.stdout.count("fine-tuning control: loss") == 1
     frontier = report(project, "frontier.json")
@@ -106,7 +106,7 @@ def test_the_cheapest_vocabulary_within_the_tolerance_is_chosen():
 def test_draft_writes_drafters_that_generate_uses(project):
     quick = {"greedy_records": 60, "hot_records": 20, "proposer_steps": 80, "selector_steps": 10, "requests": 8}
     settings = [f"--set=draft.{key}={value}" for key, value in (quick | {"nodes": 16, "learning_rate": 0.005}).items()]
-    run = vocabx("run", "draft", *settings, cwd=project)
+    run = in_one_process("run", "draft", *settings, cwd=project)
     assert len(ran(run)) == 9
     assert (project / ".dvcignore").read_text().split() == ["/stages/bytes/dvc.yaml"]
     result = report(project, "draft.json")
@@ -135,7 +135,8 @@ def test_bytes_trains_an_adapter_that_generate_uses(project, logs, tmp_path):
     quick = {"width": 32, "batch_bytes": 1000, "patcher_steps": 200, "a_steps": 10, "b_steps": 3, "max_epochs": 9}
     quick |= {"corpus": corpus, "known_corpus": logs["essays"], "scored_bytes": 3000, "patch_length": 8}
     quick |= {"learning_rate": 0.001}
-    run = vocabx("run", "bytes", *(f"--set=bytes.{key}={value}" for key, value in quick.items()), cwd=project)
+    settings = (f"--set=bytes.{key}={value}" for key, value in quick.items())
+    run = in_one_process("run", "bytes", *settings, cwd=project)
     assert len(ran(run)) == 7
     result = report(project, "bytes.json")
     assert (
@@ -146,7 +147,7 @@ def test_bytes_trains_an_adapter_that_generate_uses(project, logs, tmp_path):
     assert generate(project, "--model=models/bytes", "--plain", "жаңа бала").startswith("лар")
 
     setting = f"--set=bytes.task_corpus={samples.write_log(tmp_path / 'task.jsonl', task)}"
-    stages = {name.partition(":")[2] for name in ran(vocabx("run", "bytes", setting, cwd=project))}
+    stages = {name.partition(":")[2] for name in ran(in_one_process("run", "bytes", setting, cwd=project))}
     assert stages == {"byte-texts", "stage-c", "bytes"}
     task = report(project, "bytes.json")["task"]
     assert task["bits_per_byte"] < task["stage_b_bits_per_byte"] / 2

@@ -1,0 +1,45 @@
+"""The `vocabx` command with real DVC and its stages in one process, which imports torch only once."""
+
+import os
+import runpy
+import signal
+from contextlib import chdir, contextmanager
+from unittest.mock import patch
+
+import dvc.cli
+from dvc.stage.exceptions import StageCmdFailedError
+
+from vocabx import cli
+from vocabx.operating import pipeline
+
+
+def run_dvc(*arguments, log=None, folder=None):
+    return dvc.cli.main(["--cd", str(folder or "."), *arguments])
+
+
+def run_stage(executable, command_line, *, cwd, env, **options):
+    """As `python -m stages.NAME` would."""
+    _, _, module, *arguments = command_line.split()
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    with chdir(cwd), patch.dict(os.environ, env), patch("sys.argv", [module, *arguments]):
+        try:
+            runpy.run_path(module.replace(".", "/") + ".py", run_name="__main__")
+        except SystemExit as stop:
+            raise StageCmdFailedError(command_line, stop.code) from stop
+        finally:
+            signal.signal(signal.SIGTERM, on_sigterm)
+
+
+@contextmanager
+def stages_in_process(run=run_stage):
+    with patch.object(pipeline, "dvc", run_dvc), patch("dvc.stage.run._run", run), patch.dict(os.environ):
+        yield
+
+
+def main():
+    with stages_in_process():
+        cli.main()
+
+
+if __name__ == "__main__":
+    main()
