@@ -26,7 +26,7 @@ from vocabx.distill.align import TokenAligner
 from vocabx.distill.augment import Augmenter, Renamer, Variation
 from vocabx.distill.collate import Collator
 from vocabx.distill.data import TrainingSteps, shards_of
-from vocabx.distill.head import members_of, whitening_of
+from vocabx.distill.head import MacroHead, members_of, whitening_of
 from vocabx.distill.student import student_of
 from vocabx.distill.teacher import Teacher
 from vocabx.distill.warm_start import STATE_DAMPING
@@ -201,6 +201,23 @@ def test_whitening_does_not_blow_up_directions_that_a_few_repeated_answers_lack(
     states = torch.randn(count + 100, 64, generator=torch.Generator().manual_seed(0))
     whitening = whitening_of(states[:count].repeat(20, 1), STATE_DAMPING)
     assert 0.4 < (states[count:] @ whitening).square().mean() < most
+
+
+def test_a_macro_is_charged_for_beating_its_first_piece_where_it_is_not_due(qwen, tmp_path):
+    model = load_model(tiny.write_model("qwen3", tmp_path))
+    aligner = TokenAligner(Base(str(qwen)), [[0], [1], [2], [1, 2]], whole_words=False)
+    head = MacroHead(model, aligner)
+    assert head.member_ids.tolist() == [1, 3]
+    logits = torch.tensor([[30.0, 0.0, 0.0]])  # the group has no chance here, so the divergence sees neither case
+    targets = loss.Targets(torch.zeros(1, 1), torch.tensor([0]), torch.zeros(1, 2), torch.tensor([False]))
+    columns = loss.Columns(head.group_pieces, targets.pieces)
+
+    def charge(lead, temperature):
+        return loss.choice_loss(head, logits, logits, torch.tensor([[0.0, lead]]), columns, targets, temperature).item()
+
+    assert charge(2.0, temperature=0) > 0.3
+    assert charge(-2.0, temperature=0) == pytest.approx(0, abs=1e-3)
+    assert charge(2.0, temperature=1) == pytest.approx(0, abs=1e-3)
 
 
 def weights(project):

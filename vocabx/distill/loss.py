@@ -4,7 +4,9 @@
 2. Cross-entropy within the right piece's group, for the longest match that the teacher is sure of.
 3. For greedy decoding, the negative log of the group's mass on tokens that spell the right text: a shorter token does
    no harm, and other text does.
-4. The squared distance between the two models' last states, whitened.
+4. For greedy decoding, where the right piece is in no group, a charge on each macro that beats its own first piece.
+   Or else `timeRange": "` would take the place of `time` everywhere, even in a title that the logs lack.
+5. The squared distance between the two models' last states, whitened.
 """
 
 from typing import NamedTuple
@@ -17,6 +19,7 @@ from vocabx.distill.collate import Batch
 from vocabx.distill.head import BARRED, MacroHead
 
 WRONG_TEXT_WEIGHT = 2.0
+STRAY_WEIGHT = 0.05  # of each macro
 STATE_WEIGHT = 6.0
 # Greedy decoding needs only the order within a group, so the loss magnifies the differences there. The offsets then
 # stay small, and seldom lift a macro over other text. With more, rounding the head would upset that order.
@@ -34,10 +37,6 @@ class Targets(NamedTuple):
 
     def rows(self, selection: slice | torch.Tensor) -> "Targets":
         return Targets(*(column[selection] for column in self))
-
-
-def sharpness_at(temperature: float) -> float:
-    return 1.0 if temperature else GREEDY_SHARPNESS
 
 
 def chunks(head: MacroHead, tokens: int) -> list[slice]:
@@ -110,7 +109,7 @@ def choice_loss(
     targets: Targets,
     temperature: float,
 ) -> torch.Tensor:
-    """Parts 1 to 3."""
+    """Parts 1 to 4."""
     scale = temperature or 1.0
     teacher_log_probs = (teacher_logits / scale).log_softmax(1)
     if temperature:
@@ -122,8 +121,18 @@ def choice_loss(
         group_logits = head.group_maxima(member_logits)
     log_probs = (student_logits / scale).index_copy(1, columns.groups, group_logits).log_softmax(1)
     divergence = (teacher_log_probs.exp() * (teacher_log_probs - log_probs)).sum()
-    wrong_text_weight = 0.0 if temperature else WRONG_TEXT_WEIGHT
-    return divergence + _group_loss(head, sharpness_at(temperature) * member_logits, targets, wrong_text_weight)
+    if temperature:
+        return divergence + _group_loss(head, member_logits, targets, wrong_text_weight=0.0)
+    sharpened = GREEDY_SHARPNESS * member_logits
+    group_loss = _group_loss(head, sharpened, targets, WRONG_TEXT_WEIGHT)
+    return divergence + group_loss + STRAY_WEIGHT * _stray_loss(head, sharpened, targets)
+
+
+def _stray_loss(head: MacroHead, member_logits: torch.Tensor, targets: Targets) -> torch.Tensor:
+    macros = slice(head.group_count, None)
+    leads = member_logits[:, macros] - member_logits[:, head.groups[macros]]
+    in_no_group = (targets.pieces[:, None] != head.group_pieces).all(1)
+    return (torch.nn.functional.softplus(leads).sum(1) * in_no_group).sum()
 
 
 def _group_loss(

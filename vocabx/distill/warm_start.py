@@ -6,7 +6,7 @@ import torch
 
 from vocabx.distill.collate import Batch
 from vocabx.distill.head import BARRED, whitening_of
-from vocabx.distill.loss import Columns, Targets, choice_loss, chunks, sharpness_at, targets_of
+from vocabx.distill.loss import GREEDY_SHARPNESS, Columns, Targets, choice_loss, chunks, targets_of
 from vocabx.distill.student import Student
 
 STEPS = 300
@@ -25,7 +25,8 @@ def warm_start(student: Student, batches: Iterable[Batch], temperature: float) -
         all_states.append(student.teacher_states(batch.teacher))
         parts.append(targets_of(head, batch, all_states[-1], temperature))
     states = torch.cat(all_states)
-    head.whitening.copy_(whitening_of(states, OFFSET_DAMPING) / sharpness_at(temperature))
+    sharpness = 1.0 if temperature else GREEDY_SHARPNESS
+    head.whitening.copy_(whitening_of(states, OFFSET_DAMPING) / sharpness)
     head.state_whitening.copy_(whitening_of(states, STATE_DAMPING))
     if not head.group_count:
         return
