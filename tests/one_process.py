@@ -4,6 +4,7 @@ import os
 import runpy
 import signal
 from contextlib import chdir, contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
 import dvc.cli
@@ -14,16 +15,19 @@ from vocabx.operating import pipeline
 
 
 def run_dvc(*arguments, log=None, folder=None):
-    return dvc.cli.main(["--cd", str(folder or "."), *arguments])
+    with patch("sys.argv", ["dvc"]):  # or it would read pytest's flags
+        return dvc.cli.main(["--cd", str(folder or "."), *arguments])
 
 
 def run_stage(executable, command_line, *, cwd, env, **options):
     """As `python -m stages.NAME` would."""
     _, _, module, *arguments = command_line.split()
+    package = Path(cwd, *module.split("."))
+    script = package / "__main__.py" if package.is_dir() else package.with_suffix(".py")
     on_sigterm = signal.getsignal(signal.SIGTERM)
     with chdir(cwd), patch.dict(os.environ, env), patch("sys.argv", [module, *arguments]):
         try:
-            runpy.run_path(module.replace(".", "/") + ".py", run_name="__main__")
+            runpy.run_path(str(script), run_name="__main__")
         except SystemExit as stop:
             raise StageCmdFailedError(command_line, stop.code) from stop
         finally:
