@@ -27,7 +27,7 @@ def test_the_macro_that_loses_most_for_its_saving_goes_and_one_blamed_by_chance_
 
 
 def test_a_student_holds_only_if_it_loses_little_and_writes_its_macros():
-    assert Check(1, 1, 99, loss=1, loss_high=2, answer_tokens=10.5, taught_tokens=10).holds(2)
-    assert not Check(1, 1, 99, loss=1, loss_high=2.1, answer_tokens=10, taught_tokens=10).holds(2)
+    assert Check(1, 1, 99, loss=1, loss_high=1.3, answer_tokens=10.5, taught_tokens=10).holds(2)
+    assert not Check(1, 1, 99, loss=1, loss_high=1.9, answer_tokens=10, taught_tokens=10).holds(2)
     assert not Check(1, 1, 10, loss=0, loss_high=1, answer_tokens=10, taught_tokens=10).holds(2)
     assert not Check(1, 1, 99, loss=0, loss_high=1, answer_tokens=15, taught_tokens=10).holds(2)

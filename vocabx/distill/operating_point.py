@@ -11,6 +11,7 @@ from vocabx.evaluation.departures import expected_loss
 from vocabx.evaluation.intervals import mean_interval
 
 AIM = 0.5  # of the tolerance. The rest is for the gate's interval, and for what follows a departure.
+GATE_FACTOR = 1.5  # the gate charges about this much more, as it also reads what follows a departure
 MIN_AGREEMENT = 75  # percent, to stop early; the estimate sees no loss where the teacher's answers are improbable
 MAX_EXTRA_TOKENS = 1.1  # times those taught; a student that shuns its macros loses nothing, and saves nothing
 DROPPING = (0.4, 0.85)  # the part of the budget in which macros go: they have had a chance, and the model can recover
@@ -36,7 +37,7 @@ class Check:
 
     def holds(self, tolerance: float) -> bool:
         writes_macros = self.answer_tokens <= MAX_EXTRA_TOKENS * self.taught_tokens
-        return self.loss_high <= tolerance and self.agreement >= MIN_AGREEMENT and writes_macros
+        return GATE_FACTOR * self.loss_high <= tolerance and self.agreement >= MIN_AGREEMENT and writes_macros
 
     def __str__(self) -> str:
         line = (
