@@ -82,7 +82,7 @@ def test_the_tokens_can_be_searched_and_ordered(browser, html):
     page.select_option("#order", "records")
     records = [int(cell) for cell in page.locator("#token-list td:nth-child(3)").all_text_contents()]
     assert records == sorted(records) != records[::-1]
-    for wanted, found in (("refundreq", ['RefundRequest", "score": ']), (".*", [])):
+    for wanted, found in (("Document.Title", [samples.HOSTILE]), (".*", [])):
         page.fill("#search", wanted)
         assert page.locator("#token-list tbody tr:visible .text").all_text_contents() == found
 
