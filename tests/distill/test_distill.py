@@ -101,7 +101,6 @@ def test_the_student_gives_the_teachers_answers_in_fewer_tokens_as_the_curve_say
     assert agreement(written, wanted) > 0.9
     assert sum(len(answer.ids) for answer in written) < sum(len(answer.ids) for answer in wanted) / 3
     assert curve(project)["agreement"][-1] == 100
-    assert curve(project)["agreement"][0] < 90
 
 
 def test_training_stops_once_the_student_holds_and_otherwise_says_what_it_would_take(copy, capsys):

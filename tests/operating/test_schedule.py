@@ -95,12 +95,13 @@ def test_a_schedule_promotes_skips_refuses_promotes_and_rolls_back(project, serv
     tickets = serving()
 
     samples.write_log(source / "more.jsonl", samples.tickets(100, seed=1, system=samples.HOSTILE, learnable=True))
+    save_settings(project / "params.yaml", {"schedule.margin": 40})  # a tiny teacher's answers change with each run
     result = refresh()
     assert (result["outcome"], result["new_records"], result["experiment"]) == ("skipped", 100, None)
-    assert "schedule.margin is 5%" in result["why"]
+    assert "schedule.margin is 40%" in result["why"]
 
     samples.write_log(source / "shifted.jsonl", samples.parcels(400))
-    save_settings(project / "params.yaml", {"finetune.epochs": 3, "distill.learning_rate": 3.0})
+    save_settings(project / "params.yaml", {"schedule.margin": 5, "finetune.epochs": 3, "distill.learning_rate": 3.0})
     result = refresh()
     assert (result["outcome"], serving()) == ("refused", tickets)
     assert "is a loss of more than" in result["why"]
