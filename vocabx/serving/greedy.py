@@ -8,8 +8,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import torch
-from transformers import DynamicCache, PreTrainedModel
+from transformers import PreTrainedModel
 
+from vocabx.model.growing_cache import growing_cache
 from vocabx.model.load import attention_span
 from vocabx.model.sampling import draw
 
@@ -36,7 +37,7 @@ def decode_greedily(
     """With `seeds`, one for each prompt, a sampled answer does not depend on the others in its batch."""
     started = time.perf_counter()
     device = model.device
-    cache = DynamicCache(config=model.config)
+    cache = growing_cache(model.config)
     longest = max(map(len, prompts))
     shared = 0
     # Padding after a shared prefix would count against a sliding window.
