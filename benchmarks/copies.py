@@ -5,16 +5,17 @@ from pathlib import Path
 
 import typer
 
-from benchmarks.servers import contender_of
-from vocabx.config.layout import CONTROL, Layout
+from benchmarks.servers import on_llama_cpp, project_in
+from vocabx.config.layout import CONTROL
 from vocabx.config.sections.serving import Load
 from vocabx.evaluation.load import LoadTest
+from vocabx.stages.studies.contenders import Contenders
 
 
 def main(project: Path, program: str | None = None, runs: int = 20, rounds: int = 10, threads: int = -1) -> None:
     load_test = LoadTest(Load(rounds=rounds), 1, None)
     with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
-        contender = contender_of(Layout(project), CONTROL, program, threads, Path(scratch))
+        contender = Contenders(project_in(project, on_llama_cpp(program, threads)), Path(scratch)).of(CONTROL)
         for concurrency in (1, 16):
             entrant = (contender, load_test.level(contender, concurrency, ()))
             entrants = {"one": entrant, "copy": entrant}

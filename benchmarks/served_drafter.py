@@ -7,13 +7,14 @@ import polars as pl
 import typer
 
 from benchmarks.cells import print_table
-from benchmarks.servers import contender_of
+from benchmarks.servers import on_llama_cpp, project_in
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES, Layout
 from vocabx.config.sections.serving import Load
 from vocabx.evaluation.load import LoadTest
 from vocabx.evaluation.timing import replies_of
 from vocabx.research.ubtree.gguf_file import export_drafter
-from vocabx.serving.commands import drafting_arguments
+from vocabx.serving.support import LLAMA_CPP
+from vocabx.stages.studies.contenders import Contenders
 
 DRAFTING = "adapted, drafting"
 
@@ -29,13 +30,14 @@ def main(
     test = LoadTest(Load(rounds=rounds), 1, None)
     rows = []
     with tempfile.TemporaryDirectory(prefix="vocabx-") as scratch:
-        contenders = {side: contender_of(layout, side, program, threads, Path(scratch)) for side in SIDES}
+        field = Contenders(project_in(project, on_llama_cpp(program, threads)), Path(scratch))
+        contenders = {side: field.of(side) for side in SIDES}
         contenders[DRAFTING] = contenders[ADAPTED]
         drafter = export_drafter(layout.draft_paths(ADAPTED).drafter, layout.models / ADAPTED, Path(scratch))
         for concurrency in at_once:
             entrants = {}
             for name, contender in contenders.items():
-                arguments = drafting_arguments(drafter) if name == DRAFTING else []
+                arguments = drafter.arguments(LLAMA_CPP) if name == DRAFTING else []
                 entrants[name] = contender, test.level(contender, concurrency, arguments)
             race = test.race(entrants)
             plain_replies = replies_of(race.rounds[ADAPTED])

@@ -269,11 +269,18 @@ def test_a_stored_drafter_drafts_as_before_and_has_dflashs_layout(target, drafte
     assert set(load_file(stored / "proposer/model.safetensors")) == {f"{name}.weight" for name in names}
 
 
+def test_vllms_command_names_the_proposers_folder(target, stored, tmp_path):
+    draft_model = export_drafter(stored, target.folder, tmp_path)
+    *_, flag, config = shlex.split(serving_commands(target.folder, None, draft_model)["vLLM"])
+    assert flag == "--speculative-config"
+    assert json.loads(config) == {"method": "dflash", "model": str(stored / "proposer"), "num_speculative_tokens": 4}
+
+
 @needs_server
 @pytest.mark.slow
 def test_stock_llama_cpp_drafts_with_an_exported_proposer(target, stored, tmp_path):
     files = export(target.folder, "f16", tmp_path), export_drafter(stored, target.folder, tmp_path)
-    assert "enc.output_norm.weight" in {tensor.name for tensor in gguf.GGUFReader(files[1]).tensors}
+    assert "enc.output_norm.weight" in {tensor.name for tensor in gguf.GGUFReader(files[1].file).tensors}
     if "draft-dflash" not in commands.command("llama-server", "--help").stdout:
         pytest.skip("this llama-server is too old for DFlash")
     command = shlex.split(serving_commands(target.folder, *files)["llama.cpp"])

@@ -1,13 +1,15 @@
 """`vocabx export`."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from vocabx.config.sections.serving import Precision
+
+if TYPE_CHECKING:
+    from vocabx.operating.export import DrafterExport
 
 
 def export(
@@ -31,7 +33,7 @@ def export(
     print(*lines, sep="\n")
 
 
-def _drafter_export(drafter: Path) -> Callable[[Path, Path], Path]:
+def _drafter_export(drafter: Path) -> "DrafterExport":
     from vocabx.research.ubtree.gguf_file import export_drafter
 
     return partial(export_drafter, drafter.expanduser())

@@ -27,7 +27,6 @@ MIN_GROWTH = 1.05  # a level that serves less than this times the best before it
 MIN_REQUESTS = 16  # of a round
 MIN_WAVES = 2  # a round with fewer requests for each slot hardly fills the server
 MIN_ROUNDS = 2  # for an interval
-RACED_REQUESTS = 1000  # at least, if there are so many, so that a few odd answers do not decide
 MAX_FAILED_SHARE = 0.01  # of the requests at a level that may be chosen
 Arguments = Sequence[str]
 
@@ -50,9 +49,16 @@ class Contender:
         return taken
 
 
+class Setting(NamedTuple):
+    """A level that has not been timed."""
+
+    concurrency: int
+    arguments: Arguments = ()
+
+
 class Entrant(NamedTuple):
     contender: Contender
-    level: Level
+    level: Level | Setting
 
 
 class Race(NamedTuple):
@@ -122,7 +128,7 @@ class LoadTest:
             return min(sound, key=lambda level: level.p95_milliseconds)
         return max(within, key=lambda level: level.requests_per_second)
 
-    def race(self, entered: Mapping[str, tuple[Contender, Level]]) -> Race:
+    def race(self, entered: Mapping[str, tuple[Contender, Level | Setting]]) -> Race:
         """Each at its own level, afresh, since the best of several timings flatters.
 
         When the requests run out, the servers are started anew. If they cannot be, the rounds are fewer.
@@ -132,7 +138,7 @@ class LoadTest:
         concurrency = max(entrant.level.concurrency for entrant in entrants.values())
         available = min(contender.unused for contender in contenders) - concurrency
         count = self.options.rounds
-        size = min(available, max(_round_size(concurrency), min(RACED_REQUESTS, available) // count))
+        size = min(available, max(_round_size(concurrency), min(self.options.requests, available) // count))
         if any(contender.keeps_cache for contender in contenders):
             size = min(size, max(MIN_WAVES * concurrency, available // count))
             count = min(count, available // max(size, 1))

@@ -1,11 +1,13 @@
 """What the benchmark and the calibration find, as their reports hold it. Dictionaries are by side, or by metric."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
+from vocabx.config.layout import ADAPTED, SIDES
 from vocabx.config.sections.serving import Serve
 from vocabx.config.sections.vocabulary import Prices
 from vocabx.config.stored import Interval, Omitted, Rounded, Versioned
@@ -14,6 +16,7 @@ from vocabx.vocabulary.prediction import VocabularyReport
 OWN_METRIC = "own"
 ESTIMATE = "estimate"  # the name of `Benchmark.estimate` among metrics
 RIVAL = "rival"  # the control, speculating
+ROUNDED = {side: f"{side}, 8 bits" for side in SIDES}
 # What is estimated: exact match, or the share of prose that is sound. At worst, any difference is a loss.
 Basis = Literal["exact_match", "prose", "worst_case"]
 
@@ -166,6 +169,12 @@ class Level(BaseModel):
     answer_tokens: Rounded
     client_share: Rounded  # of one core; near 1, the client is what is measured
     arguments: list[str]  # that turn speculation on
+
+
+def fastest_rival(best: Mapping[str, Level]) -> str:
+    """The plain control counts too, since nobody would keep a trick that slows it down."""
+    rivals = [name for name in best if name != ADAPTED]
+    return max(rivals, key=lambda name: best[name].requests_per_second)
 
 
 class Gain(BaseModel):

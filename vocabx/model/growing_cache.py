@@ -10,7 +10,9 @@ SPARE_POSITIONS = 32
 
 
 class GrowingLayer(DynamicLayer):
-    """`keys` and `values` are the filled part of longer tensors."""
+    # The filled parts of longer tensors.
+    keys: torch.Tensor
+    values: torch.Tensor
 
     def __init__(self) -> None:
         super().__init__()

@@ -22,7 +22,7 @@ from vocabx.operating.releases import REFUSED, Event, Release, Releases
 from vocabx.report.card import model_card
 from vocabx.serving import ollama
 from vocabx.serving.check import compare_with_server
-from vocabx.serving.commands import serving_commands
+from vocabx.serving.commands import DraftModel, serving_commands
 from vocabx.serving.gguf.file import IDS_ONLY_SUFFIX, K_QUANTS, export
 from vocabx.serving.gguf.tokens import ids_only_advice
 from vocabx.serving.support import LLAMA_CPP, OLLAMA, engine_faults, working_engines
@@ -32,7 +32,7 @@ DEFAULT_PRECISION = "f16"
 NEARLY_LOSSLESS = ("f16", "bf16", "q8_0")
 CHECKED_REQUESTS = 40
 REQUESTS_TRIED_FOR_OLLAMA = 1000
-DrafterExport = Callable[[Path, Path], Path]  # from a model and a folder to the drafter's GGUF file there
+DrafterExport = Callable[[Path, Path, str], DraftModel]  # given the model, and the folder and name of its GGUF file
 
 
 def export_all(named: Path | None, precision: str, folder: Path, export_drafter: DrafterExport | None) -> list[str]:
@@ -50,8 +50,7 @@ def export_all(named: Path | None, precision: str, folder: Path, export_drafter:
         has_params = precision in K_QUANTS and layout.params.is_file()
         program = load_params(layout.params).serve.program if has_params else None
         if export_drafter:
-            # Under the name of its model's file, and not that of a release's folder.
-            draft = export_drafter(model, folder).replace(folder / f"{name}.drafter.gguf")
+            draft = export_drafter(model, folder, name)
         file = export(model, precision, folder, program, name)
         faults |= _write_modelfile(file, whole, config.get_text_config().model_type, layout)
     else:
@@ -66,7 +65,7 @@ def export_all(named: Path | None, precision: str, folder: Path, export_drafter:
         judged.append(f"Rounding to {precision} may lose quality, which that verdict does not cover.")
     card = file.with_suffix(".md") if file else folder / f"{name}.md"
     write_text(card, model_card(card.stem, commands, _measured(model, layout), notes, judged))
-    written = [f"Wrote {path}" for path in (file, draft, card) if path]
+    written = [f"Wrote {path}" for path in (file, draft and draft.file, card) if path]
     return [*judged, *written, *notes, *(f"{engine}: {command}" for engine, command in commands.items())]
 
 

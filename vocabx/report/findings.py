@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vocabx.config.layout import CONTROL
-from vocabx.evaluation.results import RIVAL, Benchmark, LoadReport
+from vocabx.evaluation.results import RIVAL, Benchmark, LoadReport, fastest_rival
 from vocabx.evaluation.verdict import METRIC_NAMES
 
 BUSY_CLIENT = 0.5  # of a core
@@ -13,13 +13,14 @@ def load_findings(report: LoadReport) -> Iterator[str]:
     gain = _times(report.throughput_gain, report.throughput_interval)
     yield f"The adapted model serves {gain} the control's requests a second."
     if report.gain_over_rival is not None and report.rival_interval:
-        helps = report.best[RIVAL].requests_per_second > report.best[CONTROL].requests_per_second
-        if helps:
-            yield f"It serves {_times(report.gain_over_rival, report.rival_interval)} the rival's."
+        fastest = fastest_rival(report.best)
+        if fastest == CONTROL:
+            yield "No rival is faster than the plain control at its best level."
         else:
-            yield "Speculation makes the control no faster at its best level, so the gain over the rival is the same."
+            trick = "speculating" if fastest == RIVAL else "at 8 bits"
+            yield f"It serves {_times(report.gain_over_rival, report.rival_interval)} those of the control {trick}."
     if report.rival_wins_at:
-        yield f"The rival is the faster with {', '.join(map(str, report.rival_wins_at))} at once."
+        yield f"Speculation is the faster with {', '.join(map(str, report.rival_wins_at))} at once."
     limit = report.serve.latency_ms
     late = [name for name, level in report.best.items() if limit and level.p95_milliseconds > limit]
     if late:

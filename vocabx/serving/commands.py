@@ -3,6 +3,7 @@
 import json
 import shlex
 from pathlib import Path
+from typing import NamedTuple
 
 from transformers import AutoConfig
 
@@ -13,12 +14,22 @@ from vocabx.serving.support import LLAMA_CPP, OLLAMA, VLLM, engine_faults
 DRAFTED_TOKENS = 4
 
 
-def drafting_arguments(drafter: Path) -> list[str]:
-    return ["--model-draft", str(drafter), "--spec-type", "draft-dflash", "--spec-draft-n-max", str(DRAFTED_TOKENS)]
+class DraftModel(NamedTuple):
+    """A DFlash model, as each engine reads it."""
+
+    file: Path  # GGUF
+    folder: Path
+
+    def arguments(self, engine: str) -> list[str]:
+        if engine == VLLM:
+            config = {"method": "dflash", "model": str(self.folder), "num_speculative_tokens": DRAFTED_TOKENS}
+            return ["--speculative-config", json.dumps(config)]
+        length = ["--spec-draft-n-max", str(DRAFTED_TOKENS)]
+        return ["--model-draft", str(self.file), "--spec-type", "draft-dflash", *length]
 
 
-def serving_commands(model: Path, file: Path | None, drafter: Path | None = None) -> dict[str, str]:
-    """By engine, for those that give the model's own answers. `file` and `drafter` are GGUF files."""
+def serving_commands(model: Path, file: Path | None, drafter: DraftModel | None = None) -> dict[str, str]:
+    """By engine, for those that give the model's own answers. `file` is the model's GGUF file."""
     temperature = judged_temperature(model)
     commands = {}
     if file:
@@ -26,7 +37,7 @@ def serving_commands(model: Path, file: Path | None, drafter: Path | None = None
         if temperature:
             llama += ["--samplers", "temperature"]
         if drafter:
-            llama += drafting_arguments(drafter)
+            llama += drafter.arguments(LLAMA_CPP)
         if file.name.endswith(IDS_ONLY_SUFFIX):
             llama += ["--no-jinja", "--chat-template", "chatml"]
         commands[LLAMA_CPP] = llama
@@ -35,6 +46,8 @@ def serving_commands(model: Path, file: Path | None, drafter: Path | None = None
         sampling = json.dumps({"temperature": temperature})
         commands[VLLM] = ["vllm", "serve", str(model), "--host", "127.0.0.1"]
         commands[VLLM] += ["--generation-config", "vllm", "--override-generation-config", sampling]
+        if drafter:
+            commands[VLLM] += drafter.arguments(VLLM)
     if file and file.with_suffix(".Modelfile").is_file():
         commands[OLLAMA] = ["ollama", "create", file.stem, "--file", str(file.with_suffix(".Modelfile"))]
     return {engine: shlex.join(command) for engine, command in commands.items()}

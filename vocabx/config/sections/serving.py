@@ -85,5 +85,6 @@ class Load(Section):
     concurrencies: list[Concurrency] = param(
         [1, 4, 16, 32, 64, 128, 256], "requests at once, tried until throughput stops growing", min_length=1
     )
-    rounds: int = param(10, "of the race between the best levels; each is four times a level's requests", ge=2)
+    requests: PositiveInt = param(1000, "fewest to race the best levels on, if so many are held out")
+    rounds: int = param(10, "of that race; each has at least four times a level's requests", ge=2)
     speculation: list[Argument] | None = param(None, "server arguments that turn it on; null tries the engine's kinds")
