@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import shutil
 import sys
 import tempfile
@@ -7,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 import vocabx
@@ -142,10 +144,7 @@ TINY = {
 }
 
 
-@pytest.fixture(scope="session")
-def first_run(tmp_path_factory):
-    """A project that `vocabx init` made, with a tiny model, after `vocabx run`; and that run's output."""
-    folder = tmp_path_factory.mktemp("user")
+def init_and_run(folder):
     log = samples.write_log(folder / "tickets.jsonl", samples.tickets(300, system=samples.HOSTILE, learnable=True))
     settings = [f"--set={key}={json.dumps(value)}" for key, value in TINY.items()]
     tiny.write_model("smollm2", folder / "tiny")
@@ -153,7 +152,22 @@ def first_run(tmp_path_factory):
     run = commands.vocabx("run", cwd=folder / "my project")
     commands.ran(run)
     commands.commit(folder / "my project")
-    return folder / "my project", run
+    return run
+
+
+@pytest.fixture(scope="session")
+def first_run(tmp_path_factory):
+    """A project that `vocabx init` made, with a tiny model, after `vocabx run`; and that run's output."""
+    shared = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:  # one worker makes it for all
+        shared = shared.parent
+    folder = shared / "user"
+    saved_run = shared / "first-run.pickle"
+    with FileLock(shared / "first-run.lock"):
+        if not saved_run.exists():
+            folder.mkdir()
+            saved_run.write_bytes(pickle.dumps(init_and_run(folder)))
+    return folder / "my project", pickle.loads(saved_run.read_bytes())
 
 
 @pytest.fixture

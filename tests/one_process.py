@@ -36,7 +36,12 @@ def run_stage(executable, command_line, *, cwd, env, **options):
 
 @contextmanager
 def stages_in_process(run=run_stage):
-    with patch.object(pipeline, "dvc", run_dvc), patch("dvc.stage.run._run", run), patch.dict(os.environ):
+    with (
+        patch.object(pipeline, "dvc", run_dvc),
+        patch("dvc.stage.run._run", run),
+        patch("vocabx.stages.stage_parents", list),  # DVC is this very process, and not a parent to watch
+        patch.dict(os.environ),
+    ):
         yield
 
 

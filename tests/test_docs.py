@@ -1,14 +1,13 @@
 """The manual agrees with the code."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from docs.generate import generate
+from tests.commands import ROOT
 from vocabx.config.settings import KEYS, SECTIONS
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 DOTTED_KEY = re.compile(rf"(?<![\w/.-])(?:{'|'.join(SECTIONS)})\.(?!md|json|svg|gguf|safetensors|py\b)[a-z_]+")
 

@@ -3,12 +3,11 @@
 import gzip
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 
 from tests import forms, samples, tiny
-from tests.commands import command, commit, ran, vocabx
+from tests.commands import ROOT, command, commit, ran, vocabx
 from vocabx import VocabxError
 from vocabx.config.layout import Layout
 from vocabx.config.sections.corpus import Corpus
@@ -17,8 +16,6 @@ from vocabx.config.settings import written_settings
 from vocabx.corpus.readers.logs import LogReader
 from vocabx.operating import init
 from vocabx.operating.template import hide_unused, template_files
-
-ROOT = Path(__file__).parents[2]
 
 
 def contents(folder):

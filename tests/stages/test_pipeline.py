@@ -4,17 +4,14 @@ import csv
 import json
 import shutil
 from importlib.util import find_spec
-from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from tests.commands import command, ran, vocabx
+from tests.commands import ROOT, command, ran, vocabx
 from vocabx.config.layout import Layout
 from vocabx.config.settings import editing, load_params
 from vocabx.corpus.splits import Splits
 from vocabx.stages.table import MODULES, STAGES
-
-ROOT = Path(__file__).parents[2]
 
 
 def test_all_stages_run_and_end_on_the_result(first_run):
