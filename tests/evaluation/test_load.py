@@ -163,6 +163,7 @@ def test_the_stage_measures_every_server_and_reaches_the_report(project):
     assert len(report["curves"]) == 6
     assert report["best"]["rival"]["arguments"][0] == "--spec-type"
     assert report["throughput_gain"] == pytest.approx(rates["adapted"] / rates["control"], rel=0.2)
+    assert report["gain_over_rival"] <= report["throughput_gain"] + 0.1
     rivals = [rates[name] for name in ("control", "rival", "control, 8 bits")]
     assert report["gain_over_rival"] == pytest.approx(rates["adapted"] / max(rivals), rel=0.2)
     assert "Over serve.latency_ms" in run.stdout
