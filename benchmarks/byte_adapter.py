@@ -17,7 +17,8 @@ import polars as pl
 
 import vocabx
 from benchmarks.cells import print_table
-from benchmarks.trials import trained, write_log
+from benchmarks.logs import write_log
+from benchmarks.trials import trained
 from vocabx.common.arrays import Floats
 from vocabx.config.layout import Layout
 from vocabx.config.settings import load_params, parse_settings

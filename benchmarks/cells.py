@@ -13,8 +13,6 @@ import polars as pl
 from tokenizers import Tokenizer
 
 from vocabx import Prediction
-from vocabx.corpus.conversation import Conversation
-from vocabx.corpus.readers.logs import LogReader
 from vocabx.stages.main.select import problem_of
 from vocabx.stages.scratch import counted
 from vocabx.tokenizer.usage import Usage
@@ -89,7 +87,3 @@ def print_table(table: pl.DataFrame) -> None:
     for row in (table.columns, ["---"] * table.width, *rows):
         print("|", " | ".join(row), "|")
     print(flush=True)
-
-
-def read_log(path: Path) -> Iterator[Conversation]:
-    return (entry.conversation for entry in LogReader().entries([path]))

@@ -16,6 +16,7 @@ from typing import Annotated
 import torch
 import typer
 
+from benchmarks.logs import write_chats
 from tests import families
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.model.classes import load_whole
@@ -66,13 +67,6 @@ def teach(folder: Path, logged: list[Conversation], steps: int) -> float:
     return float(loss.detach())
 
 
-def write_log(file: Path, logged: list[Conversation]) -> None:
-    with file.open("w", encoding="utf-8") as log:
-        for conversation in logged:
-            turns = [*conversation.context, Message("assistant", conversation.answer)]
-            print(json.dumps({"messages": [{"role": turn.role, "content": turn.content} for turn in turns]}), file=log)
-
-
 def vocabx(folder: Path, *arguments: str) -> str:
     """Its output. Raises CalledProcessError."""
     command = [sys.executable, "-m", "vocabx", *arguments]
@@ -82,7 +76,7 @@ def vocabx(folder: Path, *arguments: str) -> str:
 def take_through(family: str, folder: Path, steps: int) -> str:
     logged = conversations(RECORDS)
     loss = teach(families.write_model(family, folder / "served"), logged, steps)
-    write_log(folder / "log.jsonl", logged)
+    write_chats(folder / "log.jsonl", logged)
     settings = [f"--set={key}={value}" for key, value in SETTINGS.items()]
     vocabx(folder, "init", "project", "--data", "log.jsonl", "--served", "served", *settings)
     project = folder / "project"

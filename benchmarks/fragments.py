@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from benchmarks.cells import print_table
-from benchmarks.trials import change, short_texts, shown, trained, write_log
+from benchmarks.logs import write_log
+from benchmarks.trials import change, short_texts, shown, trained
 from vocabx.common.arrays import Floats
 from vocabx.config.sections.training import Model
 from vocabx.config.settings import parse_settings

@@ -18,7 +18,8 @@ import numpy as np
 import polars as pl
 import regex
 
-from benchmarks.cells import print_table, read_log
+from benchmarks.cells import print_table
+from benchmarks.logs import read_log
 from vocabx.common.files import read_json, write_json, write_text
 from vocabx.config.sections.shipping import Promote
 from vocabx.corpus.conversation import Conversation

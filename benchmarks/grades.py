@@ -15,8 +15,9 @@ import numpy as np
 import polars as pl
 from scipy.stats import ttest_rel
 
-from benchmarks.cells import print_table, read_log
-from benchmarks.trials import change, write_log
+from benchmarks.cells import print_table
+from benchmarks.logs import read_log, write_log
+from benchmarks.trials import change
 from vocabx.common.arrays import Floats
 from vocabx.config.layout import ADAPTED, CONTROL
 from vocabx.config.sections.training import Model

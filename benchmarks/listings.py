@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import typer
-from xopen import xopen
 
-from benchmarks.cells import read_log
+from benchmarks.logs import read_log, write_chats
 from benchmarks.restaurants import SIGNS, SPELLED, attributes
+from vocabx.corpus.conversation import Conversation, Message
 
 SYSTEM = "Write the restaurant's listing in JSON."
 TEST_RECORDS = 1100
@@ -69,14 +69,13 @@ def main(corpus: Path, out: Path, compact: bool = False) -> None:
     facts_of = {record.answer: attributes(record.context[-1].content) for record in records}
     descriptions = random.Random(0).sample(list(facts_of), len(facts_of))
     indent, separators = (None, (",", ":")) if compact else (2, None)
-    out.mkdir(parents=True, exist_ok=True)
-    for split, chosen in (("train", descriptions[:-TEST_RECORDS]), ("test", descriptions[-TEST_RECORDS:])):
-        with xopen(out / f"{split}.jsonl.gz", "wt", encoding="utf-8") as file:
-            for description in chosen:
-                fields = listing(stated(facts_of[description], description))
-                answer = json.dumps(fields, ensure_ascii=False, indent=indent, separators=separators)
-                turns = ("system", SYSTEM), ("user", description), ("assistant", answer)
-                print(json.dumps({"messages": [{"role": role, "content": text} for role, text in turns]}), file=file)
+    chats = []
+    for description in descriptions:
+        fields = listing(stated(facts_of[description], description))
+        answer = json.dumps(fields, ensure_ascii=False, indent=indent, separators=separators)
+        chats.append(Conversation((Message("system", SYSTEM), Message("user", description)), answer))
+    write_chats(out / "train.jsonl.gz", chats[:-TEST_RECORDS])
+    write_chats(out / "test.jsonl.gz", chats[-TEST_RECORDS:])
 
 
 if __name__ == "__main__":

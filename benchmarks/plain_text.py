@@ -14,7 +14,8 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.cells import print_table
-from benchmarks.trials import change, short_texts, shown, write_log
+from benchmarks.logs import write_log
+from benchmarks.trials import change, short_texts, shown
 from vocabx.config.layout import ADAPTED, CONTROL
 from vocabx.config.params import Params
 from vocabx.config.sections.training import Model

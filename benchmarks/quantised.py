@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 import typer
 
-from benchmarks.cells import print_table, read_log
+from benchmarks.cells import print_table
+from benchmarks.logs import read_log
 from vocabx.common.arrays import Floats
 from vocabx.config.layout import ADAPTED, CONTROL, SIDES, Layout
 from vocabx.config.sections.serving import Serve

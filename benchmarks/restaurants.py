@@ -10,9 +10,9 @@ from statistics import fmean
 import polars as pl
 import typer
 from sacrebleu.metrics import CHRF
-from xopen import xopen
 
-from benchmarks.cells import print_table, read_log
+from benchmarks.cells import print_table
+from benchmarks.logs import read_log, write_chats
 from vocabx.config.layout import SIDES, Layout
 from vocabx.corpus.conversation import Conversation, Message
 from vocabx.distill.teacher import Teacher
@@ -100,13 +100,13 @@ def _novelties(layout: Layout, tests: Sequence[Conversation]) -> Iterator[tuple[
 @app.command()
 def reverse(corpus: Path, out: Path) -> None:
     """Write a corpus whose requests are the descriptions, and whose answers are the attributes as JSON."""
-    out.mkdir(parents=True, exist_ok=True)
     for name in ("train.jsonl.gz", "test.jsonl.gz"):
-        with xopen(out / name, "wt", encoding="utf-8") as file:
-            for record in read_log(corpus / name):
-                answer = json.dumps(attributes(record.context[-1].content), ensure_ascii=False)
-                turns = ("system", EXTRACTION), ("user", record.answer), ("assistant", answer)
-                print(json.dumps({"messages": [{"role": role, "content": text} for role, text in turns]}), file=file)
+        write_chats(out / name, map(_reversed, read_log(corpus / name)))
+
+
+def _reversed(record: Conversation) -> Conversation:
+    answer = json.dumps(attributes(record.context[-1].content), ensure_ascii=False)
+    return Conversation((Message("system", EXTRACTION), Message("user", record.answer)), answer)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,8 @@ import polars as pl
 import psutil
 import typer
 
-from benchmarks.cells import CORPORA, UNPROTECTED, print_table, read_log
+from benchmarks.cells import CORPORA, UNPROTECTED, print_table
+from benchmarks.logs import read_log
 from vocabx.common.files import read_json
 
 PHRASE_END = re.compile(r"(?<=[.,;:!?\n])(?=\s)")

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 import typer
 
-from benchmarks.cells import print_table, read_log
+from benchmarks.cells import print_table
+from benchmarks.logs import read_log
 from vocabx.config.layout import Layout
 from vocabx.evaluation.intervals import mean_interval, ranged
 from vocabx.evaluation.quality import metrics_for

@@ -9,7 +9,8 @@ import polars as pl
 import typer
 from tokenizers import Tokenizer
 
-from benchmarks.cells import HEAD_SHARES, RIVAL_HELP, ask_rival, print_table, read_log
+from benchmarks.cells import HEAD_SHARES, RIVAL_HELP, ask_rival, print_table
+from benchmarks.logs import read_log
 from benchmarks.scale import timed_build
 from vocabx.tokenizer.base import load_tokenizer
 

@@ -1,6 +1,5 @@
 """Make what a user has before vocabx: a model fine-tuned with peft and Trainer, and logs of its own answers."""
 
-import json
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ import torch
 import typer
 from transformers import AutoModelForCausalLM, AutoTokenizer, DataCollatorForSeq2Seq, Trainer, TrainingArguments
 
-from benchmarks.cells import read_log
+from benchmarks.logs import read_log, write_chats
 from vocabx.config.sections.training import Model
 from vocabx.corpus.conversation import Conversation
 from vocabx.distill.teacher import Teacher
@@ -45,13 +44,9 @@ def write_traffic(model: Path, requests: Sequence[Conversation], log: Path, answ
     if answered:
         completions = Teacher(model).answer(requests, answer_limit(Codec(model), requests))
         requests = [completion.conversation for completion in completions]
-    with log.open("w", encoding="utf-8") as file:
-        for request in requests:
-            turns = [
-                *((turn.role, turn.content) for turn in request.context),
-                *[("assistant", request.answer)] * answered,
-            ]
-            print(json.dumps({"messages": [{"role": role, "content": text} for role, text in turns]}), file=file)
+    else:
+        requests = [request._replace(answer="") for request in requests]
+    write_chats(log, requests)
 
 
 def main(
@@ -66,7 +61,6 @@ def main(
     """CORPUS has train.jsonl.gz and test.jsonl.gz. The traffic is requests that the model was not tuned on."""
     conversations, model, logs = list(read_log(corpus / "train.jsonl.gz")), out / "model", out / "logs"
     fine_tune(base, conversations[:labelled], model)
-    logs.mkdir(exist_ok=True)
     write_traffic(model, conversations[labelled : labelled + requests], logs / "train.jsonl", answered)
     if test:
         write_traffic(model, list(read_log(corpus / "test.jsonl.gz")), logs / "test.jsonl", answered)

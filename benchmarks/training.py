@@ -22,7 +22,7 @@ from transformers import (
     TrainingArguments,
 )
 
-from benchmarks.cells import read_log
+from benchmarks.logs import read_log
 from vocabx.config.sections.training import Finetune, Model
 from vocabx.model.load import has_fast_bfloat16, load_model
 from vocabx.model.weights import weights_folder

@@ -1,14 +1,13 @@
 """What the benchmarks that train share: the stages, run in a scratch folder with settings that can change."""
 
-import json
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from transformers import PreTrainedModel
 
-from benchmarks.cells import read_log
+from benchmarks.logs import read_log
 from vocabx.config.sections.training import Finetune
 from vocabx.config.settings import changed
 from vocabx.corpus.excerpts import WINDOW_BYTES, windows
@@ -47,8 +46,3 @@ def short_texts(log: Path, size: int = WINDOW_BYTES) -> list[str]:
 
 def shown(excess: Excess) -> str:
     return "{:+.1f}% ({:+.1f}…{:+.1f})".format(excess.percent, *excess.interval)
-
-
-def write_log(path: Path, records: Iterable[Any]) -> Path:
-    path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
-    return path

@@ -49,16 +49,9 @@ class Contender:
         return taken
 
 
-class Setting(NamedTuple):
-    """A level that has not been timed."""
-
-    concurrency: int
-    arguments: Arguments = ()
-
-
 class Entrant(NamedTuple):
     contender: Contender
-    level: Level | Setting
+    level: Level
 
 
 class Race(NamedTuple):
@@ -128,7 +121,7 @@ class LoadTest:
             return min(sound, key=lambda level: level.p95_milliseconds)
         return max(within, key=lambda level: level.requests_per_second)
 
-    def race(self, entered: Mapping[str, tuple[Contender, Level | Setting]]) -> Race:
+    def race(self, entered: Mapping[str, tuple[Contender, Level]]) -> Race:
         """Each at its own level, afresh, since the best of several timings flatters.
 
         When the requests run out, the servers are started anew. If they cannot be, the rounds are fewer.
