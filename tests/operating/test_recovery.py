@@ -1,5 +1,6 @@
 """A run that is killed or runs out of disk, and two runs at once."""
 
+import json
 import os
 import resource
 import signal
@@ -9,6 +10,7 @@ from filelock import FileLock
 
 from tests.commands import ran, variables, vocabx
 from vocabx.config.layout import Layout
+from vocabx.operating.pipeline import only_run
 
 RESULTS = ("models/tokenizer/tokenizer.json", "models/adapted/model.safetensors", "reports/answers.jsonl")
 
@@ -46,6 +48,20 @@ def test_after_kills_a_full_disk_and_torn_files_the_result_is_the_same(project):
     assert "fine-tune@adapted" in ran(vocabx("run", cwd=project))
     assert [(project / name).read_bytes() for name in RESULTS] == wanted
     assert not list(project.glob("*/.partial-*"))
+
+
+def test_the_locks_of_a_killed_process_are_freed_before_it_is_reaped_and_those_of_a_live_one_are_kept(project):
+    layout = Layout(project)
+    path_locks = layout.locks / "rwlock"
+    with subprocess.Popen(["sleep", "60"]) as process:
+        holder = {"pid": process.pid, "cmd": "dvc repro"}
+        path_locks.write_text(json.dumps({"write": {"models/adapted": holder}, "read": {"data/splits": [holder]}}))
+        with only_run(layout):
+            kept_while_alive = path_locks.exists()
+        process.kill()
+        with only_run(layout):
+            assert kept_while_alive
+            assert not path_locks.exists()
 
 
 def test_a_second_run_waits_for_the_first(project):

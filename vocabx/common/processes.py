@@ -97,6 +97,16 @@ def stage_parents() -> list[int]:
     return parents
 
 
+def have_ended(pids: Iterable[int]) -> bool:
+    """Those that a killed run has left get time to end. One that nobody has reaped has ended too."""
+    processes = []
+    for pid in pids:
+        with suppress(psutil.NoSuchProcess):
+            processes.append(psutil.Process(pid))
+    _wait_for(processes, ORPHAN_GRACE_SECONDS + 1)
+    return not any(map(_is_alive, processes))
+
+
 def _stage_of(process: psutil.Process) -> str | None:
     with suppress(psutil.Error):
         return str(process.environ().get("DVC_STAGE", ""))

@@ -1,17 +1,19 @@
 """Run DVC on the project in the current folder."""
 
+import json
 import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from vocabx.common.errors import VocabxError
 from vocabx.common.files import clear_scratch
-from vocabx.common.processes import watched_tree
+from vocabx.common.processes import have_ended, watched_tree
 from vocabx.config.layout import Layout
 from vocabx.config.settings import load_params
 from vocabx.operating.patterns import move_patterns_out
@@ -104,6 +106,7 @@ def only_run(layout: Layout) -> Iterator[None]:
             clear_scratch(folder)
         with suppress(VocabxError):  # the command may yet mend the params; `reproduce` and each stage check again
             keep_private(layout)
+        _free_path_locks(layout.locks / "rwlock")
         _mend_dvc_files(layout)
         with suppress(VocabxError):  # likewise
             upgrade(layout)
@@ -135,6 +138,17 @@ def _mend_dvc_files(layout: Layout) -> None:
     if layout.logs.is_dir() and torn(pointer, COMPILED_SINGLE_STAGE_SCHEMA):
         pointer.unlink()
         dvc("add", "--quiet", str(layout.logs))
-    path_locks = layout.locks / "rwlock"
-    if path_locks.is_file() and not path_locks.read_bytes().rstrip().endswith(b"}"):
-        path_locks.unlink()
+
+
+def _free_path_locks(file: Path) -> None:
+    """DVC honours the locks of a killed process until it is reaped, which in a container without an init is never."""
+    if not file.is_file():
+        return
+    try:
+        locks = json.loads(file.read_bytes())
+    except ValueError:  # cut short
+        file.unlink()
+        return
+    holders = [*locks.get("write", {}).values(), *chain.from_iterable(locks.get("read", {}).values())]
+    if holders and have_ended({holder["pid"] for holder in holders}):
+        file.unlink()
