@@ -8,14 +8,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests import samples
+from vocabx.config.sections.protect import Protect
+from vocabx.corpus.conversation import Conversation, Message, TeacherCompletion
+from vocabx.corpus.privacy import Screen
+from vocabx.corpus.protection import find_protection
 from vocabx.distill.align import Match, Step, TokenAligner
 from vocabx.distill.macros import Macro, select_macros
-from vocabx.distill.runs import PIECE_SCHEMA, count_contexts, estimate_risk, runs_of
+from vocabx.distill.runs import PIECE_SCHEMA, _marked_pieces, count_contexts, estimate_risk, runs_of
 from vocabx.distill.vocabulary import macro_edit
 from vocabx.distill.words import WordFinder
 from vocabx.tokenizer.base import Base
 from vocabx.tokenizer.edit import tokenizer_of
 from vocabx.tokenizer.origins import base_pieces
+from vocabx.vocabulary.words import Splitter
 
 PIECES = [[0], [1], [2], [3], [1, 2], [1, 2, 3]]  # four plain tokens, and two macros
 
@@ -84,6 +89,17 @@ def test_a_choice_stays_outside_a_macro_unless_the_teacher_hardly_ever_doubts_it
     assert {macro.pieces for macro in chosen(clear, copied={3, 5})} == {(1, 2), (3, 4), (5, 6)}
     doubted = clear + [[1, 2, (3, 0.5), 4]] * 7
     assert {macro.pieces for macro in chosen(doubted)} == {(1, 2), (3, 4), (5, 6)}
+
+
+@pytest.mark.parametrize(("copies", "wanted"), [("values", "Midsummer House Thai"), (False, "")])
+def test_no_macro_holds_a_name_that_prose_copies(qwen, copies, wanted):
+    base = Base(str(qwen))
+    request = Message("user", "name[Midsummer House], food[Thai], area[riverside]")
+    conversation = Conversation((request,), "Midsummer House is by the riverside. It serves Thai food.")
+    splitter = Splitter.of(base, find_protection([conversation], Protect(copies=copies)), Screen.of(Protect()))
+    ids = base.tokenizer.encode(conversation.answer, add_special_tokens=False).ids
+    marks = _marked_pieces(TeacherCompletion(conversation, ids, [1.0] * len(ids)), WordFinder(base), splitter)
+    assert base.tokenizer.decode([piece for piece, _, _, barred, _ in marks if barred]) == wanted
 
 
 def test_a_copied_word_joins_a_macro_only_where_the_two_pieces_before_it_predict_it():

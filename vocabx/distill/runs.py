@@ -22,7 +22,9 @@ from itertools import groupby
 import polars as pl
 import regex
 
+from vocabx.corpus.chat import Span
 from vocabx.corpus.conversation import TeacherCompletion
+from vocabx.corpus.fields import values_of
 from vocabx.corpus.taught import TeacherDataset, completions_in
 from vocabx.distill.align import SURE_PROBABILITY, Ids
 from vocabx.distill.words import WordFinder
@@ -52,7 +54,7 @@ Phrase = tuple[Ids, ...]  # the pieces of each of its words
 
 
 def mine_pieces(base: Base, dataset: TeacherDataset, splitter: Splitter) -> pl.DataFrame:
-    """A piece is `barred` if its word is private, protected, an added token, or may end a stop string."""
+    """A piece is `barred` if its word is private, protected, a copied name or an added token, or may end a stop."""
     finder = WordFinder(base)
     tables = []
     answers = 0
@@ -77,6 +79,9 @@ def _marked_pieces(
     spans = [*splitter.screen.spans(answer), *protected.copied]
     spans += [(decision.start, decision.end) for decision in protected.decisions]
     said = " ".join(turn.content for turn in completion.conversation.context if turn.role != "system")
+    has_fields = any(value.path for value in values_of(answer))  # which have a protection of their own
+    if splitter.protection.copies and not has_fields:
+        spans += _copied_names(answer, said)
     request_words = set(PLAIN_WORD.findall(said.casefold()))
     for word in finder.words(completion.ids):
         copied = not request_words.isdisjoint(PLAIN_WORD.findall(text[word.start : word.end].casefold()))
@@ -87,6 +92,12 @@ def _marked_pieces(
         )
         for position in range(word.first_piece, word.end_piece):
             yield completion.ids[position], completion.probs[position], position == word.first_piece, barred, copied
+
+
+def _copied_names(answer: str, request: str) -> list[Span]:
+    """A macro `Midsummer House` would be written for any unseen name that begins with its first piece."""
+    names = {word for word in PLAIN_WORD.findall(request) if word.istitle()}
+    return [found.span() for found in PLAIN_WORD.finditer(answer) if found[0] in names]
 
 
 def count_contexts(pieces: pl.DataFrame) -> pl.DataFrame:
